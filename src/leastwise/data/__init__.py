@@ -1,0 +1,1 @@
+"""Sources of rows: frames in memory, files and Dask."""

@@ -1,0 +1,29 @@
+"""The one exception that users can cause, and phrases that its messages share."""
+
+from collections.abc import Iterable
+
+
+class LeastwiseError(ValueError):
+    """Bad input. The message names the cause and the way out."""
+
+
+class LeastwiseWarning(UserWarning):
+    """Something that the caller should know about a result that is still valid."""
+
+
+def suggestion(name: str, known: Iterable[str]) -> str:
+    """A sentence that offers the nearest known name, or lists the first few."""
+    from difflib import get_close_matches
+
+    known = list(known)
+    folded = {other.casefold().replace(" ", ""): other for other in known}
+    if close := get_close_matches(name[:200].casefold().replace(" ", ""), folded, n=1):
+        return f"Did you mean {folded[close[0]]!r}?"
+    return f"Choose from {listing(known, most=12)}." if known else "There are none."
+
+
+def listing(values: Iterable[object], most: int = 5) -> str:
+    """The first few values, quoted, and a count of the rest."""
+    values = list(values)
+    shown = ", ".join(map(repr, values[:most]))
+    return shown if len(values) <= most else f"{shown} and {len(values) - most:,} more"
