@@ -1,0 +1,8 @@
+"""Causal graphs, and what they say about which variables belong in a regression."""
+
+from leastwise.causal.dag import Dag
+from leastwise.causal.instruments import InstrumentJudgement
+from leastwise.causal.judgement import Judgement
+from leastwise.causal.roles import Role
+
+__all__ = ["Dag", "InstrumentJudgement", "Judgement", "Role"]
