@@ -2,7 +2,7 @@
 
 import re
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property, partial
 from urllib.parse import unquote
@@ -146,11 +146,11 @@ def _load(
     with reading(table.file.name):
         table.file.check_unchanged()
         scan = table.scan() if scan is None else scan
-        frame = scan.slice(rows.start, len(rows)).select(pl.selectors.by_name(literal_names(schema))).collect()
+        frame = scan.slice(rows.start, len(rows)).select(literal_names(schema)).collect()
         return pl.DataFrame({name: blank_codes(frame[name].cast(schema[name]), missing) for name in schema})
 
 
-def literal_names(names: "dict[str, pl.DataType] | list[str]") -> list[str]:
+def literal_names(names: Iterable[str]) -> list[str]:
     """Column names that polars will not take for patterns."""
     return [f"^{re.escape(name)}$" if name == "*" or (name[:1], name[-1:]) == ("^", "$") else name for name in names]
 

@@ -1,35 +1,113 @@
 """Polars lazy frames, with their rows in the same order on every pass."""
 
+import re
 import threading
 from collections.abc import Iterator
+from functools import partial
 
 import polars as pl
 
+from leastwise.data.files.columnar import literal_names
 from leastwise.data.files.dataset import Loader, Progress, Source
+from leastwise.data.files.location import reading
 from leastwise.data.files.store import Held, Store
+from leastwise.errors import LeastwiseError
 
 NAME = "the lazy frame"
-PIECE_ROWS = 2**17
+PIECE_ROWS = 2**18
+
+# Steps and functions known to give the same rows in the same order each time.
+_STEADY_STEP = re.compile(r"(Parquet|Ipc) SCAN |PROJECT |ESTIMATED ROWS|SELECT |WITH_COLUMNS|FILTER |FROM$|\[")
+_ROW_FUNCTIONS = frozenset({
+    "col", "alias", "cast", "strict_cast", "abs", "log", "log1p", "exp", "sqrt", "pow", "round", "when", "then",
+    "otherwise", "fill_null", "is_null", "is_not_null", "is_finite", "is_nan", "is_not_nan", "is_in", "is_between",
+    "not", "all_horizontal", "any_horizontal", "year", "month",
+})  # fmt: skip
 
 
 class LazySource(Source):
+    """Row-wise work on Parquet or Arrow files is repeated on each pass. Any other query is run once and kept.
+
+    That covers joins, groups and samples, whose order can differ from run to run, and text, which is slow to parse.
+    """
+
     def __init__(self, frame: pl.LazyFrame) -> None:
-        self._frame = frame
+        self._frame = frame.clone()
         self.columns = frame.collect_schema().names()
+        plan = re.sub(r'"[^"]*"', "", frame.explain(optimized=False))
+        steps = [line.strip() for line in plan.splitlines() if line.strip()]
+        calls = {call for step in steps if " SCAN " not in step for call in re.findall(r"(\w+)\(", step)}
+        self._steady = all(map(_STEADY_STEP.match, steps)) and calls <= _ROW_FUNCTIONS and "Series" not in plan
+        self._sliceable = self._steady and not any(step.startswith("FILTER") for step in steps)
         self._store = Store()
         self._kept: dict[str, list[Held]] = {}
+        self._digests: dict[str, tuple[int, int]] = {}
+        self._rows: int | None = None
         self._lock = threading.Lock()
 
     def row_estimate(self) -> int | None:
-        return None
+        if self._rows is None and self._sliceable:
+            self._rows = self._frame.select(pl.len()).collect().item()
+        return self._rows
 
     def pieces(self, columns: list[str], progress: Progress | None) -> Iterator[pl.DataFrame]:
         with self._lock:
-            if not self._kept:
-                frames = list(self._frame.collect_batches(chunk_size=PIECE_ROWS)) or [self._frame.clear().collect()]
-                self._kept = {name: [self._store.put(f[name]) for f in frames] for name in self.columns}
+            if absent := [name for name in columns if name not in self._kept]:
+                rows = self.row_estimate()
+                if not self._steady:
+                    self._keep(self.columns)
+                elif rows is not None and self._store.has_room(8 * len(absent) * rows):
+                    self._keep(absent)
+        if not all(name in self._kept for name in columns):
+            yield from self._checked(columns)
+            return
         for held in zip(*(self._kept[name] for name in columns), strict=True):
             yield pl.DataFrame({name: self._store.get(one) for name, one in zip(columns, held, strict=True)})
 
     def parts(self, columns: list[str]) -> list[Loader]:
-        return [self._frame.select(columns).collect]
+        if not self._sliceable:
+            raise LeastwiseError("This lazy frame cannot be split among workers. Save it with `sink_parquet` first.")
+        return [partial(_collect, query) for query in self._slices(columns)]
+
+    def _keep(self, columns: list[str]) -> None:
+        kept: dict[str, list[Held]] = {name: [] for name in columns}
+        try:
+            for frame in self._run(columns):
+                for name, pieces in kept.items():
+                    pieces.append(self._store.put(frame[name]))
+        except BaseException:
+            for pieces in kept.values():
+                self._store.release(pieces)
+            raise
+        self._kept |= kept
+
+    def _checked(self, columns: list[str]) -> Iterator[pl.DataFrame]:
+        """A pass that ends in an error if the files behind the query have changed since an earlier one."""
+        rows, sums = 0, dict.fromkeys(columns, 0)
+        for frame in self._run(columns):
+            rows += frame.height
+            for name in columns:
+                sums[name] = (sums[name] + int(frame[name].hash().sum())) % 2**64
+            yield frame
+        changed = any(self._digests.setdefault(name, (rows, total)) != (rows, total) for name, total in sums.items())
+        if changed or self._rows not in (None, rows):
+            raise LeastwiseError("The data behind the lazy frame has changed since it was first read. Fit again.")
+        self._rows = rows
+
+    def _run(self, columns: list[str]) -> Iterator[pl.DataFrame]:
+        # Slices bound memory, where polars' own streaming reads far ahead.
+        if self._sliceable:
+            yield from map(_collect, self._slices(columns))
+            return
+        query = self._frame.select(literal_names(columns))
+        yield pl.DataFrame(schema=query.collect_schema())
+        yield from query.collect_batches(chunk_size=PIECE_ROWS)
+
+    def _slices(self, columns: list[str]) -> list[pl.LazyFrame]:
+        query = self._frame.select(literal_names(columns))
+        return [query.slice(start, PIECE_ROWS) for start in range(0, self.row_estimate() or 1, PIECE_ROWS)]
+
+
+def _collect(query: pl.LazyFrame) -> pl.DataFrame:
+    with reading(NAME):
+        return query.collect()

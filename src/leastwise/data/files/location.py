@@ -17,8 +17,6 @@ import polars as pl
 
 from leastwise.errors import LeastwiseError, listing, suggestion
 
-PathLike = str | os.PathLike[str]
-
 _SUFFIXES = {
     "csv": (".csv", ".tsv", ".tab", ".psv", ".txt", ".dat"),
     "excel": (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"),
@@ -49,11 +47,20 @@ _COMPRESSED_SUFFIX = re.compile(r"\.(gz|bz2|xz|zst|zip)$")
 @contextmanager
 def reading(name: str, *others: type[BaseException]) -> Iterator[None]:
     """Turn what the system and the readers raise about a bad file into a `LeastwiseError`."""
+    faults: tuple[type[BaseException], ...] = (
+        OSError,
+        zlib.error,
+        pl.exceptions.PolarsError,
+        pl.exceptions.PanicException,
+        *others,
+    )
     try:
         yield
+    except LeastwiseError:
+        raise
     except EOFError as error:
         raise LeastwiseError(f"{name!r} is cut off. Copy or export it again.") from error
-    except (OSError, zlib.error, pl.exceptions.PolarsError, pl.exceptions.PanicException, *others) as error:
+    except faults as error:
         cause = (getattr(error, "strerror", None) or str(error)).strip().split("\n")[0][:300].rstrip(".")
         raise LeastwiseError(f"Cannot read {name!r}: {cause}. Check that it is complete and readable.") from error
 
@@ -145,10 +152,10 @@ def _decompressed(raw: IO[bytes], compression: str, name: str) -> Iterator[IO[by
             yield stream
 
 
-def locate(paths: Sequence[PathLike]) -> list[File]:
+def locate(names: Sequence[str]) -> list[File]:
     """The files that paths, globs and folders name, in the order given and then by name."""
     files = []
-    for name in map(os.fspath, paths):
+    for name in names:
         if re.match(r"[A-Za-z][A-Za-z0-9+.-]+://", name):
             raise LeastwiseError("Only local files are read, not URLs. Download the file and give its path.")
         if not name or "\0" in name:

@@ -1,16 +1,26 @@
 """`read` and `scan`: choosing the reader for what the user gave."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
+from typing import Any
 
 import polars as pl
 
 from leastwise.data.files.columnar import ColumnarSource
+from leastwise.data.files.conventions import Conventions
 from leastwise.data.files.dataset import Dataset, Source
+from leastwise.data.files.delimited import Delimited
+from leastwise.data.files.excel import Worksheet
+from leastwise.data.files.jsonlines import JsonLines
+from leastwise.data.files.labelled import READERS, Labelled, LabelledSource
 from leastwise.data.files.lazy import NAME, LazySource
-from leastwise.data.files.location import File, PathLike, locate, reading
+from leastwise.data.files.location import File, locate, reading
 from leastwise.data.files.options import Options, missing_codes
+from leastwise.data.files.parsed import ParsedSource, Table
 from leastwise.errors import LeastwiseError
+
+PathLike = str | os.PathLike[str]
 
 
 def read(
@@ -57,12 +67,13 @@ def read(
         duplicates=duplicates,
         labels=labels,
     )
-    paths = list(path) if isinstance(path, list | tuple) else [path]
+    paths: list[Any] = list(path) if isinstance(path, list | tuple) else [path]
     if not paths or not all(isinstance(one, str | os.PathLike) for one in paths):
         given = type(path).__name__ if paths else "an empty list"
         raise LeastwiseError(f"Give a path, a glob, a folder or a list of them, not {given}.")
-    name = ", ".join(map(os.fspath, paths))
-    files = locate(paths)
+    names = [os.fsdecode(one) for one in paths]
+    name = ", ".join(names)
+    files = locate(names)
     with reading(name):
         return Dataset(_source(files, options), name, files, options.given())
 
@@ -83,4 +94,18 @@ def _source(files: list[File], options: Options) -> Source:
         raise LeastwiseError(f"{files[0].name!r} is not a workbook, so it has no sheets. Leave out `sheet`.")
     if format in ("parquet", "arrow"):
         return ColumnarSource(files, format, options)
-    return LazySource(pl.scan_csv([file.path for file in files], infer_schema_length=None, try_parse_dates=True))
+    if format in READERS:
+        return LabelledSource([Labelled(file, format, options) for file in files], options)
+    kinds: dict[str, Callable[[File, Options], Table]] = {"csv": Delimited, "excel": Worksheet, "jsonl": JsonLines}
+    tables = [_opened(kinds[format], file, options) for file in files]
+    separator = tables[0].dialect.separator if isinstance(tables[0], Delimited) else None
+    return ParsedSource(tables, Conventions(options, separator, partial(_head_cells, tables)).choose, options)
+
+
+def _opened(kind: Callable[[File, Options], Table], file: File, options: Options) -> Table:
+    with reading(file.name):
+        return kind(file, options)
+
+
+def _head_cells(tables: list[Table]) -> Iterator[str]:
+    return (cell for table in tables for cells in table.head for cell in cells.to_list() if cell)

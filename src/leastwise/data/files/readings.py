@@ -1,0 +1,157 @@
+"""The ways to read a column of text cells."""
+
+import re
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+
+import polars as pl
+
+ALWAYS_MISSING = ("", ".", "#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!", "#CALC!")
+# Among words these can be categories: North America, or no religion.
+MISSING_AMONG_VALUES = (
+    *("NA", "na", "N/A", "n/a", "N/a", "N.A.", "n.a.", "<NA>", "#NA", "#NV", "NaN", "nan", "NAN", "NaT"),
+    *("NULL", "null", "Null", "None", "\\N", ".."),
+    *(f".{letter}" for letter in "abcdefghijklmnopqrstuvwxyz"),
+)
+_BLANKS = " \t\r\n\0\u00a0\u202f\u200b\ufeff"
+_GROUPING = "[ '\u2019\u00a0\u202f\u2009]"
+
+
+def trimmed(cells: pl.Series, codes: tuple[str, ...]) -> pl.Series:
+    """Cells without their padding, and null where they hold one of `codes`."""
+    cells = cells.str.strip_chars(_BLANKS)
+    coded = cells.is_in(codes)
+    return pl.select(pl.when(~coded).then(cells)).to_series() if coded.any() else cells
+
+
+def present(cells: pl.Series) -> pl.Series:
+    """The cells of a column of numbers, dates or truth values, with missing codes as nulls."""
+    return trimmed(cells, ALWAYS_MISSING + MISSING_AMONG_VALUES)
+
+
+class Reading(ABC):
+    """One convention for a whole column."""
+
+    @abstractmethod
+    def convert(self, cells: pl.Series) -> pl.Series | None:
+        """The typed values, or None if a cell does not follow the convention."""
+
+
+class Values(Reading):
+    """A convention that a single cell follows or does not."""
+
+    @abstractmethod
+    def parse(self, cells: pl.Series) -> pl.Series:
+        """The values of `present` cells, null where a cell does not follow the convention."""
+
+    def convert(self, cells: pl.Series) -> pl.Series | None:
+        cells = present(cells)
+        values = self.parse(cells)
+        return values if values.null_count() == cells.null_count() else None
+
+
+@dataclass(frozen=True)
+class Empty(Values):
+    def parse(self, cells: pl.Series) -> pl.Series:
+        return cells.clear(len(cells)).cast(pl.Float64)
+
+
+@dataclass(frozen=True)
+class Text(Reading):
+    """Words, or with `identifiers`, digits that would lose their identity as numbers."""
+
+    identifiers: bool = False
+
+    def convert(self, cells: pl.Series) -> pl.Series:
+        if self.identifiers:
+            return present(cells).cast(pl.Categorical)
+        cells = trimmed(cells, ALWAYS_MISSING)
+        # macOS stores an accent apart from its letter, which would make two categories of one.
+        is_ascii = cells.str.len_bytes().sum() == cells.str.len_chars().sum()
+        return cells if is_ascii else cells.str.normalize("NFC")
+
+
+@dataclass(frozen=True)
+class Truth(Values):
+    def parse(self, cells: pl.Series) -> pl.Series:
+        words = cells.str.to_lowercase()
+        return pl.select(pl.when(words.is_in(["true", "false"])).then(words == "true")).to_series()
+
+
+@dataclass(frozen=True)
+class Plain(Values):
+    """Numbers as programs write them.
+
+    Whole numbers are padded with zeros to exactly `width` digits, which proves that no two spellings
+    share a value. None waives that.
+    """
+
+    decimals: bool
+    width: int | None = 1
+
+    def parse(self, cells: pl.Series) -> pl.Series:
+        return _cast(cells) if self.decimals else cells.cast(pl.Int128, strict=False)
+
+    def convert(self, cells: pl.Series) -> pl.Series | None:
+        if cells.dtype != pl.String:
+            return cells
+        values = cells.cast(pl.Int64, strict=False)
+        if values.null_count() > cells.null_count():
+            cells = present(cells)
+            values = _cast(cells)
+        if values.null_count() > cells.null_count() or (values.dtype.is_float() and not self.decimals):
+            return None
+        if self.width is not None and (self.width > 1 or values.dtype.is_integer()):
+            length = cells.str.len_bytes()
+            if ((length < self.width) | ((length > self.width) & cells.str.starts_with("0"))).any():
+                return None
+        return values
+
+
+@dataclass(frozen=True)
+class Formatted(Values):
+    """Numbers as people write them: with thousands marks, a currency or unit, or an accountant's minus."""
+
+    decimal: str
+    unit: str = ""
+
+    def parse(self, cells: pl.Series) -> pl.Series:
+        point, other = (r"\.", ",") if self.decimal == "." else (",", r"\.")
+        cell = pl.col("cell")
+        if self.unit:
+            unit = re.escape(self.unit).replace("\\ ", " ")
+            cell = cell.str.replace(rf"^([-+(\u2212]?)\s*{unit}\s*", "${1}").str.replace(rf"\s*{unit}(\)?)$", "${1}")
+        cell = cell.str.replace(r"^\((.*)\)$|^(.*\d)-$|^[\u2212\u2013](.*)$", "-${1}${2}${3}")
+        frame = cells.to_frame("cell").select(cell)
+        cell = pl.col("cell")
+        # The second alternative is the Indian grouping, 12,34,567.
+        groups = rf"[1-9]\d{{0,2}}(({other}\d{{3}})+|({_GROUPING}\d{{3}})+)|[1-9]\d?({other}\d\d)+{other}\d{{3}}"
+        number = rf"^[-+]?(\d*|{groups})({point}\d*)?([eE][-+]?\d+)?$"
+        bare = cell.str.replace_all(f"{other}|{_GROUPING}", "").str.replace(",", ".", literal=True)
+        unmistakable = cell.str.contains(r"(?i)^[-+]?(\d+\.\d+e[-+]?\d+|inf(inity)?)$")
+        return _cast(frame.select(pl.when(unmistakable).then(cell).when(cell.str.contains(number)).then(bare))[:, 0])
+
+
+@dataclass(frozen=True)
+class WithStrays(Reading):
+    """Numbers but for a few cells. It stays text, with the numbers spelled plainly so that the others stand out."""
+
+    numbers: Values
+
+    def convert(self, cells: pl.Series) -> pl.Series:
+        cells = present(cells)
+        if isinstance(self.numbers, Plain):
+            return cells
+        return self.numbers.parse(cells).cast(pl.String).fill_null(cells)
+
+
+def _cast(cells: pl.Series) -> pl.Series:
+    """Integers if every number is one, so that long identifiers stay exact."""
+    floats = cells.cast(pl.Float64, strict=False)
+    for dtype in (pl.Int64, pl.Int128):
+        whole = cells.cast(dtype, strict=False)
+        if whole.null_count() == floats.null_count():
+            return whole
+        if floats.abs().lt(2.0**63).all():
+            break
+    return floats

@@ -1,0 +1,124 @@
+import bz2
+import csv
+import gzip
+import io
+import pickle
+import random
+from datetime import date
+
+import polars as pl
+import pytest
+
+from leastwise.data.files import dataset, delimited, read, store
+from leastwise.errors import LeastwiseError
+
+CLEAN = "y,n,g\n1.5,1200,Zürich\n-2.25,3,NA\n,5,None\n"
+ROWS = [(1.5, 1200, "Zürich"), (-2.25, 3, "NA"), (None, 5, "None")]
+
+
+@pytest.fixture
+def saved(tmp_path):
+    def save(content, **options):
+        path = tmp_path / "data.csv"
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        return read(path, **options)
+
+    return save
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        *(CLEAN.encode(encoding) for encoding in ("utf-8", "utf-8-sig", "utf-16", "cp1252")),
+        *(compress(CLEAN.encode()) for compress in (gzip.compress, bz2.compress)),
+        *(CLEAN.replace("\n", end) for end in ("\r\n", "\r", ",\n", "\n\n", "\n,,\n")),
+        *(CLEAN.replace(",", separator) for separator in ("\t", ";", "|", " , ")),
+        "Sales, 2024\n\n" + CLEAN,
+        "y;n;g\n1,5;1.200;Zürich\n-2,25;3;NA\n#N/A;5;None",
+        'y,n,g\n$1.50,"1,200",Zürich\n($2.25),3,NA\n.,5,None',
+        "y n g\n1.5  1200 Zürich\n-2.25 3 NA\nNA 5 None",
+    ],
+)
+def test_variants_read_as_the_clean_file(saved, content):
+    frame = saved(content).collect()
+    assert (frame.columns, frame.rows()) == (["y", "n", "g"], ROWS)
+
+
+@pytest.mark.parametrize(
+    ("content", "message", "options", "values"),
+    [
+        ('x,k\n"1,234",1\n', "--decimal ,", {"decimal": ","}, [1.234]),
+        ("x;k\n1.234;1\n", "--decimal ,", {"decimal": ","}, [1234]),
+        ("x,k\n03/04/2020,1\n", "--dates dmy", {"dates": "mdy"}, [date(2020, 3, 4)]),
+        ("x,x,k\n7,8,1\n", "--duplicates number", {"duplicates": "number"}, [7]),
+    ],
+)
+def test_ambiguity_names_its_option_and_spares_other_columns(saved, content, message, options, values):
+    assert saved(content).collect(["k"]).rows() == [(1,)]
+    with pytest.raises(LeastwiseError, match=message):
+        saved(content).collect(["x"])
+    assert saved(content, **options).collect(["x"])["x"].to_list() == values
+
+
+@pytest.mark.parametrize(
+    ("content", "values"),
+    [
+        ("x\n1,5\n2,25\n", [1.5, 2.25]),
+        ("x\n01\n1\n", ["01", "1"]),
+        ("x\n01\n12\n", [1, 12]),
+        ("x\n9007199254740993\nNA\n", [2**53 + 1, None]),
+        ("x\nTRUE\nfalse\n", [True, False]),
+        ("x\n1\n2\n?\nNA\n", ["1", "2", "?", None]),
+        ('"x","k"\n"NA",1\nNA,2\n"EU",3\n', ["NA", None, "EU"]),
+        ('x,k\n5" pipe,1\n6" pipe,2\n', ['5" pipe', '6" pipe']),
+        ("x,k\nx^2,1\n", ["x^2"]),
+        ('x,k\n31jan2024,1\n"Feb 3, 2024",2\n', [date(2024, 1, 31), date(2024, 2, 3)]),
+    ],
+)
+def test_cells(saved, content, values):
+    assert saved(content).collect(["x"])["x"].to_list() == values
+
+
+@pytest.mark.parametrize("tail", ["1,2", "1,2,3,4\n5,6\n", '1,2,"cut\n'])
+def test_a_broken_line_is_named(saved, monkeypatch, tail):
+    monkeypatch.setattr(delimited, "BLOCK_BYTES", 500)
+    with pytest.raises(LeastwiseError, match="Line 402 "):
+        saved("a,b,c\n" + "1,2,3\n" * 400 + tail).collect(["a"])
+
+
+@pytest.mark.parametrize("block", [300, 4000, 10**6])
+def test_block_size_and_spilling_change_nothing(saved, monkeypatch, block):
+    monkeypatch.setattr(delimited, "BLOCK_BYTES", block)
+    monkeypatch.setattr(store, "MEMORY_BUDGET", block)
+    monkeypatch.setattr(dataset, "BATCH_ROWS", 256)
+    rng = random.Random(block)
+    rows = [(i, rng.gauss(0, 1e-5), f"a{''.join(rng.choices(chr(10) + chr(34) + ',é', k=4))}z") for i in range(700)]
+    rows.append((0.5, 1.0, "last"))
+    text = io.StringIO()
+    csv.writer(text).writerows([("late", "x", "g"), *rows])
+    batches = list(saved(text.getvalue()).batches(["late", "x", "g"]))
+    assert [batch.height for batch in batches] == [256, 256, 189]
+    assert pl.concat(batches).rows() == rows
+
+
+def test_parts_cover_every_row_once_and_keep_one_convention(saved, monkeypatch):
+    monkeypatch.setattr(delimited, "SECTION_BYTES", 777)
+    text = "a;b\n" + "".join(f"{i};{i},5\n" for i in range(900))
+    parts = pickle.loads(pickle.dumps(saved(text).parts(["b", "a"])))
+    assert len(parts) > 5
+    assert pl.concat(part() for part in parts).rows() == [(i + 0.5, i) for i in range(900)]
+    with pytest.raises(LeastwiseError, match="written differently"):
+        saved(text + "1;2.5\n").parts(["b"])[-1]()
+
+
+def test_a_changed_file_is_an_error(saved):
+    data = saved(CLEAN)
+    data.collect()
+    saved(CLEAN + "1,2,a\n")
+    with pytest.raises(LeastwiseError, match="has changed"):
+        data.collect()
+
+
+def test_standard_input(monkeypatch):
+    monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(CLEAN.encode())))
+    assert read("-").collect().rows() == ROWS

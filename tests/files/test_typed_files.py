@@ -1,0 +1,70 @@
+import pickle
+from datetime import date
+
+import pandas as pd
+import polars as pl
+import pyreadstat
+import pytest
+
+from leastwise.data.atomic import atomic_path
+from leastwise.data.files import columnar, labelled, read, scan, store
+from leastwise.errors import LeastwiseError, LeastwiseWarning
+
+FRAME = pl.DataFrame({"x": [1 / 3, 1e-12, None], "k": [1, 2, 3], "g": ["NA", "b", "c"], "d": [date(2020, 1, 2)] * 3})
+
+
+@pytest.mark.parametrize("budget", [0, 10**6])
+@pytest.mark.parametrize("writer", ["parquet", "ipc", "ipc_stream", "ndjson", "json", "excel", "csv"])
+def test_round_trip(tmp_path, monkeypatch, writer, budget):
+    monkeypatch.setattr(store, "MEMORY_BUDGET", budget)
+    monkeypatch.setattr(columnar, "PIECE_ROWS", 2)
+    with (tmp_path / "data").open("wb") as file:
+        getattr(FRAME, f"write_{writer}")(file)
+    data = read(tmp_path / "data")
+    assert data.collect().equals(FRAME)
+    parts = pickle.loads(pickle.dumps(data.parts(data.columns)))
+    assert pl.concat(part() for part in parts).equals(FRAME)
+
+
+def test_a_partitioned_folder(tmp_path):
+    FRAME.write_parquet(tmp_path / "set", partition_by="k")
+    assert read(tmp_path / "set").collect(FRAME.columns).equals(FRAME)
+
+
+@pytest.mark.parametrize(("write", "name"), [(pyreadstat.write_dta, "a.dta"), (pyreadstat.write_sav, "a.sav")])
+def test_value_labels(tmp_path, monkeypatch, write, name):
+    monkeypatch.setattr(labelled, "CHUNK_ROWS", 2)
+    path = str(tmp_path / name)
+    labels = {"level": {2: "high", 1: "low"}, "age": {99: "refused"}}
+    frame = pd.DataFrame({"level": [2, 1, 2], "age": [30, 99, 41]})
+    write(frame, path, variable_value_labels=labels, column_labels={"age": "Age in years"})
+    with pytest.warns(LeastwiseWarning, match="refused"):
+        result = read(path).collect()
+    assert result.rows() == [("high", 30), ("low", 99), ("high", 41)]
+    assert result["level"].dtype == pl.Enum(["low", "high"])
+    assert read(path, missing=99).collect()["age"].to_list() == [30, None, 41]
+    assert read(path).labels == {"age": "Age in years"}
+
+
+def test_lazy_frames_keep_their_order(tmp_path, monkeypatch):
+    monkeypatch.setattr(store, "MEMORY_BUDGET", 0)
+    pl.DataFrame({"a": range(500), "b": range(500)}).write_parquet(tmp_path / "a.parquet")
+    frame = pl.scan_parquet(tmp_path / "a.parquet")
+    for query in (frame, frame.filter(pl.col("a") >= 0), frame.sort(pl.col("a").shuffle())):
+        data = scan(query)
+        first = data.collect(["a"])["a"].to_list()
+        assert first == data.collect(["b"])["b"].to_list()
+        assert sorted(first) == list(range(500))
+
+
+def test_atomic_writing(tmp_path):
+    target = tmp_path / "out.csv"
+    with atomic_path(target) as temporary:
+        temporary.write_text("old")
+    with pytest.raises(KeyboardInterrupt), atomic_path(target) as temporary:
+        temporary.write_text("new")
+        raise KeyboardInterrupt
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
+    (tmp_path / "link.csv").symlink_to(target)
+    with pytest.raises(LeastwiseError, match="is an input"), atomic_path(tmp_path / "link.csv", protect=[target]):
+        pass
