@@ -80,10 +80,11 @@ def test_cells(saved, content, values):
 
 
 @pytest.mark.parametrize("tail", ["1,2", "1,2,3,4\n5,6\n", '1,2,"cut\n'])
-def test_a_broken_line_is_named(saved, monkeypatch, tail):
+@pytest.mark.parametrize("columns", [["a"], ["a", "c"]])
+def test_a_broken_line_is_named(saved, monkeypatch, tail, columns):
     monkeypatch.setattr(delimited, "BLOCK_BYTES", 500)
     with pytest.raises(LeastwiseError, match="Line 402 "):
-        saved("a,b,c\n" + "1,2,3\n" * 400 + tail).collect(["a"])
+        saved("a,b,c\n" + "1,2,3\n" * 400 + tail).collect(columns)
 
 
 @pytest.mark.parametrize("block", [300, 4000, 10**6])

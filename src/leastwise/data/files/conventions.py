@@ -85,7 +85,7 @@ class Conventions:
         marks = set()
         for mark, other in (".,", ",."):
             whole = rf"0|\d{{4,}}|\d{{1,3}}([{other} \u00a0]\d{{3}})+"
-            if re.search(rf"(?m)^-?(\d+[{mark}](\d\d?|\d{{4,}})|({whole})[{mark}]\d+)$", text):
+            if re.search(rf"(?m)^[-($€£]*(\d+[{mark}](\d\d?|\d{{4,}})|({whole})[{mark}]\d+) ?[)%€]?$", text):
                 marks.add(mark)
         return marks
 

@@ -3,8 +3,9 @@
 import copy
 import io
 import re
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Collection, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing, suppress
 
 import polars as pl
@@ -19,6 +20,8 @@ from leastwise.errors import LeastwiseError
 
 BLOCK_BYTES = 8 * 2**20
 SECTION_BYTES = 64 * 2**20
+
+_Block = tuple[bytes, float, bool]
 
 _LINE_END = re.compile(rb"\r\n?|\n")
 _SEPARATORS = "\t;,|"
@@ -121,14 +124,60 @@ class Delimited(Table):
 
     def chunks(self, columns: list[str], floats: Collection[str]) -> Iterator[tuple[pl.DataFrame, float]]:
         positions = {name: i for i, name in self._names.items()}
-        for data, fraction in self._records():
-            frame = None
-            if floats:
-                with suppress(pl.exceptions.ComputeError):
-                    frame = self._parse(data, {positions[name]: name in floats for name in columns})
-            if frame is None:
-                frame = self._parse(data, {positions[name]: False for name in columns})
-            yield frame, fraction
+        is_float = {positions[name]: name in floats for name in columns}
+        line, rest = self._skipped_lines, b""
+        try:
+            for (block, fraction, is_last), frame in self._parsed_ahead(is_float):
+                if frame is not None and not rest:
+                    data, lines = block, frame.height
+                else:
+                    data, rest, lines = self.dialect.records(rest + block) if block else (b"", rest, 0)
+                    frame = self._parse_leniently(data, is_float) if data else None
+                line += lines
+                if len(rest) > MOST_LINE_BYTES:
+                    break
+                if is_last and self._footer is None:
+                    self._refuse_total(data)
+                if frame is not None:
+                    yield pl.DataFrame({name: frame[str(positions[name])] for name in columns}), fraction
+            if rest:
+                hint = " A file with line breaks inside values must be Parquet to be split among workers."
+                raise BadLine(0, UNCLOSED + hint * bool(self._span))
+        except BadLine as bad:
+            raise bad_line_error(self.file.name, self._lines_before() + line + bad.line + 1, bad.fault) from None
+
+    def _parsed_ahead(self, is_float: dict[int, bool]) -> Iterator[tuple[_Block, pl.DataFrame | None]]:
+        """Each block with its `_parse_if_whole`, two at a time, so that no core waits for reading or counting."""
+        pending: deque[tuple[_Block, Future[pl.DataFrame | None]]] = deque()
+        with ThreadPoolExecutor(2) as pool:
+            for block in self._body():
+                pending.append((block, pool.submit(self._parse_if_whole, block[0], is_float)))
+                if len(pending) > 2:
+                    first, frame = pending.popleft()
+                    yield first, frame.result()
+            yield from ((block, frame.result()) for block, frame in pending)
+
+    def _parse_if_whole(self, block: bytes, is_float: dict[int, bool]) -> pl.DataFrame | None:
+        """The block's cells, if it is strict CSV that stands alone."""
+        last = self.dialect.width - 1
+        frame = None
+        if (rows := self.dialect.rows_by_count(block)) and last in is_float:
+            with suppress(pl.exceptions.PolarsError):
+                frame = self._parse_leniently(block, is_float)
+            # No line is short if each has a last field, and then the count leaves no room for a long one.
+            if frame is not None and frame.height == rows and not frame[str(last)].has_nulls():
+                return frame
+        strict = self.dialect.already_strict(block) if block and not self.dialect.bare_na else None
+        if strict is None or len(strict.data) != len(block):
+            return None
+        frame = self._parse_leniently(block, is_float) if frame is None else frame
+        return frame if frame.height == strict.lines else None
+
+    def _parse_leniently(self, data: bytes, is_float: dict[int, bool]) -> pl.DataFrame:
+        if any(is_float.values()):
+            with suppress(pl.exceptions.ComputeError):
+                return self._parse(data, is_float)
+        return self._parse(data, dict.fromkeys(is_float, False))
 
     def _parse(self, data: bytes, is_float: dict[int, bool]) -> pl.DataFrame:
         schema = {str(i): pl.Float64 if is_float.get(i) else pl.String for i in range(self.dialect.width)}
@@ -145,31 +194,9 @@ class Delimited(Table):
             schema=schema,
             null_values=codes or None,
         ).select(map(str, is_float))
-        return pl.DataFrame({self._names[int(cells.name)]: cells for cells in frame.collect()})
+        return frame.collect()
 
-    def _records(self) -> Iterator[tuple[bytes, float]]:
-        """Blocks of strict CSV."""
-        line, rest = self._skipped_lines, b""
-        try:
-            for block, fraction, is_last in self._body():
-                block = rest + block if rest else block
-                if not block:
-                    continue
-                data, rest, lines = self.dialect.records(block)
-                line += lines
-                if len(rest) > MOST_LINE_BYTES:
-                    break
-                if is_last and self._footer is None:
-                    self._refuse_total(data)
-                if data:
-                    yield data, fraction
-            if rest:
-                hint = " A file with line breaks inside values must be Parquet to be split among workers."
-                raise BadLine(0, UNCLOSED + hint * bool(self._span))
-        except BadLine as bad:
-            raise bad_line_error(self.file.name, self._lines_before() + line + bad.line + 1, bad.fault) from None
-
-    def _body(self) -> Iterator[tuple[bytes, float, bool]]:
+    def _body(self) -> Iterator[_Block]:
         """The lines between header and footer, in blocks, each with the fraction done and whether it is the last."""
         skip, held, done = self._skipped_lines, b"", 0.0
         for block, fraction in blocks(self.file, self._encoding, BLOCK_BYTES, self._span):

@@ -57,9 +57,21 @@ class Dialect:
         """The whole records at the start of `block`, which ends in a line feed."""
         # Polars reads NA and "NA" alike, so the quoted one is padded, which trimming undoes.
         marked = _QUOTED_NA.sub(b'"NA "', block) if self.bare_na else block
-        return (self.separator != " " and self._already_strict(marked)) or self._rewritten(marked)
+        return self.already_strict(marked) or self._rewritten(marked)
 
-    def _already_strict(self, block: bytes) -> Records | None:
+    def rows_by_count(self, block: bytes) -> int | None:
+        """How many records the separators add up to, where no quote can hide one."""
+        if self.separator == " " or not 1 < self.width == self.needed or b'"' in block:
+            return None
+        text, mark = np.frombuffer(block, np.uint8), ord(self.separator)
+        count = sum(np.count_nonzero(text[i : i + _CACHED_BYTES] == mark) for i in range(0, len(text), _CACHED_BYTES))
+        rows, over = divmod(int(count), self.width - 1)
+        return None if over else rows
+
+    def already_strict(self, block: bytes) -> Records | None:
+        """The records, if nothing but empty rows needs to change."""
+        if self.separator == " ":
+            return None
         text = np.frombuffer(block, np.uint8)
         separators, feeds = _mask(text, self.separator), _mask(text, "\n")
         lines = int(np.bitwise_count(feeds).sum())
