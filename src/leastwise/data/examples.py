@@ -1,0 +1,14 @@
+"""The real data sets that come with the package. Their sources are in examples/CREDITS.md."""
+
+from pathlib import Path
+
+from leastwise.errors import LeastwiseError, suggestion
+
+EXAMPLES = ("wages", "macro")
+
+
+def example(name: str) -> Path:
+    """The path of a bundled CSV file: "wages" (US workers, 1976) or "macro" (the US economy by quarter)."""
+    if name not in EXAMPLES:
+        raise LeastwiseError(f"There is no example {name!r}. {suggestion(str(name), EXAMPLES)}")
+    return Path(__file__).parents[1] / "examples" / f"{name}.csv"

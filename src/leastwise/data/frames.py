@@ -1,0 +1,208 @@
+"""Take columns out of pandas, polars and NumPy without copying them, and hand results back in kind."""
+
+import datetime
+import numbers
+import sys
+from collections.abc import Mapping, Sequence
+from decimal import Decimal
+from typing import Any
+
+import numpy as np
+
+from leastwise.data.arrays import Array
+from leastwise.data.columns import Coded, Column, Numbers, days, label_text
+from leastwise.errors import LeastwiseError
+
+
+def library_of(value: Any) -> str:
+    """The package that defines a value's type, or its nearest known base, found without importing any."""
+    for kind in type(value).__mro__:
+        if (library := kind.__module__.partition(".")[0]) in ("pandas", "polars", "pyarrow", "dask", "dask_expr"):
+            return library.removesuffix("_expr")
+    return ""
+
+
+def to_column(name: str, values: Any) -> Column:
+    library = library_of(values)
+    if library == "polars":
+        return _from_polars(name, values)
+    if library == "pandas":
+        return _from_pandas(name, values if hasattr(values, "iloc") else sys.modules["pandas"].Series(values))
+    if library == "pyarrow":
+        return _from_arrow(name, values)
+    if isinstance(values, np.ma.MaskedArray):
+        values = values.tolist()
+    if isinstance(values, Sequence) and not isinstance(values, str):
+        # Through objects, so that one text cell or None does not turn the numbers into text.
+        values = np.fromiter(values, dtype=object, count=len(values))
+    return _from_numpy(name, np.asarray(values))
+
+
+def _from_numpy(name: str, values: Array) -> Column:
+    if values.ndim != 1:
+        raise LeastwiseError(f"Column {name!r} must hold one value per row, but has shape {values.shape}.")
+    kind = values.dtype.kind
+    if kind in "fiub":
+        return Numbers(values)
+    if kind in "Mm":
+        return Numbers(days(values), dated=kind == "M")
+    if kind in "OUST":
+        return _from_objects(name, (values.astype(str) if kind == "S" else values).tolist())
+    raise _unusable(name, values.dtype)
+
+
+def _unusable(name: str, kind: object) -> LeastwiseError:
+    return LeastwiseError(f"Column {name!r} has type {kind}. Convert it to real numbers, text or dates.")
+
+
+def _is_missing(value: Any) -> bool:
+    return value is None or type(value).__name__ in ("NAType", "NaTType") or bool(value != value) or value == ""
+
+
+def _from_objects(name: str, cells: list[Any]) -> Column:
+    try:
+        index = {label: code for code, label in enumerate(dict.fromkeys(cells))}
+    except TypeError:
+        raise _unusable(name, "list or array") from None
+    return _from_labels(name, np.fromiter(map(index.__getitem__, cells), np.intp, len(cells)), list(index))
+
+
+def _from_labels(name: str, codes: Array, labels: list[Any]) -> Column:
+    """Python objects, each distinct one looked at once: numbers, dates, or else text."""
+    missing = np.array([*map(_is_missing, labels), True])
+    present = [label for label, absent in zip(labels, missing, strict=False) if not absent]
+    codes = np.where(missing, -1, np.cumsum(~missing) - 1)[codes]
+    kinds = set(map(type, present))
+    if any(issubclass(kind, complex) for kind in kinds):
+        raise _unusable(name, "complex")
+    if all(issubclass(kind, numbers.Real | Decimal | np.bool_) for kind in kinds):
+        whole = all(issubclass(kind, numbers.Integral | np.bool_) for kind in kinds)
+        if whole and present and not missing[:-1].any() and codes.min() >= 0 and max(map(abs, present)) < 2**63:
+            return Numbers(np.array(present)[codes])
+        if not whole or max(map(abs, present), default=0) <= 2**53:
+            return Numbers(np.array([*present, np.nan], dtype=np.float64)[codes])
+    elif all(issubclass(kind, datetime.date | np.datetime64) for kind in kinds):
+        local = [label.replace(tzinfo=None) if isinstance(label, datetime.datetime) else label for label in present]
+        return Numbers(days(np.array([*local, "NaT"], dtype="datetime64[us]"))[codes], dated=True)
+    if kinds == {str}:
+        return Coded(codes, np.array(present, dtype=object))
+    texts, merged = np.unique(np.array([label_text(label) for label in present], dtype=object), return_inverse=True)
+    return Coded(np.append(merged, -1)[codes], texts)
+
+
+def _text(codes: Array, labels: Array) -> Coded:
+    """Text labels, with the empty one counted as missing."""
+    for empty in np.flatnonzero(labels == ""):
+        codes = np.where(codes == empty, -1, codes - (codes > empty))
+        labels = np.delete(labels, empty)
+    return Coded(codes, labels)
+
+
+def _zoned(local: Array, universal: Array) -> Numbers:
+    """Dates keep the local calendar; times of day need a clock without daylight saving."""
+    return Numbers(universal if np.nansum(local % 1) else local, dated=True)
+
+
+def _from_pandas(name: str, series: Any) -> Column:
+    dtype = series.dtype
+    if isinstance(dtype, np.dtype) and dtype.kind != "O":
+        return _from_numpy(name, series.values)
+    pandas = sys.modules["pandas"]
+    if isinstance(dtype, pandas.CategoricalDtype):
+        known = dtype.categories
+        dated = known.dtype.kind == "M"
+        if known.dtype.kind in "fiubM":
+            labels = days(known.tz_localize(None).to_numpy()) if dated else np.array(known.tolist())
+        else:
+            labels = np.array([label_text(label) for label in known], dtype=object)
+        return Coded(series.array.codes.astype(np.intp), labels, True, bool(dtype.ordered), dated)
+    if isinstance(dtype, pandas.ArrowDtype):
+        return _from_arrow(name, series.array.__arrow_array__())
+    if isinstance(dtype, pandas.PeriodDtype):
+        return _from_numpy(name, series.dt.to_timestamp().to_numpy())
+    if isinstance(dtype, pandas.DatetimeTZDtype):
+        return _zoned(days(series.dt.tz_localize(None).to_numpy()), days(series.dt.tz_convert(None).to_numpy()))
+    if isinstance(dtype, pandas.SparseDtype):
+        return _from_pandas(name, series.sparse.to_dense())
+    if dtype.kind in "fiub":
+        return Numbers(series.array)
+    try:
+        codes, labels = series.factorize()
+    except TypeError:
+        raise _unusable(name, "list or array") from None
+    if isinstance(dtype, pandas.StringDtype):
+        return _text(codes, labels.to_numpy(dtype=object))
+    return _from_labels(name, codes, labels.tolist())
+
+
+def _from_arrow(name: str, values: Any, declared: bool = False) -> Column:
+    import polars as pl
+
+    if hasattr(values.type, "ordered") and (values.type.ordered or declared):
+        values = values.combine_chunks() if hasattr(values, "chunks") else values
+        labels = np.array([label_text(label) for label in values.dictionary.to_pylist()], dtype=object)
+        codes = values.indices.cast("int64").fill_null(-1).to_numpy()
+        return Coded(codes, labels, declared=True, ordered=values.type.ordered)
+    return _from_polars(name, pl.Series(name, values))
+
+
+def arrow_column(name: str, table: Any) -> Column:
+    """A column of an Arrow table, where categories that came from pandas keep their declared order."""
+    origin = (table.schema.pandas_metadata or {}).get("columns", [])
+    declared = any(entry["name"] == name and entry["pandas_type"] == "categorical" for entry in origin)
+    return _from_arrow(name, table.column(name), declared)
+
+
+def _from_polars(name: str, series: Any) -> Column:
+    pl = sys.modules["polars"]
+    dtype = series.dtype
+    if dtype.is_numeric() or dtype in (pl.Boolean, pl.Null):
+        if dtype.is_decimal() or dtype in (pl.Null, pl.Int128) or (dtype == pl.Boolean and series.null_count()):
+            series = series.cast(pl.Float64)
+        whole = series.n_chunks() == 1 and not series.null_count()
+        return Numbers(series.to_numpy() if whole or (len(series) <= 100_000 and dtype.is_float()) else series)
+    if dtype == pl.Datetime and dtype.time_zone:
+        return _zoned(days(series.dt.replace_time_zone(None).to_numpy()), days(series.to_numpy()))
+    if dtype in (pl.Date, pl.Datetime, pl.Duration):
+        return _from_numpy(name, series.to_numpy())
+    if dtype == pl.Enum:
+        return Coded(_physical(series), dtype.categories.to_numpy(), declared=True, ordered=True)
+    if dtype == pl.Categorical:
+        # Its dictionary is shared by the whole process, so keep only the labels in use.
+        used = series.drop_nulls().unique()
+        lookup = np.full((used.to_physical().max() or 0) + 2, -1)
+        lookup[used.to_physical().to_numpy()] = np.arange(len(used))
+        return _text(lookup[_physical(series)], used.cast(pl.String).to_numpy())
+    if dtype == pl.String:
+        return _from_polars_text(series)
+    if dtype in (pl.Object, pl.Time):
+        return _from_objects(name, series.to_list())
+    raise _unusable(name, dtype)
+
+
+def _physical(series: Any) -> Array:
+    return np.asarray(series.to_physical().cast(sys.modules["polars"].Int64).fill_null(-1).to_numpy())
+
+
+def _from_polars_text(series: Any) -> Coded:
+    pl = sys.modules["polars"]
+    if len(series) > 10_000 and series[:1000].rle_id()[-1] < 500:
+        # Sorted keys come in runs, and comparing neighbours is far cheaper than hashing.
+        runs = series.rle().struct.unnest()
+        heads = _from_polars_text(runs["value"])
+        return Coded(np.repeat(heads.codes, runs["len"].to_numpy()), heads.labels)
+    dictionary = pl.Categories.random()
+    coded = series.cast(pl.Categorical(dictionary))
+    return _text(_physical(coded), dictionary.to_series().to_numpy())
+
+
+def build_frame(library: str, columns: Mapping[str, Any], index: Any = None) -> Any:
+    """A frame of the user's kind: pandas for "pandas", with NaN for missing; else polars, with null."""
+    if library == "pandas":
+        import pandas as pd
+
+        return pd.DataFrame(dict(columns), index=index, copy=False)
+    import polars as pl
+
+    cells = {name: v.tolist() if getattr(v, "dtype", None) == np.dtype(object) else v for name, v in columns.items()}
+    return pl.DataFrame([pl.Series(name, values, nan_to_null=True) for name, values in cells.items()])

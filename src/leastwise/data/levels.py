@@ -1,0 +1,178 @@
+"""Labels numbered the same way in every chunk: the levels of a category, and the keys of groups."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+from typing import Any
+from uuid import uuid4
+
+import numpy as np
+
+from leastwise.data.arrays import Array
+from leastwise.data.blocks import Block, Chunk
+from leastwise.data.columns import Coded, Numbers, label_text
+from leastwise.data.sources import Source
+from leastwise.data.summaries import Distinct
+from leastwise.errors import LeastwiseError
+
+
+@dataclass(frozen=True, eq=False)
+class Levels:
+    labels: Array
+    ordered: bool = False
+    dated: bool = False
+    # Names this numbering in a chunk's cache, also after a trip to a worker.
+    token: int = field(default_factory=lambda: uuid4().int)
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    @cached_property
+    def names(self) -> list[str]:
+        return [label_text(label, self.dated) for label in self.labels.tolist()]
+
+    @cached_property
+    def _by_name(self) -> dict[str, int]:
+        return dict(zip(self.names, range(len(self)), strict=True))
+
+    def find(self, column: Coded) -> Array:
+        """The level of each row: -1 where it is missing, -2 where its label is not a level."""
+        labels = column.labels
+        if labels is self.labels:
+            return column.codes
+        if object in (labels.dtype, self.labels.dtype):
+            names = (label if type(label) is str else label_text(label, column.dated) for label in labels.tolist())
+            lookup = np.fromiter((self._by_name.get(name, -2) for name in names), np.intp, len(labels))
+        elif len(self):
+            lookup = self._order[np.searchsorted(self.labels[self._order], labels).clip(max=len(self) - 1)]
+            lookup[self.labels[lookup] != labels] = -2
+        else:
+            lookup = np.full(len(labels), -2)
+        return np.asarray(np.append(lookup, -1)[column.codes])
+
+    @cached_property
+    def _order(self) -> Array:
+        return np.argsort(self.labels, kind="stable")
+
+    def codes(self, chunk: Chunk, name: str) -> Array:
+        return chunk.derived((self.token, name), lambda: self.find(chunk.coded(name)))
+
+
+class SeenLabels:
+    """The labels of a column that occur in some rows."""
+
+    def __init__(self, column: Coded, codes: Array) -> None:
+        self.ordered, self.dated = column.ordered, column.dated
+        self.declared = [column.labels] if column.declared else []
+        self.rows = len(codes)
+        if len(column.labels) > 4 * len(codes):
+            present = np.unique(codes[codes >= 0])
+        else:
+            present = np.flatnonzero(np.bincount(codes + 1)[1:])
+        labels = column.labels[present]
+        self._texts = set(labels.tolist()) if labels.dtype == object else set()
+        self._numbers = Distinct(labels) if labels.dtype != object and len(labels) else None
+
+    def merge(self, other: "SeenLabels") -> "SeenLabels":
+        self._texts |= other._texts
+        self.rows += other.rows
+        if other._numbers:
+            self._numbers = self._numbers.merge(other._numbers) if self._numbers else other._numbers
+        self.declared += [new for new in other.declared if not any(np.array_equal(new, old) for old in self.declared)]
+        return self
+
+    def levels(self) -> Levels:
+        """In the declared order if every chunk declares the same one, else sorted."""
+        labels = self._numbers.values if self._numbers else np.empty(0)
+        if self._texts:
+            texts = {label_text(label) for label in (*self._texts, *labels.tolist())}
+            labels = np.array(sorted(texts), dtype=object)
+        if len(self.declared) == 1:
+            present = set(labels.tolist())
+            labels = self.declared[0][[label in present for label in self.declared[0].tolist()]]
+        return Levels(labels, self.ordered, self.dated)
+
+
+def _seen(names: Sequence[str], block: Block) -> dict[str, SeenLabels]:
+    return {name: SeenLabels(block.chunk.coded(name), block.chunk.coded(name).codes) for name in names}
+
+
+@dataclass(frozen=True, eq=False)
+class Key:
+    """Groups defined by one column or by the combinations of several. Some groups may be empty.
+
+    `combinations` lists those that occur, where the full grid would be mostly empty.
+    """
+
+    columns: tuple[str, ...]
+    levels: tuple[Levels, ...]
+    combinations: Levels | None = None
+
+    @property
+    def name(self) -> str:
+        return "^".join(self.columns)
+
+    @property
+    def size(self) -> int:
+        return math.prod(map(len, self.levels)) if self.combinations is None else len(self.combinations)
+
+    def codes(self, block: Block) -> Array:
+        """The group of each row; negative where a label is missing or unknown."""
+        chunk = block.chunk
+        if len(self.columns) == 1:
+            return self.levels[0].codes(chunk, self.columns[0])[block.rows]
+        token = tuple(levels.token for levels in (*self.levels, self.combinations) if levels is not None)
+        return chunk.derived(token, lambda: self._combined(chunk))[block.rows]
+
+    def _combined(self, chunk: Chunk) -> Array:
+        parts = [levels.codes(chunk, name) for name, levels in zip(self.columns, self.levels, strict=True)]
+        grid, lowest = parts[0], parts[0]
+        for part, levels in zip(parts[1:], self.levels[1:], strict=True):
+            grid, lowest = grid * len(levels) + part, np.minimum(lowest, part)
+        if self.combinations is not None:
+            grid = self.combinations.find(Numbers(grid).coded())
+        return np.where(lowest < 0, lowest, grid)
+
+    def label_codes(self, groups: Array) -> tuple[Array, ...]:
+        """For each column, the level of each of `groups`."""
+        grid = groups if self.combinations is None else self.combinations.labels[groups]
+        return np.unravel_index(grid, [len(levels) for levels in self.levels])
+
+    def group_names(self, groups: Array) -> list[str]:
+        pairs = zip(self.levels, self.label_codes(groups), strict=True)
+        parts = [
+            [label_text(label, levels.dated) for label in levels.labels[codes].tolist()] for levels, codes in pairs
+        ]
+        return parts[0] if len(parts) == 1 else list(map("^".join, zip(*parts, strict=True)))
+
+
+def _combinations(key: Key, block: Block) -> Distinct:
+    grid = key.codes(block)
+    return Distinct(grid[grid >= 0])
+
+
+def learn_keys(source: Source, groupings: Sequence[tuple[str, ...]]) -> dict[tuple[str, ...], Key]:
+    """A key for each tuple of columns. Data in one chunk already has its numbering, and needs no pass."""
+    names = list(dict.fromkeys(name for columns in groupings for name in columns))
+    levels: dict[str, Levels] = {}
+    if chunk := source.only_chunk:
+        levels = {name: Levels(chunk.coded(name).labels, dated=chunk.coded(name).dated) for name in names}
+    elif names:
+        seen: dict[str, Any] = source.fold_chunks(partial(_seen, names)) or {}
+        levels = {name: seen[name].levels() if seen else Levels(np.empty(0)) for name in names}
+    return {columns: _key(source, columns, tuple(levels[name] for name in columns)) for columns in groupings}
+
+
+def _key(source: Source, columns: tuple[str, ...], levels: tuple[Levels, ...]) -> Key:
+    key, chunk = Key(columns, levels), source.only_chunk
+    if key.size >= 2**62:
+        raise LeastwiseError(f"{key.name} has too many combinations to number. Combine its columns into one.")
+    if len(columns) > 1 and key.size > max(100_000, chunk.length if chunk else 0):
+        return Key(columns, levels, Levels(source.fold_chunks(partial(_combinations, key)).values))
+    return key
+
+
+def combine_keys(source: Source, first: Key, second: Key) -> Key:
+    levels = dict(zip(first.columns + second.columns, first.levels + second.levels, strict=True))
+    return _key(source, tuple(levels), tuple(levels.values()))

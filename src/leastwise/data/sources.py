@@ -1,0 +1,148 @@
+"""Who supplies the blocks and who runs the function: memory, or a stream of batches."""
+
+import threading
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from functools import reduce
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from leastwise.data.blocks import Block, Chunk
+from leastwise.data.columns import concatenate
+from leastwise.data.frames import to_column
+from leastwise.data.memory import require_memory
+from leastwise.data.progress import Progress
+from leastwise.data.summaries import merge
+from leastwise.data.threads import core_count, in_parallel
+
+if TYPE_CHECKING:
+    from leastwise.data.files import Dataset
+
+BLOCK_ROWS = 32_768
+WHOLE_BYTES = 128 << 20
+
+BlockFunction = Callable[[Block], Any]
+
+
+def fold_chunk(
+    chunk: Chunk, function: BlockFunction, block_rows: int, threads: int = 1, progress: Progress | None = None
+) -> Any:
+    """The merged summaries of a chunk's blocks. Each thread takes a fixed run, so results repeat exactly."""
+    if chunk.length <= block_rows:
+        with np.errstate(all="ignore"):
+            return function(Block.whole(chunk)) if chunk.length else None
+    threads = min(threads, -(-chunk.length // block_rows))
+    stop = threading.Event()
+
+    def run(share: int) -> Any:
+        first, last = chunk.length * share // threads, chunk.length * (share + 1) // threads
+        total = None
+        with np.errstate(all="ignore"):
+            for start in range(first, last, block_rows):
+                if stop.is_set():
+                    break
+                total = merge(total, function(Block(chunk, slice(start, min(start + block_rows, last)))))
+                if progress is not None and share == 0:
+                    progress.update(start / last)
+        return total
+
+    return reduce(merge, in_parallel(run, range(threads), stop))
+
+
+def joined(chunks: Sequence[Chunk]) -> Chunk:
+    if len(chunks) == 1:
+        return chunks[0]
+    return Chunk({name: concatenate([chunk.columns[name] for chunk in chunks]) for name in chunks[0].columns})
+
+
+class Source(ABC):
+    """The columns that one call uses, readable any number of times."""
+
+    text_columns: frozenset[str]
+
+    @abstractmethod
+    def fold(self, function: BlockFunction, block_rows: int = 0) -> Any:
+        """One pass: `function` on every block, merged in row order. None if there are no rows."""
+
+    @abstractmethod
+    def chunks(self) -> Iterator[Chunk]:
+        """The rows themselves, a run at a time; at least one chunk, which may be empty."""
+
+    @abstractmethod
+    def gathered(self, purpose: str, arrange: Callable[[Chunk], Chunk] | None = None) -> "Source":
+        """The same rows as a single chunk, for the methods that must hold them all."""
+
+    @property
+    def only_chunk(self) -> Chunk | None:
+        """The whole data, if it is one chunk in this process."""
+        return None
+
+    def fold_chunks(self, function: BlockFunction) -> Any:
+        """One pass, with each chunk as one block."""
+        return self.fold(function, 1 << 62)
+
+
+class MemorySource(Source):
+    def __init__(self, chunk: Chunk) -> None:
+        self._chunk, self.text_columns = chunk, chunk.text_columns
+
+    @property
+    def only_chunk(self) -> Chunk:
+        return self._chunk
+
+    def fold(self, function: BlockFunction, block_rows: int = 0) -> Any:
+        block_rows = block_rows or BLOCK_ROWS
+        if self._chunk.length <= block_rows:
+            return fold_chunk(self._chunk, function, block_rows)
+        with Progress("Computing") as progress:
+            return fold_chunk(self._chunk, function, block_rows, core_count(), progress)
+
+    def chunks(self) -> Iterator[Chunk]:
+        yield self._chunk
+
+    def gathered(self, purpose: str, arrange: Callable[[Chunk], Chunk] | None = None) -> Source:
+        return MemorySource(arrange(self._chunk)) if arrange else self
+
+
+def _chunk_of(batch: Any, offset: int = 0) -> Chunk:
+    return Chunk({name: to_column(name, batch.get_column(name)) for name in batch.columns}, offset)
+
+
+class StreamSource(Source):
+    """Files and lazy frames, a batch at a time."""
+
+    def __init__(self, dataset: "Dataset", first: Chunk) -> None:
+        self._dataset, self._columns, self.text_columns = dataset, list(first.columns), first.text_columns
+
+    def chunks(self) -> Iterator[Chunk]:
+        offset, expected = 0, self._dataset.row_estimate()
+        with Progress("Reading") as progress:
+            for batch in self._dataset.batches(self._columns, progress=progress.update):
+                yield _chunk_of(batch, offset)
+                offset += batch.height
+                progress.update(offset / expected if expected else None)
+
+    def fold(self, function: BlockFunction, block_rows: int = 0) -> Any:
+        total = None
+        for chunk in self.chunks():
+            total = merge(total, fold_chunk(chunk, function, block_rows or BLOCK_ROWS, core_count()))
+        return total
+
+    def gathered(self, purpose: str, arrange: Callable[[Chunk], Chunk] | None = None) -> Source:
+        size = 24.0 * (self._dataset.row_estimate() or 0) * len(self._columns)
+        require_memory(size, f"{purpose} holds every row, and", "Use fewer rows or columns.")
+        return MemorySource(_chunk_of(self._dataset.collect(self._columns))).gathered(purpose, arrange)
+
+
+def open_dataset(dataset: "Dataset", columns: Sequence[str]) -> Source:
+    """Columns that are small enough become one chunk, so that their labels are coded once."""
+    import polars as pl
+
+    most, batches = WHOLE_BYTES // (8 * len(columns)), []
+    with Progress("Reading") as progress:
+        for batch in dataset.batches(columns, progress=progress.update):
+            batches.append(batch)
+            if max(sum(part.height for part in batches), dataset.row_estimate() or 0) > most:
+                return StreamSource(dataset, _chunk_of(batch.head(0)))
+    return MemorySource(_chunk_of(pl.concat(batches) if batches else dataset.collect(columns)))

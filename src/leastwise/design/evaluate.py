@@ -1,0 +1,111 @@
+"""Interpret an expression on a block. A missing or undefined value is NaN or infinite."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from leastwise.data.arrays import Array
+from leastwise.data.blocks import Block
+from leastwise.data.columns import Coded, Numbers, text_as_day
+from leastwise.design.transforms import Transform, width
+from leastwise.errors import LeastwiseError
+from leastwise.formula.expressions import Call, Constant, Expression, Name, Operation, render
+
+Learned = Mapping[Expression, Transform]
+
+_FUNCTIONS: dict[str, Callable[[Any], Any]] = {
+    "log": np.log,
+    "log10": np.log10,
+    "log2": np.log2,
+    "log1p": np.log1p,
+    "exp": np.exp,
+    "sqrt": np.sqrt,
+    "abs": np.abs,
+    "asinh": np.arcsinh,
+    "I": np.asarray,
+}
+_ARITHMETIC: dict[str, Any] = {"+": np.add, "-": np.subtract, "*": np.multiply, "/": np.divide}
+_LOGIC: dict[str, Any] = {
+    "==": np.equal,
+    "!=": np.not_equal,
+    "<": np.less,
+    "<=": np.less_equal,
+    ">": np.greater,
+    ">=": np.greater_equal,
+    "&": np.logical_and,
+    "|": np.logical_or,
+    "!": np.logical_not,
+}
+
+
+def evaluate(expression: Expression, block: Block, learned: Learned) -> Array:
+    """One float64 per row; for poly and bs, columns × rows. The result may be a view of the user's data."""
+    if isinstance(expression, Call) and width(expression):
+        return learned[expression](_single(expression.argument, block, learned))
+    return _single(expression, block, learned)
+
+
+def _single(expression: Expression, block: Block, learned: Learned) -> Any:
+    match expression:
+        case Name(column):
+            return block.floats(column)
+        case Constant(value):
+            if isinstance(value, str):
+                raise LeastwiseError(f"The text {value!r} can only be compared with a column. Quote names with `...`.")
+            return np.float64(value)
+        case Operation():
+            return _operation(expression, block, learned)
+        case Call(function, argument):
+            if function == "C" or width(expression):
+                raise LeastwiseError(f"{render(expression)} makes several columns, so it cannot be used in arithmetic.")
+            if function in ("lag", "diff"):
+                earlier = _lagged(argument, block, learned, expression.option("steps", 1))
+                return earlier if function == "lag" else _single(argument, block, learned) - earlier
+            values = _single(argument, block, learned)
+            if function not in _FUNCTIONS:
+                return learned[expression](values)
+            base = expression.option("base")
+            return np.log(values) / np.log(base) if base else _FUNCTIONS[function](values)
+
+
+def _lagged(argument: Expression, block: Block, learned: Learned, steps: int) -> Array:
+    earlier = block.chunk.earlier(steps)[block.rows]
+    return np.where(earlier >= 0, _single(argument, Block(block.chunk, earlier.clip(min=0)), learned), np.nan)
+
+
+def _operation(operation: Operation, block: Block, learned: Learned) -> Any:
+    operator = operation.operator
+    if operator in _LOGIC and (compared := _compared_with_text(operation, block)) is not None:
+        return compared
+    values = [_single(operand, block, learned) for operand in operation.operands]
+    if operator in _LOGIC:
+        return np.where(np.isfinite(values[0]) & np.isfinite(values[-1]), _LOGIC[operator](*values), np.nan)
+    if len(values) == 1:
+        return -values[0]
+    if operator != "^":
+        return _ARITHMETIC[operator](*values)
+    base, exponent = values
+    if np.ndim(exponent) == 0 and exponent != 0:
+        return base * base if exponent == 2 else base * base * base if exponent == 3 else base**exponent
+    # NaN^0 and 1^NaN are 1, which would hide a missing value.
+    return np.where(np.isnan(base) | np.isnan(exponent), np.nan, base**exponent)
+
+
+def _compared_with_text(operation: Operation, block: Block) -> Array | None:
+    """Comparisons such as region == "west", or day >= "2020-03-01"."""
+    operands, compare = operation.operands, _LOGIC[operation.operator]
+    texts = [operand.value for operand in operands if isinstance(operand, Constant) and isinstance(operand.value, str)]
+    names = [operand.column for operand in operands if isinstance(operand, Name)]
+    if not (texts and names):
+        return None
+    column, day = block.chunk.columns[names[0]], text_as_day(texts[0])
+    if not np.isnan(day) and (column.dated or (isinstance(column, Coded) and column.as_numbers[1])):
+        values = block.floats(names[0])
+        sides = (values, day) if isinstance(operands[0], Name) else (day, values)
+        return np.where(np.isnan(values), np.nan, compare(*sides))
+    if isinstance(column, Numbers) and block.missing(names[0]).all():
+        return np.full(block.length, np.nan)
+    if operation.operator not in ("==", "!=") or not isinstance(column, Coded) or column.labels.dtype != object:
+        raise LeastwiseError(f"In {render(operation)}, text can be compared only by == or != with a text column.")
+    return np.asarray(np.append(compare(column.labels, texts[0]).astype(float), np.nan)[column.codes[block.rows]])

@@ -1,0 +1,85 @@
+"""Which rows a call uses, apart from the formula's own missing values, and with what weight."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import reduce
+from uuid import uuid4
+
+import numpy as np
+
+from leastwise.data.arrays import Array
+from leastwise.data.blocks import Block
+from leastwise.data.levels import Key
+from leastwise.errors import LeastwiseError
+
+
+def either(*masks: Array | None) -> Array | None:
+    """The union of masks, where None marks no row."""
+    present = [mask for mask in masks if mask is not None]
+    return reduce(np.logical_or, present) if present else None
+
+
+@dataclass(frozen=True, eq=False)
+class Selection:
+    """`required` columns must be present. `alive` marks, for each absorbed effect, the groups that are not
+    singletons. `excluded` lists input rows, from zero, to leave out. `undefined` marks the rows that another
+    model cannot use, so that two models share their rows."""
+
+    weights: str | None = None
+    freq: str | None = None
+    required: tuple[str, ...] = ()
+    alive: tuple[tuple[Key, Array], ...] = ()
+    excluded: tuple[int, ...] = ()
+    undefined: Callable[[Block], Array] | None = None
+    token: int = field(init=False, default_factory=lambda: uuid4().int)
+
+    @property
+    def weight_columns(self) -> list[str]:
+        return [name for name in (self.weights, self.freq) if name is not None]
+
+    def weigh(self, block: Block) -> tuple[Array | None, Array | None, Array | None]:
+        """Each row's total weight, its number of copies, and a mask of the rows to leave out."""
+        unwanted = None
+        if self.required or self.alive or self.excluded or self.undefined:
+            whole = block.chunk.derived(self.token, lambda: self._unwanted(Block.whole(block.chunk)))
+            unwanted = None if whole is None else whole[block.rows]
+        if self.weights is None and self.freq is None:
+            return None, None, unwanted
+        factors = [self._checked(block, name) for name in self.weight_columns]
+        total = reduce(np.multiply, factors)
+        if not (total.min() > 0 and total.max() < np.inf):
+            unwanted = either(unwanted, ~((total > 0) & (total < np.inf)))
+        return total, factors[-1] if self.freq is not None else None, unwanted
+
+    def _checked(self, block: Block, name: str) -> Array:
+        values = block.floats(name)
+        if (values < 0).any():
+            raise LeastwiseError(
+                f"The weights in {name!r} include {np.nanmin(values):g}, but a weight cannot be negative. "
+                "If that is a code for missing, make it missing."
+            )
+        if name == self.freq and (fractional := values - np.floor(values) > 0).any():
+            raise LeastwiseError(
+                f"freq counts repeated rows, but {name!r} includes {values[fractional][0]:g}. "
+                "Use weights= for precisions or sampling weights."
+            )
+        return values
+
+    def _unwanted(self, block: Block) -> Array | None:
+        masks = [block.missing(name) for name in self.required]
+        masks += [np.append(~alive, True)[key.codes(block)] for key, alive in self.alive]
+        if self.excluded:
+            masks.append(np.isin(block.positions, self.excluded))
+        if self.undefined:
+            masks.append(self.undefined(block))
+        return either(*(mask for mask in masks if mask.any()))
+
+    def causes(self, block: Block) -> list[tuple[str, Array]]:
+        """Why rows were left out, as (cause, mask), in the order in which they are blamed."""
+        causes = [(f"missing {name}", block.missing(name)) for name in (*self.weight_columns, *self.required)]
+        causes += [(f"zero {name}", block.numbers(name) == 0) for name in self.weight_columns]
+        if self.excluded:
+            causes.append(("excluded", np.isin(block.positions, self.excluded)))
+        if self.undefined:
+            causes.append(("unusable in the full model", self.undefined(block)))
+        return causes + [("singleton", ~alive[key.codes(block)]) for key, alive in self.alive]

@@ -1,0 +1,1 @@
+"""Passes over the rows, and the accurate factorisation that every estimator starts from."""

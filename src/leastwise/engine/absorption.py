@@ -1,0 +1,175 @@
+"""Absorbed effects: find the groups, drop singletons, and take the effects out of every column."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+
+from leastwise.data.arrays import Array
+from leastwise.data.levels import Key
+from leastwise.data.memory import require_memory
+from leastwise.data.summaries import Grouped
+from leastwise.design.learning import learn_design
+from leastwise.engine.cells import Cells, CellTally, essential, rank, without_singletons
+from leastwise.engine.effects_solver import EffectsSolver, cross_table
+from leastwise.engine.elimination import eliminate_directly
+from leastwise.engine.moments import Moments, take_moments
+from leastwise.engine.rows import Rows
+from leastwise.engine.sample import Sample
+from leastwise.errors import LeastwiseError
+
+# With three or more effects, the rank is exact while all but the largest have this few groups.
+EXACT_RANK_GROUPS = 300
+
+
+def _column_sums(keys: Sequence[Key], rows: Rows) -> tuple[Any, ...]:
+    """Squared lengths of the columns, and their weighted sums by each key."""
+    columns = rows.matrix.toarray()
+    weighted = columns[1:] if rows.root is None else columns[1:] * rows.root
+    sums = (Grouped(key.codes(rows.block), weighted, key.size) for key in keys)
+    return np.einsum("ij,ij->i", columns, columns), *sums
+
+
+def _census(effects: Sequence[Key], keys: Sequence[Key], rows: Rows) -> tuple[CellTally, tuple[Any, ...]]:
+    weights = None if rows.root is None else rows.root**2
+    tally = CellTally([key.codes(rows.block) for key in keys], tuple(key.size for key in keys), rows.copies, weights)
+    return tally, _column_sums(effects, rows)
+
+
+@dataclass(frozen=True, eq=False)
+class Directions:
+    """Orthonormal directions spanned by some effects, as tables of groups × directions to be added up."""
+
+    tables: tuple[tuple[Key, Array], ...]
+
+    @property
+    def size(self) -> int:
+        return int(self.tables[0][1].shape[1]) if self.tables else 0
+
+    def below(self, basis: Array, rows: Rows) -> Array:
+        """`basis` (directions × rows) with these directions stacked under it."""
+        if not self.size:
+            return basis
+        own = sum(table.take(key.codes(rows.block), axis=0) for key, table in self.tables)
+        return np.vstack([basis, np.transpose(own) * (1.0 if rows.root is None else rows.root)])
+
+
+@dataclass(frozen=True, eq=False)
+class Absorption:
+    """`keys` are the `count` effects and then any other clusters; positions in it name them elsewhere.
+
+    `cells` and `used` describe the rows kept. The solver still sees the singletons, which their own effects
+    fit exactly, so they change nothing for the other rows.
+    """
+
+    keys: tuple[Key, ...]
+    count: int
+    cells: Cells
+    used: tuple[Array, ...]
+    solved: list[int]
+    solver: EffectsSolver
+    pending_sums: list[tuple[Any, ...]] = field(default_factory=list)
+
+    @property
+    def effects(self) -> tuple[Key, ...]:
+        return self.keys[: self.count]
+
+    @property
+    def iterative(self) -> bool:
+        return len(self.solved) > 1
+
+    def groups(self, key: int) -> int:
+        return int(self.used[key].sum())
+
+    def nested_in(self, clusters: Sequence[Key]) -> list[int]:
+        """The effects whose groups each lie within one cluster."""
+        outer = [self.keys.index(cluster) for cluster in clusters]
+        return [key for key in range(self.count) if key in outer or any(self.cells.nested(key, o) for o in outer)]
+
+    def rank_of(self, keys: Sequence[int]) -> int:
+        keys = essential(self.cells, keys, self.used)
+        if len(keys) > 2 and (others := sum(map(self.groups, keys[1:]))) <= EXACT_RANK_GROUPS:
+            if others * self.keys[keys[0]].size <= 2e6:
+                return self.groups(keys[0]) + self.directions(keys[:1], keys[1:]).size
+        return rank(self.cells, keys, self.used)
+
+    @cached_property
+    def rank(self) -> int:
+        return self.rank_of(self.solved)
+
+    def directions(self, removed: Sequence[int], added: Sequence[int]) -> Directions:
+        """What the effects `added` span beyond those `removed`."""
+        if not added:
+            return Directions(())
+        removed, cells = essential(self.cells, removed, self.used), self.cells
+        size = sum(self.keys[key].size for key in (*removed, *added)) * sum(map(self.groups, added))
+        require_memory(32.0 * size, "The leverage of the absorbed effects", "Use vcov='HC1' or 'CR1'.")
+
+        def against_added(key: int) -> Array:
+            return np.hstack([cross_table(cells, key, other)[:, self.used[other]].toarray() for other in added])
+
+        gram = np.vstack([against_added(key)[self.used[key]] for key in added])
+        lengths = np.sqrt(gram.diagonal())
+        sums = [against_added(key) for key in removed]
+        means = EffectsSolver(cells, removed).solve(sums, lengths) if removed else []
+        gram -= sum(total.T @ mean for total, mean in zip(sums, means, strict=True))
+        values, vectors = np.linalg.eigh(gram / lengths / lengths[:, None])
+        mix = vectors[:, values > 1e-9] / np.sqrt(values[values > 1e-9]) / lengths[:, None]
+        tables = [(self.keys[key], -mean @ mix) for key, mean in zip(removed, means, strict=True)]
+        for key, part in zip(added, np.split(mix, np.cumsum([self.groups(key) for key in added])), strict=False):
+            tables.append((self.keys[key], np.zeros((self.keys[key].size, mix.shape[1]))))
+            tables[-1][1][self.used[key]] = part
+        return Directions(tuple(tables))
+
+    def remove_effects(self, sample: Sample) -> tuple[Sample, Moments, Array]:
+        """The sample with the effects taken out, its moments, and the columns' lengths before."""
+        sample, lengths = self._solve(
+            sample.changed(effects=()), self.pending_sums.pop() if self.pending_sums else None
+        )
+        moments = take_moments(sample)
+        left = eliminate_directly(moments.gram[1:, 1:])
+        # The solve is accurate relative to a column's length. If little of that is left, solve again for the rest.
+        if left is None or (left.pivots < (1e-4 if self.iterative else 1e-10) * lengths[1:] ** 2).any():
+            sample = self._solve(sample, None)[0]
+            moments = take_moments(sample)
+        return sample, moments, lengths
+
+    def _solve(self, sample: Sample, sums: tuple[Any, ...] | None) -> tuple[Sample, Array]:
+        keys = [self.keys[key] for key in self.solved]
+        squares, *grouped = sums or sample.fold(partial(_column_sums, keys), sample.block_rows(keys[0].size))
+        lengths = np.sqrt(squares)
+        tables = self.solver.solve([np.ascontiguousarray(part.sums.T) for part in grouped], lengths[1:])
+        for table, (_, earlier) in zip(tables, sample.recipe.effects, strict=False):
+            table += earlier
+        return sample.changed(effects=tuple(zip(keys, tables, strict=True))), lengths
+
+
+def with_absorption(sample: Sample, effects: Sequence[Key], clusters: Sequence[Key]) -> Sample:
+    """The sample without its singletons, ready for `factorise`."""
+    keys, design = tuple(dict.fromkeys([*effects, *clusters])), sample.design
+    largest = max(key.size for key in effects)
+    what = f"Absorbing {largest:,} groups from {design.width:,} columns"
+    require_memory(40.0 * largest * design.width, what, "Absorb the large categories too, after '|'.")
+    sample = sample.changed(dense=True)
+    tally, sums = sample.fold(partial(_census, effects, keys), sample.block_rows(largest))
+    everything = cells = tally.cells
+    counts = [cells.totals(key, cells.counts) for key in range(len(effects))]
+    solved = essential(cells, range(len(effects)), [rows > 0 for rows in counts])
+    pending = [(sums[0], *(sums[1 + key] for key in solved))]
+    if (left := without_singletons(cells, counts)) is not None:
+        if not left.any():
+            names = ", ".join(key.name for key in effects)
+            raise LeastwiseError(f"No rows are left: each is alone in its group of {names}. Absorb a coarser effect.")
+        cells = cells.take(np.flatnonzero(left))
+        alive = tuple((key, rows > 0) for key, rows in zip(effects, counts, strict=True))
+        sample = replace(sample.changed(selection=replace(sample.recipe.selection, alive=alive)), fingerprint={})
+        if design.levels or design.learned:
+            sample, pending = (
+                sample.changed(design=learn_design(design.formula, sample.source, sample.recipe.selection)),
+                [],
+            )
+    used = tuple(rows > 0 for rows in counts)
+    solver = EffectsSolver(everything, solved)
+    return replace(sample, absorption=Absorption(keys, len(effects), cells, used, solved, solver, pending))

@@ -1,0 +1,150 @@
+"""The table of combinations of absorbed keys: all that the effects' own algebra needs to know of the rows."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import combinations
+
+import numpy as np
+
+from leastwise.data.arrays import Array
+from leastwise.data.memory import require_memory
+from leastwise.data.summaries import Grouped
+
+# A grid of up to this many combinations is counted in place; a larger one is listed by row.
+GRID_CELLS = 1 << 20
+LISTED_ROWS = 1 << 23
+_PREVIEW = 20_000
+
+
+@dataclass(frozen=True, eq=False)
+class Cells:
+    """For each cell, its group under each key, its rows and its weight. None stands for ones. Cells may repeat."""
+
+    codes: tuple[Array, ...]
+    sizes: tuple[int, ...]
+    counts: Array | None
+    weights: Array | None
+
+    def __len__(self) -> int:
+        return len(self.codes[0])
+
+    def take(self, kept: Array) -> "Cells":
+        counts, weights = (None if values is None else values[kept] for values in (self.counts, self.weights))
+        return Cells(tuple(codes[kept] for codes in self.codes), self.sizes, counts, weights)
+
+    def totals(self, key: int, values: Array | None) -> Array:
+        return np.bincount(self.codes[key], values, self.sizes[key]).astype(np.float64, copy=False)
+
+    def nested(self, inner: int, outer: int) -> bool:
+        """Whether each group of `inner` lies within one group of `outer`."""
+        owner = np.empty(self.sizes[inner], self.codes[outer].dtype)
+        for rows in (slice(_PREVIEW), slice(None)):
+            owner[self.codes[inner][rows]] = self.codes[outer][rows]
+            if (owner[self.codes[inner][rows]] != self.codes[outer][rows]).any():
+                return False
+        return True
+
+    def components(self, large: int, small: int, used: Array) -> int:
+        """Connected components of the graph that links two keys' groups. `used` marks the groups of `small`."""
+        from scipy.sparse import coo_array
+        from scipy.sparse.csgraph import connected_components
+
+        size, anchor = self.sizes[small], np.zeros(self.sizes[large], self.codes[small].dtype)
+        # A part of the cells usually connects everything already.
+        for rows in (slice(20 * size + _PREVIEW), slice(None)):
+            own, other = self.codes[small][rows], self.codes[large][rows]
+            anchor[other] = own
+            linked = anchor[other]
+            moves = np.flatnonzero(linked != own)
+            graph = coo_array((np.ones(len(moves), bool), (linked[moves], own[moves])), shape=(size, size))
+            count = int(connected_components(graph, directed=False)[0] - (~used).sum())
+            if count == 1 or len(own) == len(self):
+                break
+        return count
+
+
+def without_singletons(cells: Cells, counts: list[Array]) -> Array | None:
+    """Drop, again and again, each row that is alone in a group. Updates `counts`; returns the cells that are left."""
+    lonely = [np.flatnonzero(rows == 1) for rows in counts]
+    if not any(map(len, lonely)):
+        return None
+    # Once a group is down to one cell, the sum of its cells' numbers names that cell.
+    numbers = np.arange(len(cells), dtype=np.float64)
+    sums = [cells.totals(key, numbers) for key in range(len(counts))]
+    left = np.ones(len(cells), bool)
+    while len(gone := np.unique(np.concatenate([s[g] for s, g in zip(sums, lonely, strict=True)])).astype(np.intp)):
+        left[gone] = False
+        for key, rows in enumerate(counts):
+            groups = cells.codes[key][gone]
+            np.subtract.at(rows, groups, 1.0)
+            np.subtract.at(sums[key], groups, gone.astype(np.float64))
+            lonely[key] = groups[rows[groups] == 1]
+    return left
+
+
+def essential(cells: Cells, keys: Sequence[int], used: Sequence[Array]) -> list[int]:
+    """The keys, largest first, without those whose groups are unions of another's."""
+    chosen: list[int] = []
+    for key in sorted(keys, key=lambda key: -used[key].sum()):
+        if not any(cells.nested(finer, key) for finer in chosen):
+            chosen.append(key)
+    return chosen
+
+
+def rank(cells: Cells, keys: Sequence[int], used: Sequence[Array]) -> int:
+    """Independent parameters of the `essential` keys. Exact for two; an upper bound for more."""
+    shared = {pair: cells.components(*pair, used[pair[1]]) for pair in combinations(keys, 2)}
+    redundant = sum(max(count for (_, later), count in shared.items() if later == key) for key in keys[1:])
+    return int(sum(used[key].sum() for key in keys)) - redundant
+
+
+class CellTally:
+    """The summary that becomes `Cells`."""
+
+    def __init__(self, codes: list[Array], sizes: tuple[int, ...], counts: Array | None, weights: Array | None) -> None:
+        self._sizes, self._limit = sizes, LISTED_ROWS
+        self._grid: Grouped | None = None
+        self._parts: list[Cells] = []
+        if len(sizes) == 1 or math.prod(sizes) <= GRID_CELLS:
+            cell = codes[0] if len(sizes) == 1 else np.ravel_multi_index(codes, sizes)
+            self._grid = Grouped(cell, [counts] if weights is None else [counts, weights], math.prod(sizes))
+        else:
+            self._parts = [Cells(tuple(part.astype(np.int32) for part in codes), sizes, counts, weights)]
+
+    def merge(self, other: "CellTally") -> "CellTally":
+        if self._grid and other._grid:
+            self._grid.merge(other._grid)
+        self._parts += other._parts
+        if (listed := sum(map(len, self._parts))) > self._limit:
+            what = "The table of combinations of the absorbed effects"
+            require_memory(listed * (60 + 24 * len(self._sizes)), what, "Absorb fewer or coarser effects.")
+            self._parts = [self._distinct()]
+            self._limit = max(LISTED_ROWS, 3 * len(self._parts[0]))
+        return self
+
+    def _distinct(self) -> Cells:
+        cells = self.cells
+        if math.prod(self._sizes) >= 2**62:
+            return cells
+        grid, inverse = np.unique(np.ravel_multi_index(cells.codes, self._sizes), return_inverse=True)
+        codes = tuple(part.astype(np.int32) for part in np.unravel_index(grid, self._sizes))
+        counts, weights = (np.bincount(inverse, values).astype(np.float64) for values in (cells.counts, cells.weights))
+        return Cells(codes, self._sizes, counts, weights)
+
+    @property
+    def cells(self) -> Cells:
+        if self._grid:
+            sums = self._grid.sums
+            grid = np.flatnonzero(sums[0])
+            return Cells(np.unravel_index(grid, self._sizes), self._sizes, sums[0, grid], sums[-1, grid])
+        codes = tuple(map(np.concatenate, zip(*(part.codes for part in self._parts), strict=True)))
+        return Cells(codes, self._sizes, self._joined("counts"), self._joined("weights"))
+
+    def _joined(self, name: str) -> Array | None:
+        values = [getattr(part, name) for part in self._parts]
+        if all(part is None for part in values):
+            return None
+        return np.concatenate(
+            [np.ones(len(part)) if v is None else v for part, v in zip(self._parts, values, strict=True)]
+        )

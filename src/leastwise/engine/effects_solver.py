@@ -1,0 +1,197 @@
+"""Least squares on absorbed effects alone, for many columns at once.
+
+The largest effect is eliminated exactly. The Schur complement of the others is solved by conjugate gradients:
+with a diagonal preconditioner on well-connected data, and with a sparse factorisation where that stalls.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from itertools import accumulate, combinations, pairwise
+from typing import Any
+
+import numpy as np
+
+from leastwise.data.arrays import Array
+from leastwise.data.threads import core_count, in_parallel
+from leastwise.engine.cells import GRID_CELLS, Cells
+from leastwise.errors import LeastwiseError
+
+TOLERANCE = 1e-9
+RIDGE = 1e-10
+MAX_ITERATIONS = 20_000
+# Limits on the entries of the explicit Schur complement, and on the entries and work of its factor.
+MAX_ENTRIES, MAX_FACTOR_WORK = 40_000_000, 2e10
+
+Operator = Callable[[Array], Array]
+
+
+def cross_table(cells: Cells, first: int, second: int) -> Any:
+    """Total weight of each pair of groups, as a sparse matrix."""
+    from scipy import sparse
+
+    shape = cells.sizes[first], cells.sizes[second]
+    if shape[0] * shape[1] <= GRID_CELLS:
+        pairs = cells.codes[first].astype(np.intp) * shape[1] + cells.codes[second]
+        return sparse.csr_array(np.bincount(pairs, cells.weights, shape[0] * shape[1]).reshape(shape).astype(float))
+    weights = np.ones(len(cells)) if cells.weights is None else cells.weights
+    return sparse.csr_array((weights, (cells.codes[first], cells.codes[second])), shape=shape)
+
+
+def _reciprocal(values: Array) -> Array:
+    return np.asarray(1 / np.where(values > 0, values, np.inf))[:, None]
+
+
+class EffectsSolver:
+    """`keys` are positions in `cells`, largest first."""
+
+    def __init__(self, cells: Cells, keys: Sequence[int]) -> None:
+        self._cells, self._keys = cells, keys
+        self._inverse = _reciprocal(cells.totals(keys[0], cells.weights))
+        self._bounds = [0, *accumulate(cells.sizes[key] for key in keys[1:])]
+        self._preconditioner: Operator | None = None
+
+    def solve(self, sums: Sequence[Array], lengths: Array) -> list[Array]:
+        """Effects (groups × columns) per key, from weighted sums of that shape and the columns' lengths."""
+        if len(self._keys) == 1:
+            return [sums[0] * self._inverse]
+        right = np.vstack(sums[1:]) - self._links.T @ (sums[0] * self._inverse)
+        rest = self._iterate(right, (TOLERANCE * lengths) ** 2)
+        first = (sums[0] - self._links @ rest) * self._inverse
+        return [first, *(rest[start:stop] for start, stop in pairwise(self._bounds))]
+
+    @cached_property
+    def _links(self) -> Any:
+        """Groups of the largest effect × groups of all the others."""
+        from scipy import sparse
+
+        tables = in_parallel(lambda key: cross_table(self._cells, self._keys[0], key), self._keys[1:])
+        return tables[0] if len(tables) == 1 else sparse.hstack(tables, format="csr")
+
+    @cached_property
+    def _others(self) -> Any:
+        """Cross-products of the other effects' indicators."""
+        from scipy import sparse
+
+        keys, cells = self._keys[1:], self._cells
+        blocks: list[list[Any]] = [[None] * len(keys) for _ in keys]
+        for place, key in enumerate(keys):
+            blocks[place][place] = sparse.diags_array(cells.totals(key, cells.weights))
+        for a, b in combinations(range(len(keys)), 2):
+            blocks[a][b] = cross_table(cells, keys[a], keys[b])
+            blocks[b][a] = blocks[a][b].T
+        return sparse.block_array(blocks, format="csr")
+
+    @cached_property
+    def _explicit_work(self) -> float:
+        return float(np.square(np.diff(self._links.indptr), dtype=float).sum())
+
+    @cached_property
+    def _schur(self) -> Any:
+        return (self._others - self._links.T @ self._links.multiply(self._inverse).tocsr()).tocsr()
+
+    def _implicit(self) -> Operator:
+        links, count = self._links, core_count() if self._links.nnz > 200_000 else 1
+        cuts = np.searchsorted(links.indptr, np.linspace(0, links.nnz, count + 1)).tolist()
+        parts = [(_row_range(links, start, stop), self._inverse[start:stop]) for start, stop in pairwise(cuts)]
+
+        def apply(vectors: Array) -> Array:
+            def through(part: tuple[Any, Array]) -> Any:
+                means = part[0] @ vectors
+                means *= part[1]
+                return part[0].T @ means
+
+            return np.asarray(self._others @ vectors - sum(in_parallel(through, parts)))
+
+        return apply
+
+    def _iterate(self, right: Array, targets: Array) -> Array:
+        solution = np.zeros_like(right)
+        cheap = self._explicit_work < 4 * self._links.nnz + 200_000
+        apply = self._schur.dot if cheap else self._implicit()
+        diagonal = _reciprocal(self._others.diagonal())
+        if self._preconditioner is None:
+            if _conjugate_gradients(apply, diagonal.__mul__, right, solution, targets, 12 if cheap else 40):
+                return solution
+            self._preconditioner = diagonal.__mul__
+            if min(self._explicit_work, float(self._bounds[-1]) ** 2) < MAX_ENTRIES:
+                self._preconditioner = _factorised(self._schur, self._others.diagonal())
+        if "_schur" in self.__dict__ and self._schur.nnz < 2 * self._links.nnz:
+            apply = self._schur.dot
+        if _conjugate_gradients(apply, self._preconditioner, right, solution, targets, MAX_ITERATIONS):
+            return solution
+        raise LeastwiseError(
+            f"The absorbed effects did not converge in {MAX_ITERATIONS:,} iterations, because their groups are "
+            "barely connected. Absorb fewer effects, or combine two with '^'."
+        )
+
+
+def _row_range(matrix: Any, start: int, stop: int) -> Any:
+    """Rows of a CSR matrix, without copying them."""
+    entries = slice(matrix.indptr[start], matrix.indptr[stop])
+    part = type(matrix)((stop - start, matrix.shape[1]))
+    part.data, part.indices = matrix.data[entries], matrix.indices[entries]
+    part.indptr = matrix.indptr[start : stop + 1] - matrix.indptr[start]
+    return part
+
+
+def _conjugate_gradients(
+    apply: Operator, precondition: Operator, right: Array, solution: Array, targets: Array, most: int
+) -> bool:
+    """Improve `solution` in place until each column's preconditioned residual meets its target."""
+    residual = right - apply(solution) if solution.any() else right.copy()
+    direction, previous = np.zeros_like(right), np.ones(right.shape[1])
+    active = np.ones(right.shape[1], bool)
+    for _ in range(most):
+        smoothed = precondition(residual)
+        energy = np.einsum("ij,ij->j", residual, smoothed)
+        active &= energy > targets
+        if not active.any():
+            return True
+        direction *= np.where(active, energy / previous, 0.0)
+        direction += smoothed
+        image = apply(direction)
+        curvature = np.einsum("ij,ij->j", direction, image)
+        active &= curvature > 0
+        step = np.where(active, energy, 0.0) / np.where(active, curvature, 1.0)
+        solution += step * direction
+        residual -= step * image
+        previous = np.where(active, energy, 1.0)
+    return False
+
+
+def _factorised(schur: Any, totals: Array) -> Operator:
+    """A sparse factorisation of the Schur complement or, if its fill-in could be large, of its strongest tree."""
+    from scipy import sparse
+    from scipy.sparse.csgraph import minimum_spanning_tree
+    from scipy.sparse.linalg import splu
+
+    matrix = (schur + sparse.diags_array(np.where(totals > 0, RIDGE * totals, 1.0))).tocsr()
+    order = _small_fill_order(matrix)
+    if order is None:
+        strength = abs(sparse.triu(matrix, 1)).tocsr()
+        strength.eliminate_zeros()
+        strength.data = 1 / strength.data
+        tree = matrix.multiply(minimum_spanning_tree(strength) > 0)
+        tree = tree + tree.T
+        # Diagonal dominance keeps it positive definite when there are more than two effects.
+        diagonal = np.maximum(matrix.diagonal(), (1 + RIDGE) * abs(tree).sum(axis=1))
+        matrix, order = (tree + sparse.diags_array(diagonal)).tocsr(), None
+    ordering = "MMD_AT_PLUS_A" if order is None else "NATURAL"
+    order = np.arange(len(totals)) if order is None else order
+    solve = splu(matrix[order][:, order].tocsc(), ordering, diag_pivot_thresh=0, options={"SymmetricMode": True}).solve
+    restore = np.argsort(order)
+    return lambda vectors: solve(vectors[order])[restore]
+
+
+def _small_fill_order(matrix: Any) -> Array | None:
+    """An order whose envelope, which bounds the fill-in, is affordable. Hubs such as years go last."""
+    from scipy.sparse.csgraph import reverse_cuthill_mckee
+
+    degrees = np.diff(matrix.indptr)
+    hubs = degrees > max(10 * degrees.mean(), 200)
+    inner = np.flatnonzero(~hubs)
+    order = np.concatenate([inner[reverse_cuthill_mckee(matrix[inner][:, inner], True)], np.flatnonzero(hubs)])
+    place = np.argsort(order)
+    starts = np.minimum.reduceat(place[matrix.indices], matrix.indptr[:-1])
+    heights = np.cumsum(np.bincount(starts, minlength=len(order)) - 1).astype(float)
+    return order if heights.sum() < MAX_ENTRIES and heights @ heights < MAX_FACTOR_WORK else None

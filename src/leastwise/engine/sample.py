@@ -1,0 +1,119 @@
+"""The rows of one fit, and passes over them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from leastwise.data import sources
+from leastwise.data.arrays import Array
+from leastwise.data.blocks import Block
+from leastwise.data.clock import Clock, in_time_order, learn_clock
+from leastwise.data.sources import Source
+from leastwise.design.design import Design
+from leastwise.design.learning import no_rows_left
+from leastwise.design.matrix import Matrix
+from leastwise.engine.rows import Recipe, Rows
+from leastwise.errors import LeastwiseError
+
+if TYPE_CHECKING:
+    from leastwise.engine.absorption import Absorption
+
+BLOCK_CELLS = 300_000
+MAX_BLOCK_CELLS = 2_000_000
+
+
+@dataclass(frozen=True, eq=False)
+class Timeline:
+    """The time column of a source, and the columns that name a panel's unit. Sorting waits until it is needed."""
+
+    source: Source
+    time: str
+    panel: tuple[str, ...] = ()
+
+    @cached_property
+    def clock(self) -> Clock:
+        return learn_clock(self.source, self.time)
+
+    @cached_property
+    def ordered(self) -> Source:
+        return self.source.gathered("Putting rows in time order", partial(in_time_order, self.clock, self.panel))
+
+
+def _visit(recipe: Recipe, function: Callable[[Rows], Any], block: Block) -> tuple[Any, Array, Array]:
+    rows = recipe.load(block)
+    return function(rows) if rows.block.length else None, rows.checksum, np.abs(rows.checksum)
+
+
+def _visit_with_past(recipe: Recipe, function: Callable[[Rows, int], Any], reach: int, block: Block) -> Any:
+    assert isinstance(block.rows, slice)
+    rows = recipe.load(Block(block.chunk, slice(max(0, block.rows.start - reach), block.rows.stop)))
+    first = int(np.searchsorted(rows.block.index, block.rows.start))
+    return function(rows, first) if first < rows.block.length else None
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """A source and the recipe for its blocks.
+
+    `fingerprint` is filled by the first pass and checked by later ones. Samples on the same raw rows share it.
+    `fixed_block_rows` overrides the size of blocks, for a method that needs all the rows at once.
+    """
+
+    source: Source
+    recipe: Recipe
+    timeline: Timeline | None = None
+    absorption: "Absorption | None" = None
+    fingerprint: dict[int, tuple[Array, Array]] = field(default_factory=dict)
+    fixed_block_rows: int = 0
+
+    @property
+    def design(self) -> Design:
+        return self.recipe.design
+
+    def block_rows(self, groups: int = 0) -> int:
+        """Blocks that stay in cache, or longer ones when they are summed into a table of many `groups`."""
+        if self.fixed_block_rows:
+            return self.fixed_block_rows
+        width = self.design.width if self.recipe.dense or self.recipe.extras else self.design.dense_width
+        rows = max(BLOCK_CELLS // width, 2048, min(groups, MAX_BLOCK_CELLS // width))
+        return min(rows, sources.BLOCK_ROWS * (16 if groups > sources.BLOCK_ROWS else 1))
+
+    def fold(self, function: Callable[[Rows], Any], block_rows: int = 0) -> Any:
+        """One pass: `function` on the usable rows of every block, merged as `data.summaries.merge` says."""
+        result = self.source.fold(partial(_visit, self.recipe, function), block_rows or self.block_rows())
+        if result is not None:
+            self.verify(*result[1:])
+        if result is None or not result[1][0]:
+            raise self.no_rows()
+        return result[0]
+
+    def verify(self, checksum: Array, size: Array) -> None:
+        expected, expected_size = self.fingerprint.setdefault(id(self.source), (checksum, size))
+        if expected is not checksum and (np.abs(checksum - expected) > 1e-11 * (size + expected_size)).any():
+            raise LeastwiseError("The data has changed since the model was fitted. Fit it again, or fit a copy.")
+
+    def no_rows(self) -> LeastwiseError:
+        design = self.design
+        return no_rows_left(self.source, design.formula, design.levels, design.learned, self.recipe.selection)
+
+    def fold_in_time(self, function: Callable[[Rows, int], Any], reach: int) -> Any:
+        """One pass in time order. `function(rows, first)` gets each block's own rows from position `first` on,
+        after those of the `reach` steps before them; `rows.block.ticks` are their times."""
+        ordered = self.in_time_order()
+        visit = partial(_visit_with_past, ordered.recipe, function, reach)
+        return ordered.source.fold(visit, max(self.block_rows(), 4 * reach))
+
+    def in_time_order(self) -> "Sample":
+        assert self.timeline is not None
+        return replace(self, source=self.timeline.ordered)
+
+    def changed(self, **changes: Any) -> "Sample":
+        """The same rows under a changed recipe."""
+        return replace(self, recipe=replace(self.recipe, **changes))
+
+    def extended(self, extra: Callable[[Block, Matrix], Array]) -> "Sample":
+        """With more columns after the outcome, which `factorise` then absorbs, weighs and whitens like the rest."""
+        return self.changed(extras=(*self.recipe.extras, extra), effects=())

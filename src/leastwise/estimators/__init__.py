@@ -1,0 +1,1 @@
+"""The estimators. Each turns a sample and its factor into an estimate for the covariance layer."""

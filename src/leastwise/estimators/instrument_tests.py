@@ -1,0 +1,196 @@
+"""Tests of a two-stage fit. Each is a regression among the factor's directions, on the fit's kind of covariance.
+
+They use orthonormal directions and not the instruments as given, so that recoding an instrument changes nothing.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import pairwise
+
+import numpy as np
+
+from leastwise.data.arrays import Array
+from leastwise.estimators.instruments import Stages, independent_columns
+from leastwise.estimators.solution import Solution, absorbed_rank
+from leastwise.inference.covariance import covariance, uncorrected_meat
+from leastwise.inference.distributions import chi2_p_value
+from leastwise.inference.estimate import Estimate, regress
+from leastwise.inference.records import Covariance, Plan, Test
+from leastwise.inference.wald import joint_test
+
+
+@dataclass(frozen=True)
+class ConfidenceSet:
+    """A union of closed intervals, which may be unbounded or empty."""
+
+    intervals: tuple[tuple[float, float], ...]
+    level: float
+
+    def __contains__(self, value: float) -> bool:
+        return any(low <= value <= high for low, high in self.intervals)
+
+    @property
+    def bounded(self) -> bool:
+        return all(math.isfinite(end) for interval in self.intervals for end in interval)
+
+    def __str__(self) -> str:
+        pieces = [
+            f"{'(' if low == -math.inf else '['}{low:.4g}, {high:.4g}{')' if high == math.inf else ']'}"
+            for low, high in self.intervals
+        ]
+        return " or ".join(pieces) or "empty (the instruments contradict each other)"
+
+
+@dataclass(frozen=True, eq=False)
+class InstrumentTests:
+    solution: Solution
+    plan: Plan
+
+    @cached_property
+    def _stages(self) -> Stages:
+        return Stages.of(self.solution.sample, self.solution.factor)
+
+    @property
+    def _endogenous(self) -> list[int]:
+        return self.solution.columns[self._stages.exogenous :]
+
+    @property
+    def _variant(self) -> str:
+        return "" if self.plan.kind == "iid" else f", {self.plan.kind}"
+
+    def _column(self, column: int | list[int]) -> Array:
+        return self.solution.factor.coordinates[:, column]
+
+    def _regress(self, outcome: Array, regressors: Array | None = None) -> tuple[Estimate, Covariance]:
+        """On `regressors`, or else on the exogenous terms and the instruments."""
+        sample, factor = self.solution.sample, self.solution.factor
+        regressors = np.eye(len(outcome), self._stages.instrumented) if regressors is None else regressors
+        estimate = regress(factor, outcome, regressors, absorbed_rank(sample))
+        return estimate, covariance(sample, estimate, self.plan, per_term=False)
+
+    def _last_are_zero(self, count: int, fit: tuple[Estimate, Covariance], name: str, null: str) -> Test:
+        estimate, spread = fit
+        weights = np.eye(len(estimate.coef))[len(estimate.coef) - count :]
+        return joint_test(spread, weights, weights @ estimate.coef, name + self._variant, null)
+
+    @cached_property
+    def first_stages(self) -> dict[str, Test]:
+        """The strength of the instruments for each endogenous term, given the others (Sanderson and Windmeijer)."""
+        stages, tests = self._stages, {}
+        for column in self._endogenous:
+            others = self._column([other for other in self._endogenous if other != column])
+            axes, triangle = np.linalg.qr(others[stages.excluded], mode="complete")
+            count = others.shape[1]
+            slopes = np.linalg.solve(triangle[:count], axes[:, :count].T @ self._column(column)[stages.excluded])
+            regressors = np.eye(len(others), stages.instrumented)
+            regressors[stages.excluded, stages.excluded] = axes
+            name = self.solution.sample.design.names[column]
+            tests[name] = self._last_are_zero(
+                len(axes) - count,
+                self._regress(self._column(column) - others @ slopes, regressors),
+                "Conditional first-stage F (Sanderson-Windmeijer)" if count else "First-stage F",
+                f"the instruments do not predict {name}",
+            )
+        return tests
+
+    @property
+    def weak_instruments(self) -> Test:
+        """The weakest first stage."""
+        return min(self.first_stages.values(), key=lambda test: np.nan_to_num(test.statistic, nan=-1.0))
+
+    @cached_property
+    def wu_hausman(self) -> Test:
+        """Whether the first-stage residuals belong in the least-squares regression."""
+        leftovers = self._column(self._endogenous).copy()
+        lengths = np.linalg.norm(leftovers[self._stages.exogenous :], axis=0)
+        leftovers[: self._stages.instrumented] = 0.0
+        leftovers = leftovers[:, independent_columns(leftovers, lengths)]
+        fit = self._regress(self._outcome, np.hstack([self._column(self.solution.columns), leftovers]))
+        return self._last_are_zero(leftovers.shape[1], fit, "Wu-Hausman", "the instrumented regressors are exogenous")
+
+    @property
+    def _outcome(self) -> Array:
+        return self._column(self.solution.sample.design.width - 1)
+
+    @cached_property
+    def sargan(self) -> Test:
+        """n·R² of the residuals on the instruments; under a robust covariance, its score form, Hansen's J."""
+        stages, solution, estimate = self._stages, self.solution, self.solution.estimate
+        name, null = "Sargan" if self.plan.kind == "iid" else f"Hansen J{self._variant}", "all instruments are valid"
+        spare = np.linalg.qr(self._column(self._endogenous)[stages.excluded], mode="complete")[0][
+            :, len(self._endogenous) :
+        ]
+        count = spare.shape[1]
+        if not count:
+            return Test(name, null, np.nan, 0, np.nan, "χ²", "It needs more instruments than endogenous regressors.")
+        moments = spare.T @ (self._outcome - self._column(solution.columns) @ estimate.coef)[stages.excluded]
+        if self.plan.kind == "iid":
+            meat = np.eye(count) * estimate.ssr / (estimate.nobs - max(absorbed_rank(solution.sample) - 1, 0))
+        else:
+            basis = spare.T @ solution.factor.to_basis[stages.excluded]
+            scores = replace(estimate, coef=moments, to_terms=np.eye(count), basis=basis)
+            meat = uncorrected_meat(solution.sample, scores, self.plan)
+        if not np.isfinite(meat).all() or np.linalg.eigvalsh(meat)[0] <= 1e-12 * np.trace(meat):
+            return Test(name, null, np.nan, count, np.nan, "χ²", "The residuals' covariance is singular here.")
+        statistic = float(moments @ np.linalg.solve(meat, moments))
+        return Test(name, null, statistic, count, chi2_p_value(statistic, count), "χ²")
+
+    def anderson_rubin(self, level: float) -> ConfidenceSet | None:
+        """Slopes b for which the instruments do not predict y - b·d. Valid however weak they are."""
+        if len(self._endogenous) != 1:
+            return None
+        stages, slope = self._stages, self.solution.estimate.coef[-1]
+        regressor = self._column(self._endogenous[0])
+        residual = self._outcome - slope * regressor
+        unit = np.linalg.norm(residual[stages.exogenous :]) / np.linalg.norm(regressor[stages.exogenous :])
+        if not unit:
+            return ConfidenceSet(((slope, slope),), level)
+        # The covariance is quadratic in the outcome, so three regressions give it for every slope.
+        (at_estimate, spread), (first, far), (_, both) = map(
+            self._regress, (residual, unit * regressor, residual + unit * regressor)
+        )
+        weights = np.eye(stages.instrumented)[stages.excluded]
+        if spread.degrees is not None:
+            degrees = spread.degrees(np.linalg.qr((weights @ spread.to_terms).T)[0].T[None])
+            spread = replace(spread, degrees=lambda _: degrees)
+
+        def margin(angle: float) -> float:
+            """p - α at the slope that lies tan(angle) units from the estimate."""
+            a, b = math.cos(angle), -math.sin(angle)
+            meats = {
+                name: a * a * own
+                + b * b * getattr(far, name)
+                + a * b * (getattr(both, name) - own - getattr(far, name))
+                for name in ("meat", "fallback")
+                if (own := getattr(spread, name)) is not None
+            }
+            distances = weights @ (a * at_estimate.coef + b * first.coef)
+            return joint_test(replace(spread, **meats), weights, distances, "", "").p - (1 - level)
+
+        if np.isnan(margin(0.0)):
+            return None
+        # The statistic is smallest near the estimate and changes on the scale of its standard error.
+        scale = np.linalg.norm(regressor[stages.exogenous :]) / np.linalg.norm(regressor[stages.excluded])
+        near = np.arctan(np.linspace(-8, 8, 41) * scale / math.sqrt(self.solution.estimate.nobs))
+        angles = np.unique(np.concatenate([np.linspace(-math.pi / 2, math.pi / 2, 61), near]))
+        ends = [float(slope + unit * math.tan(angle)) for angle in _crossings(margin, angles)]
+        if margin(math.pi / 2) > 0:
+            ends = [-math.inf, *ends, math.inf]
+        return ConfidenceSet(tuple(zip(ends[::2], ends[1::2], strict=False)), level)
+
+
+def _crossings(function: Callable[[float], float], grid: Array) -> list[float]:
+    """Where a smooth function changes sign between neighbours on the grid, by the Illinois method."""
+    roots = []
+    for (a, at_a), (b, at_b) in pairwise(zip(grid, map(function, grid), strict=True)):
+        if (at_a > 0) != (at_b > 0):
+            for _ in range(60):
+                point = (a * at_b - b * at_a) / (at_b - at_a)
+                value = function(point)
+                (a, at_a), (b, at_b) = (b, at_b) if (value > 0) != (at_b > 0) else (a, at_a / 2), (point, value)
+                if abs(value) < 1e-14:
+                    break
+            roots.append(float(b))
+    return roots

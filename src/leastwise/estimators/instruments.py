@@ -1,0 +1,82 @@
+"""Two-stage least squares. In the factor's basis, the exogenous terms come first and then the instruments."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from leastwise.data.arrays import Array
+from leastwise.engine.factor import Factor
+from leastwise.engine.sample import Sample
+from leastwise.errors import LeastwiseError, listing
+from leastwise.estimators.solution import Solution, absorbed_rank, require_enough_rows, require_regressor
+from leastwise.inference.estimate import regress
+
+_NEGLIGIBLE = 1e-9
+
+
+@dataclass(frozen=True)
+class Stages:
+    """Basis directions up to `exogenous` span the exogenous terms, and up to `instrumented` the instruments too."""
+
+    exogenous: int
+    instrumented: int
+
+    @classmethod
+    def of(cls, sample: Sample, factor: Factor) -> "Stages":
+        columns = sample.design.columns
+        first_instrument = 1 + len(columns["exogenous"]) - sample.design.formula.intercept
+        return cls(
+            factor.rank_before(first_instrument), factor.rank_before(first_instrument + len(columns["instrument"]))
+        )
+
+    @property
+    def excluded(self) -> slice:
+        return slice(self.exogenous, self.instrumented)
+
+
+def independent_columns(vectors: Array, lengths: Array) -> list[int]:
+    """Positions of the columns of `vectors` that add more than a negligible share of `lengths` to earlier ones."""
+    chosen: list[int] = []
+    for position, length in enumerate(lengths):
+        if len(chosen) < len(vectors):
+            triangle = np.linalg.qr(vectors[:, [*chosen, position]], mode="r")
+            chosen += [position] * bool(abs(triangle[-1, -1]) > _NEGLIGIBLE * length)
+    return chosen
+
+
+def two_stage(sample: Sample, factor: Factor) -> Solution:
+    design, stages, coordinates = sample.design, Stages.of(sample, factor), factor.coordinates
+    require_enough_rows(sample, factor.moments.count)
+    candidates = np.array(design.columns["endogenous"], dtype=int)
+    varying = coordinates[int(design.formula.intercept) :, candidates]
+    endogenous = candidates[
+        independent_columns(coordinates[stages.exogenous :, candidates], np.linalg.norm(varying, axis=0))
+    ]
+    if not len(endogenous):
+        names = listing(term.name for term in design.terms if term.role == "endogenous")
+        raise LeastwiseError(f"The endogenous {names} does not vary apart from the other terms or absorbed effects.")
+    lengths = np.linalg.norm(coordinates[stages.exogenous :, endogenous], axis=0)
+    identified = independent_columns(coordinates[stages.excluded, endogenous], lengths)
+    if len(identified) < len(endogenous):
+        raise _unidentified(sample, factor, np.delete(endogenous, identified), len(endogenous), stages)
+    columns = [*factor.kept[: stages.exogenous].tolist(), *endogenous.tolist()]
+    require_regressor(sample, columns)
+    instruments = np.eye(len(coordinates), stages.instrumented)
+    estimate = regress(
+        factor, coordinates[:, design.width - 1], coordinates[:, columns], absorbed_rank(sample), instruments
+    )
+    return Solution("iv", sample, factor, estimate, columns)
+
+
+def _unidentified(sample: Sample, factor: Factor, columns: Array, needed: int, stages: Stages) -> LeastwiseError:
+    design = sample.design
+    lost = [design.names[column] for column in design.columns["instrument"] if column not in factor.kept]
+    usable = stages.instrumented - stages.exogenous
+    cause = (
+        f"{needed} endogenous regressor(s) need as many instruments, and there are {usable}"
+        if usable < needed
+        else "the instruments do not predict it apart from the other regressors"
+    )
+    dropped = f" The instrument {listing(lost)} was dropped as collinear or absorbed." if lost else ""
+    names = listing(design.names[column] for column in columns)
+    return LeastwiseError(f"{names} is not identified: {cause}.{dropped} Add an instrument.")

@@ -1,0 +1,197 @@
+"""Quantile regression on any number of rows, by Portnoy and Koenker's (1997) preprocessing.
+
+A fit to a subsample tells on which side of the line most rows fall. Those rows are summed into two, and only a
+band near the line is held. A last pass confirms every side, so the result is the optimum for all the rows.
+"""
+
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from leastwise.data.arrays import Array
+from leastwise.data.memory import require_memory
+from leastwise.design.design import Design
+from leastwise.design.matrix import Matrix
+from leastwise.engine.factor import Factor
+from leastwise.engine.rows import Rows
+from leastwise.engine.sample import Sample
+from leastwise.errors import LeastwiseError
+from leastwise.estimators.interior_point import check_loss, solve_quantile
+from leastwise.estimators.least_squares import least_squares
+from leastwise.estimators.solution import Solution
+from leastwise.inference.distributions import normal_quantile
+from leastwise.inference.estimate import Estimate
+
+DIRECT_ROWS = 5000
+# The bandwidth comes from all the residuals up to this many, and from an evenly spread subsample beyond.
+BANDWIDTH_ROWS = 1_000_000
+
+
+@dataclass(frozen=True, eq=False)
+class QuantileEstimate(Estimate):
+    """`zero` is the size below which a residual counts as on the line."""
+
+    quantile: float = field(kw_only=True)
+    zero: float = field(kw_only=True)
+
+    def scores(self, rows: Rows) -> tuple[Matrix, Array]:
+        root = 1.0 if rows.root is None else rows.root
+        return rows.matrix, (self.quantile - (rows.matrix.combine(self.residual) / root < -self.zero)) * root
+
+
+@dataclass(frozen=True, eq=False)
+class _Problem:
+    design: Design
+    basis: Array
+    quantile: float
+
+    def rows(self, rows: Rows) -> Array:
+        """The basis and then the outcome, each row times its full weight, as weights scale absolute errors."""
+        stacked = np.empty((len(self.basis) + 1, rows.block.length))
+        stacked[:-1], stacked[-1] = rows.matrix.combine(self.basis), self.design.outcome(rows.block)
+        if rows.root is not None:
+            stacked *= rows.root
+            stacked[-1] *= rows.root
+        return stacked
+
+    def subsample(self, share: float, rows: Rows) -> list[Array]:
+        return [self.rows(rows.take(_spread_evenly(rows, share)))]
+
+    def sides(self, band: tuple[Array, float, float], stacked: Array) -> tuple[Array, Array]:
+        """Masks of the rows below and above a band."""
+        distances = _distances(band[0], stacked)
+        return distances < band[1], distances > band[2]
+
+    def split(self, band: tuple[Array, float, float], rows: Rows) -> tuple[list[Array], Array]:
+        stacked = self.rows(rows)
+        below, above = self.sides(band, stacked)
+        return [stacked[:, ~(below | above)]], stacked @ np.stack([below, above], axis=1).astype(float)
+
+    def strays(self, band: tuple[Array, float, float], coef: Array, rows: Rows) -> list[Array]:
+        """Rows outside the band that are on the other side of the line from where they were counted."""
+        stacked = self.rows(rows)
+        (below, above), residuals = self.sides(band, stacked), stacked[-1] - coef @ stacked[:-1]
+        wrong = np.flatnonzero((below & (residuals > 0)) | (above & (residuals < 0)))
+        return [np.vstack([stacked[:, wrong], above[wrong], rows.block.positions[wrong]])]
+
+
+def _spread_evenly(rows: Rows, share: float) -> Array:
+    return (
+        np.flatnonzero((rows.block.positions * 0.6180339887498949) % 1 < share)
+        if share < 1
+        else np.arange(rows.block.length)
+    )
+
+
+def _distances(coef: Array, stacked: Array) -> Array:
+    """Residuals relative to how far the fit can move at each row."""
+    lengths = np.sqrt(np.einsum("ij,ij->j", stacked[:-1], stacked[:-1]))
+    return np.asarray((stacked[-1] - coef @ stacked[:-1]) / (lengths + 1e-150))
+
+
+def _optimum(sample: Sample, problem: _Problem, count: int, coef: Array) -> Array:
+    quantile, width = problem.quantile, len(coef)
+    size = (width * count) ** (2 / 3) / (4 * quantile * (1 - quantile)) ** (1 / 3)
+    while True:
+        share = 1.0 if count <= DIRECT_ROWS or size > count / 3 else size / count
+        require_memory(60.0 * share * count * (width + 4), "The quantile regression", "Use fewer terms.")
+        drawn = np.hstack(sample.fold(partial(problem.subsample, share)))
+        coef = (
+            solve_quantile(drawn[:-1], drawn[-1], quantile, coef, rough=share < 1)
+            if drawn.shape[1] > width or share == 1
+            else coef
+        )
+        if share == 1:
+            return coef
+        if drawn.shape[1] > width:
+            low, high = np.quantile(_distances(coef, drawn), np.clip(quantile + np.array([-0.7, 0.7]) * share, 0, 1))
+            if (found := _within_band(sample, problem, (coef, float(low), float(high)))) is not None:
+                return found
+        size *= 2
+
+
+def _within_band(sample: Sample, problem: _Problem, band: tuple[Array, float, float]) -> Array | None:
+    """The optimum, or None if the band turns out to be too narrow."""
+    parts, sums = sample.fold(partial(problem.split, band))
+    inside, coef, moved = np.hstack(parts), band[0], np.empty(0)
+    for _ in range(4):
+        stacked = np.hstack([inside, sums])
+        coef = solve_quantile(stacked[:-1], stacked[-1], problem.quantile, coef)
+        strays = np.hstack(sample.fold(partial(problem.strays, band, coef)))
+        strays = strays[:, ~np.isin(strays[-1], moved)]
+        if not strays.size:
+            return coef
+        if strays.shape[1] > 0.2 * inside.shape[1]:
+            break
+        inside, moved = np.hstack([inside, strays[:-2]]), np.append(moved, strays[-1])
+        sums = sums - strays[:-2] @ np.stack([1 - strays[-2], strays[-2]], axis=1)
+    return None
+
+
+def _residuals(problem: _Problem, coef: Array, share: float, rows: Rows) -> tuple[Any, ...]:
+    """The check loss, the weighted sum of squares, and some of the residuals with their copies."""
+    root = np.ones(1) if rows.root is None else rows.root
+    residuals = problem.design.outcome(rows.block) - rows.matrix.combine(coef @ problem.basis) / root
+    drawn = _spread_evenly(rows, share)
+    kept = residuals[drawn] if rows.copies is None else np.repeat(residuals[drawn], rows.copies[drawn].astype(np.intp))
+    return check_loss(residuals * root**2, problem.quantile), float(np.square(residuals * root).sum()), [kept]
+
+
+def _density_products(basis: Array, residual: Array, bandwidth: float, rows: Rows) -> tuple[Array, Array]:
+    root = np.ones(1) if rows.root is None else rows.root
+    scaled = rows.matrix.combine(residual) / (root * bandwidth)
+    density = np.exp(-0.5 * np.minimum(scaled**2, 200)) / (bandwidth * np.sqrt(2 * np.pi))
+    columns = rows.matrix.combine(basis)
+    precision = root**2 / (1 if rows.copies is None else rows.copies)
+    return (columns * density) @ columns.T, (columns * precision) @ columns.T
+
+
+def _bandwidth(residuals: Array, quantile: float, count: int) -> float:
+    """Hall and Sheather's rule, on the scale of the residuals, as in R's quantreg."""
+    z = normal_quantile(quantile)
+    density = np.exp(-z * z / 2) / np.sqrt(2 * np.pi)
+    step = (1.5 * density**2 * normal_quantile(0.975) ** 2 / (2 * z * z + 1) / count) ** (1 / 3)
+    while not step < quantile < 1 - step:
+        step /= 2
+    sd, spread = (
+        residuals.std(ddof=1) if len(residuals) > 1 else 0.0,
+        np.ptp(np.quantile(residuals, [0.25, 0.75])) / 1.34,
+    )
+    scale = min(sd, spread) if spread > 1e-9 * sd else sd
+    return float((normal_quantile(quantile + step) - normal_quantile(quantile - step)) * scale)
+
+
+def quantile_regression(sample: Sample, factor: Factor, quantile: float) -> Solution:
+    """Standard errors are Powell's kernel sandwich, which holds under heteroskedasticity."""
+    least = least_squares(sample, factor)
+    start, coordinates, count = least.estimate, factor.coordinates, factor.moments.count
+    width, problem = len(start.coef), _Problem(sample.design, start.basis, quantile)
+    position = _optimum(sample, problem, count, coordinates[:width, -1]) if start.ssr else coordinates[:width, -1]
+    loss, ssr, drawn = sample.fold(partial(_residuals, problem, position, BANDWIDTH_ROWS / count))
+    residual = start.residual + (coordinates[:width, -1] - position) @ start.basis
+    bandwidth = _bandwidth(np.concatenate(drawn), quantile, count) if start.ssr else 0.0
+    bread, classical = np.zeros((width, width)), np.zeros((width, width))
+    if bandwidth:
+        slope, products = sample.fold(partial(_density_products, start.basis, residual, bandwidth))
+        try:
+            bread = np.linalg.inv(slope)
+        except np.linalg.LinAlgError:
+            raise LeastwiseError("Too few rows lie near this quantile to estimate standard errors.") from None
+        # With iid errors the density is one number, the average.
+        classical = quantile * (1 - quantile) * slope @ products @ slope / (slope.trace() / width) ** 2
+    estimate = QuantileEstimate(
+        coef=start.to_terms @ position if start.ssr else start.coef,
+        to_terms=start.to_terms @ bread if bandwidth else start.to_terms,
+        basis=start.basis if bandwidth else 0 * start.basis,
+        residual=residual,
+        ssr=ssr,
+        nobs=count,
+        df_resid=start.df_resid,
+        classical=classical,
+        quantile=quantile,
+        zero=1e-7 * bandwidth,
+    )
+    # Twice the check loss, so that at the median it is the sum of absolute residuals.
+    return Solution("lad", sample, factor, estimate, least.columns, {"quantile": quantile, "objective": 2 * loss})

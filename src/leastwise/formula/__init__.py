@@ -1,0 +1,1 @@
+"""The formula language: text in, plain records out. Nothing here sees data or runs code."""

@@ -1,0 +1,144 @@
+"""Parse what stands inside a function call, where operators have their arithmetic meaning."""
+
+import math
+from typing import Any
+
+from leastwise.errors import suggestion
+from leastwise.formula.expressions import (
+    PRECEDENCE,
+    UNARY_PRECEDENCE,
+    Call,
+    Constant,
+    Expression,
+    Name,
+    Operation,
+    columns_of,
+)
+from leastwise.formula.tokens import Token, Tokens
+
+MAX_DEPTH = 100
+
+# Each function's options, in positional order.
+FUNCTIONS: dict[str, tuple[str, ...]] = {
+    **dict.fromkeys(("log10", "log2", "log1p", "exp", "sqrt", "abs", "asinh", "I", "center", "scale"), ()),
+    "log": ("base",),
+    "C": ("ref",),
+    "poly": ("degree", "raw"),
+    "bs": ("df", "knots", "degree"),
+    "lag": ("steps",),
+    "diff": ("steps",),
+}
+_ALIASES = {"factor": "C", "as.factor": "C", "ln": "log", "arcsinh": "asinh", "standardize": "scale"}
+_TRUTH = {"True": True, "TRUE": True, "False": False, "FALSE": False}
+_WHOLE_RANGES = {"degree": (1, 30), "df": (1, 500), "steps": (-1_000_000, 1_000_000)}
+
+
+def check_depth(tokens: Tokens, depth: int) -> None:
+    if depth > MAX_DEPTH:
+        raise tokens.error(f"The formula nests more than {MAX_DEPTH} operations deep. Compute this part as a column.")
+
+
+def arithmetic(tokens: Tokens, depth: int = 0, lowest: int = 1) -> Expression:
+    """An expression whose operators bind at least as tightly as `lowest`."""
+    check_depth(tokens, depth)
+    if sign := tokens.accept("-", "+", "!"):
+        left = arithmetic(tokens, depth + 1, 3 if sign == "!" else UNARY_PRECEDENCE)
+        left = left if sign == "+" else Operation(sign, (left,))
+    elif tokens.accept("("):
+        left = arithmetic(tokens, depth + 2)
+        tokens.expect(")")
+    else:
+        left = operand(tokens, depth)
+    while tokens.sees("**", *PRECEDENCE):
+        operator = tokens.peek().text.replace("**", "^")
+        if PRECEDENCE[operator] < lowest:
+            break
+        spelling = tokens.next().text
+        depth += 1
+        right = arithmetic(tokens, depth, UNARY_PRECEDENCE if operator == "^" else PRECEDENCE[operator] + 1)
+        left = Operation(operator, (left, right), spelling)
+    return left
+
+
+def operand(tokens: Tokens, depth: int) -> Expression:
+    """A column, a constant or a call."""
+    token = tokens.next()
+    if token.kind == "name" and tokens.accept("("):
+        return _call(tokens, token, depth + 2)
+    if token.kind in ("name", "quoted"):
+        return Name(token.text)
+    if token.kind == "number" and math.isfinite(float(token.text)):
+        return Constant(float(token.text))
+    if token.kind == "text":
+        return Constant(token.text[1:-1])
+    found = "the formula ends" if token.kind == "end" else f"found {token.text!r}"
+    raise tokens.error(f"Expected a column name or a function here, but {found}.", token)
+
+
+def _call(tokens: Tokens, name: Token, depth: int) -> Expression:
+    function = name.text.removeprefix("np.").removeprefix("numpy.").removeprefix("math.")
+    function = _ALIASES.get(function, function)
+    if function == "Q" and tokens.peek().kind == "text":
+        column = tokens.next().text[1:-1]
+        tokens.expect(")")
+        return Name(column)
+    if function not in FUNCTIONS:
+        raise tokens.error(f"Unknown function {name.text!r}. {suggestion(function, FUNCTIONS)}", name)
+    argument = arithmetic(tokens, depth)
+    if not columns_of(argument) and function in ("C", "center", "scale", "poly", "bs", "lag", "diff"):
+        raise tokens.error(f"{function}() needs a column, written without quotes.", name)
+    allowed, options = FUNCTIONS[function], {}
+    while tokens.accept(","):
+        start = tokens.peek()
+        key = allowed[len(options)] if len(options) < len(allowed) else ""
+        if start.kind == "name" and tokens.sees("=", ahead=1):
+            key = tokens.next().text
+            tokens.next()
+        if key not in allowed or key in options:
+            raise tokens.error(f"{function}() takes one variable" + "".join(f", {o}=" for o in allowed) + ".", start)
+        options[key] = _checked(tokens, start, key, _option(tokens, depth))
+    tokens.expect(")", "To compare, write '=='." if tokens.sees("=") else "")
+    return Call(function, argument, tuple((key, options[key]) for key in allowed if key in options))
+
+
+def _option(tokens: Tokens, depth: int) -> Any:
+    """A constant, or a list of them spelled [1, 2] or c(1, 2). Patsy's Treatment("a") is just "a"."""
+    check_depth(tokens, depth)
+    sign = -1.0 if tokens.accept("-") else 1.0
+    token = tokens.next()
+    if token.kind == "number":
+        return sign * float(token.text)
+    if token.kind == "text":
+        return token.text[1:-1]
+    if token.text in _TRUTH:
+        return _TRUTH[token.text]
+    if token.text == "[" or (token.text in ("c", "Treatment") and tokens.accept("(")):
+        if token.text == "Treatment" and tokens.sees("=", ahead=1):
+            tokens.next()
+            tokens.next()
+        values = [_option(tokens, depth + 2)]
+        while tokens.accept(","):
+            values.append(_option(tokens, depth + 2))
+        tokens.expect("]" if token.text == "[" else ")")
+        return values[0] if token.text == "Treatment" else tuple(values)
+    raise tokens.error("Expected a number or quoted text here.", token)
+
+
+def _checked(tokens: Tokens, token: Token, key: str, value: Any) -> Any:
+    if key in _WHOLE_RANGES:
+        low, high = _WHOLE_RANGES[key]
+        valid = isinstance(value, float) and value.is_integer() and low <= value <= high
+        wanted = f"a whole number from {low:,} to {high:,}"
+        value = int(value) if valid else value
+    elif key == "knots":
+        value = value if isinstance(value, tuple) else (value,)
+        valid, wanted = all(isinstance(knot, float) for knot in value), "a list of numbers"
+    elif key == "base":
+        valid, wanted = isinstance(value, float) and 1 < value < math.inf, "a number above 1"
+    elif key == "raw":
+        valid, wanted = isinstance(value, bool), "True or False"
+    else:
+        valid, wanted = not isinstance(value, tuple), "one level"
+    if not valid:
+        raise tokens.error(f"{key} must be {wanted}.", token)
+    return value

@@ -1,0 +1,78 @@
+"""A parsed formula: its variables, terms and parts."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TypeAlias
+
+from leastwise.formula.expressions import Call, Expression, Name, columns_of, quote, render, walk
+
+
+@dataclass(frozen=True)
+class Variable:
+    """One factor of a term. Spellings of one expression, such as x^2 and I(x**2), are equal."""
+
+    expression: Expression
+    name: str = field(compare=False)
+    source: str = field(compare=False)
+
+    @classmethod
+    def of(cls, written: Expression) -> "Variable":
+        expression = written
+        # I(x) stays, since it asks for text to be read as numbers.
+        if isinstance(written, Call) and written.function == "I" and not isinstance(written.argument, Name):
+            expression = written.argument
+        return cls(expression, render(written), render(written, runnable=True))
+
+
+Term: TypeAlias = tuple[Variable, ...]
+
+
+def term_name(term: Term) -> str:
+    return ":".join(variable.name for variable in term)
+
+
+def _sum(terms: tuple[Term, ...]) -> list[str]:
+    return [":".join(variable.source for variable in term) for term in terms]
+
+
+@dataclass(frozen=True)
+class Formula:
+    """`outcome ~ terms | effects | endogenous ~ instruments`. `str` gives text that parses back."""
+
+    outcome: Variable
+    terms: tuple[Term, ...]
+    intercept: bool = True
+    effects: tuple[tuple[str, ...], ...] = ()
+    endogenous: tuple[Term, ...] = ()
+    instruments: tuple[Term, ...] = ()
+    removed: tuple[str, ...] = ()
+    has_dot: bool = False
+
+    @cached_property
+    def variables(self) -> tuple[Variable, ...]:
+        terms = (*self.terms, *self.endogenous, *self.instruments)
+        return tuple(dict.fromkeys([self.outcome, *(variable for term in terms for variable in term)]))
+
+    @cached_property
+    def columns(self) -> tuple[str, ...]:
+        """Every column that the formula reads."""
+        names = [name for variable in self.variables for name in columns_of(variable.expression)]
+        return tuple(dict.fromkeys([*names, *(name for effect in self.effects for name in effect)]))
+
+    @cached_property
+    def functions(self) -> frozenset[str]:
+        nodes = (node for variable in self.variables for node in walk(variable.expression))
+        return frozenset(node.function for node in nodes if isinstance(node, Call))
+
+    @property
+    def has_lags(self) -> bool:
+        return "lag" in self.functions or "diff" in self.functions
+
+    def __str__(self) -> str:
+        terms = _sum(self.terms) if self.intercept or self.effects else ["0", *_sum(self.terms)]
+        parts = [f"{self.outcome.source} ~ {' + '.join(terms) or '1'}"]
+        if self.effects:
+            parts.append(" + ".join("^".join(map(quote, effect)) for effect in self.effects))
+        if self.endogenous:
+            parts.append(f"{' + '.join(_sum(self.endogenous))} ~ {' + '.join(_sum(self.instruments))}")
+        return " | ".join(parts)

@@ -1,0 +1,1 @@
+"""One covariance layer for every estimator, and the tests and intervals that follow from it."""

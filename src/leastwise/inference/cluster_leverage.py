@@ -1,0 +1,182 @@
+"""CR2 and CR3, from one small matrix per cluster, so that a cluster may have millions of rows.
+
+With Q the orthonormal basis on a cluster's rows and A = Q'Q, the adjusted score Q'(I - QQ')^(-1/2) e equals
+(I - A)^(-1/2) Q'e. Degrees of freedom follow Pustejovsky and Tipton (2018).
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property, partial
+
+import numpy as np
+
+from leastwise.data.arrays import Array
+from leastwise.data.levels import Key
+from leastwise.data.summaries import GroupedProducts
+from leastwise.engine.absorption import Directions
+from leastwise.engine.rows import Rows
+from leastwise.engine.sample import Sample
+from leastwise.errors import LeastwiseError
+from leastwise.inference.clustered import cluster_label, require_clusters
+from leastwise.inference.estimate import Estimate
+from leastwise.inference.records import Covariance, Plan, unit_rows
+
+MAX_CROSSING_GROUPS = 500
+# Entries of the clusters' matrices held at once; more take further passes.
+BATCH_CELLS = 12_000_000
+_FULL = 1 - 1e-10
+
+
+def crossing_groups(sample: Sample, key: Key) -> int:
+    """The number of groups in absorbed effects that are not nested in the clusters."""
+    if sample.absorption is None:
+        return 0
+    nested = sample.absorption.nested_in([key])
+    return sum(sample.absorption.groups(effect) for effect in sample.absorption.solved if effect not in nested)
+
+
+def crossing_directions(sample: Sample, key: Key, kind: str) -> Directions:
+    """Effects nested in the clusters drop out of the adjustment; the others must enter it as columns."""
+    if sample.absorption is None:
+        return Directions(())
+    if (count := crossing_groups(sample, key)) > MAX_CROSSING_GROUPS:
+        raise LeastwiseError(
+            f"{kind} is out of reach: absorbed effects that are not nested in {key.name!r} have {count:,} groups "
+            f"(the limit is {MAX_CROSSING_GROUPS}). Use vcov='CR1'."
+        )
+    nested = sample.absorption.nested_in([key])
+    return sample.absorption.directions(nested, [effect for effect in sample.absorption.solved if effect not in nested])
+
+
+def _products(
+    combinations: Array, directions: Directions, key: Key, numbering: Array, size: int, rows: Rows
+) -> GroupedProducts | None:
+    codes = numbering[key.codes(rows.block)]
+    if codes.min() < 0:
+        inside = np.flatnonzero(codes >= 0)
+        rows, codes = rows.take(inside), codes[inside]
+    return (
+        GroupedProducts(codes, directions.below(rows.matrix.combine(combinations), rows), size) if len(codes) else None
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class ClusterMatrices:
+    """Each cluster's A (clusters × directions × directions) and sum of scores (clusters × directions)."""
+
+    sample: Sample
+    estimate: Estimate
+    key: Key
+    groups: Array
+    directions: Directions
+
+    @property
+    def width(self) -> int:
+        return len(self.estimate.coef) + self.directions.size
+
+    def batches(self) -> Iterator[tuple[Array, Array]]:
+        step = max(1, BATCH_CELLS // (self.width + 1) ** 2)
+        if len(self.groups) <= step:
+            yield self._all
+        else:
+            yield from (self._read(self.groups[start : start + step]) for start in range(0, len(self.groups), step))
+
+    @cached_property
+    def _all(self) -> tuple[Array, Array]:
+        return self._read(self.groups)
+
+    def _read(self, groups: Array) -> tuple[Array, Array]:
+        numbering = np.full(self.key.size, -1)
+        numbering[groups] = np.arange(len(groups))
+        combinations = np.vstack([self.estimate.residual, self.estimate.basis])
+        function = partial(_products, combinations, self.directions, self.key, numbering, len(groups))
+        block_rows = self.sample.fixed_block_rows or min(
+            self.sample.block_rows(256 * len(groups)), 4_000_000 // (self.width + 1)
+        )
+        products = self.sample.fold(function, block_rows).products
+        return products[:, 1:, 1:], products[:, 0, 1:]
+
+
+def _adjusted(matrices: Array, vectors: Array, power: float) -> tuple[Array, Array]:
+    """(I - A)^(-power) @ vectors for each cluster, and the directions where I - A is singular, which get zero."""
+    sizes = np.sqrt(np.einsum("gij,gij->g", matrices, matrices))
+    result, large = np.empty((len(matrices), *vectors.shape[1:])), sizes > 0.1
+    if not large.all():
+        # For a small A the binomial series is far cheaper than an eigendecomposition.
+        small, term = matrices[~large] if large.any() else matrices, vectors[~large]
+        total = term.copy()
+        for order in range(1, 1 + int(np.ceil(-15 / np.log10(max(sizes[~large].max(), 1e-15))))):
+            term = small @ term * ((order - 1 + power) / order)
+            total += term
+        result[~large] = total
+    values, axes = np.linalg.eigh(matrices[large])
+    factors = np.where(values < _FULL, 1 - values, np.inf) ** -power
+    result[large] = axes @ (factors[:, :, None] * (axes.transpose(0, 2, 1) @ vectors[large]))
+    return result, axes.transpose(0, 2, 1)[values >= _FULL]
+
+
+def _degrees(clusters: ClusterMatrices, contrasts: Array) -> Array:
+    """Satterthwaite's degrees of freedom for one restriction, and Hotelling's (HTZ) for several."""
+    tests, restrictions, width = contrasts.shape
+    step = max(1, BATCH_CELLS // (len(clusters.groups) * clusters.width * restrictions))
+    if tests > step:
+        return np.concatenate([_degrees(clusters, contrasts[start : start + step]) for start in range(0, tests, step)])
+    padded = np.zeros((clusters.width, tests * restrictions))
+    padded[:width] = contrasts.reshape(-1, width).T
+    owns, spreads = [], []
+    for matrices, _ in clusters.batches():
+        adjusted = _adjusted(matrices, np.broadcast_to(padded, (len(matrices), *padded.shape)), 0.5)[0]
+        shape = (len(matrices), -1, tests, restrictions)
+        left, right = (part.reshape(shape).transpose(2, 0, 3, 1) for part in (adjusted, matrices @ adjusted))
+        owns.append(left @ right.swapaxes(2, 3) if restrictions > 1 else (left * right).sum(axis=3, keepdims=True))
+        spreads.append(right)
+    own, spread = np.concatenate(owns, axis=1), np.concatenate(spreads, axis=1)
+    totals = np.array([_wishart_variance(*pair) for pair in zip(own, spread, strict=True)])
+    return np.maximum(restrictions * (restrictions + 1) / np.maximum(totals, 1e-300), 1.0)
+
+
+def _wishart_variance(own: Array, spread: Array) -> float:
+    """Σ over cluster pairs of tr(P²) + tr(P)², where P[g, h] = δ·own[g] - spread[g] @ spread[h].T."""
+    count, restrictions, width = spread.shape
+
+    def size(blocks: Array) -> float:
+        return float(np.square(blocks).sum() + np.square(np.trace(blocks, axis1=1, axis2=2)).sum())
+
+    flat = spread.reshape(count, -1)
+    if restrictions * width < count:
+        moments = (flat.T @ flat).reshape(restrictions, width, restrictions, width)
+        pairs = float(np.square(moments).sum() + (moments * moments.transpose(2, 1, 0, 3)).sum())
+    else:
+        pairs = float(np.square(flat @ flat.T).sum())
+        if restrictions == 1:
+            pairs *= 2
+        else:
+            pairs += sum(float(np.einsum("gst,gts->", blocks := spread @ one.T, blocks)) for one in spread)
+    diagonal = spread @ spread.swapaxes(1, 2)
+    return pairs - size(diagonal) + size(own - diagonal)
+
+
+def leverage_adjusted(sample: Sample, estimate: Estimate, plan: Plan, groups: Array, per_term: bool) -> Covariance:
+    """`groups` lists the clusters that may have rows."""
+    (key,), width = plan.clusters, len(estimate.coef)
+    clusters = ClusterMatrices(sample, estimate, key, groups, crossing_directions(sample, key, plan.kind))
+    meat, blind = np.zeros((width, width)), []
+    for matrices, scores in clusters.batches():
+        adjusted, singular = _adjusted(matrices, scores[:, :, None], 0.5 if plan.kind == "CR2" else 1.0)
+        meat += adjusted[:, :width, 0].T @ adjusted[:, :width, 0]
+        blind.append(singular[:, :width])
+    require_clusters(key, len(groups))
+    counts, satterthwaite = {key.name: len(groups)}, plan.kind == "CR2"
+    return Covariance(
+        kind=plan.kind,
+        label=cluster_label("CR2 with Satterthwaite degrees of freedom" if satterthwaite else "CR3", counts),
+        to_terms=estimate.to_terms,
+        meat=meat,
+        df=len(groups) - 1,
+        term_df=_degrees(clusters, unit_rows(estimate.to_terms)[:, None])
+        if satterthwaite and per_term and width
+        else None,
+        degrees=partial(_degrees, clusters) if satterthwaite else None,
+        blind=np.vstack(blind) if plan.careful else None,
+        groups=counts,
+    )

@@ -1,0 +1,124 @@
+"""CR1, one-way and two-way, from each cluster's sum of scores."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from leastwise.data.arrays import Array
+from leastwise.data.levels import Key, combine_keys
+from leastwise.data.memory import require_memory
+from leastwise.data.summaries import Grouped, GroupedProducts
+from leastwise.design.matrix import Matrix
+from leastwise.engine.rows import Rows
+from leastwise.engine.sample import Sample
+from leastwise.errors import LeastwiseError
+from leastwise.inference.estimate import Estimate
+from leastwise.inference.records import Covariance, Plan
+
+MAX_CR2_CLUSTERS = 1000
+_NO_ROWS = np.empty(0, np.intp)
+
+
+def _score_sums(estimate: Estimate, keys: tuple[Key, ...], span: slice, rows: Rows) -> tuple[Any, ...]:
+    matrix, scale = estimate.scores(rows)
+    matrix = matrix if matrix.indicators else Matrix(matrix.dense[span])
+    return matrix.take(_NO_ROWS), *(matrix.grouped(key.codes(rows.block), key.size, scale) for key in keys)
+
+
+def score_sums(sample: Sample, estimate: Estimate, keys: tuple[Key, ...]) -> list[tuple[Array, Array]]:
+    """For each key, the groups that have rows, and their sums of scores as θ × groups."""
+    largest = max(keys, key=lambda key: key.size)
+    require_memory(32.0 * largest.size * estimate.basis.shape[1], f"Summing by {largest.name}", "Use fewer terms.")
+    used = np.flatnonzero(estimate.basis.any(axis=0))
+    span = slice(used[0], used[-1] + 1) if len(used) else slice(0, 0)
+    layout, *parts = sample.fold(partial(_score_sums, estimate, keys, span), sample.block_rows(largest.size))
+    results = []
+    for counts, sums in map(layout.ungroup, parts):
+        groups = np.flatnonzero(counts)
+        scores = (estimate.basis if layout.indicators else estimate.basis[:, span]) @ sums
+        results.append((groups, scores if len(groups) == len(counts) else scores.take(groups, axis=1)))
+    return results
+
+
+def parameter_count(sample: Sample, estimate: Estimate, clusters: tuple[Key, ...]) -> int:
+    """All parameters, except effects that are nested in the clusters, for which one constant stands."""
+    count = estimate.nobs - estimate.df_resid
+    if sample.absorption and (nested := sample.absorption.nested_in(clusters)):
+        count -= sample.absorption.rank_of(nested) - 1
+    return count
+
+
+def require_clusters(key: Key, count: int) -> None:
+    if count < 2:
+        raise LeastwiseError(f"Clustered errors need at least two clusters, but {key.name!r} has one in the rows used.")
+
+
+def cluster_label(kind: str, groups: dict[str, int]) -> str:
+    names = " and ".join(f"{name} ({count:,} clusters)" for name, count in groups.items())
+    return f"clustered by {names}, {kind}"
+
+
+def clustered(
+    sample: Sample, estimate: Estimate, plan: Plan, sums: list[tuple[Array, Array]] | None = None
+) -> Covariance:
+    """Two-way errors are V1 + V2 - V12, with the small-sample factor of the fewer clusters, as in fixest."""
+    keys = plan.clusters
+    if sums is None:
+        sums = score_sums(sample, estimate, keys + (combine_keys(sample.source, *keys),) if len(keys) == 2 else keys)
+    groups = {key.name: len(present) for key, (present, _) in zip(keys, sums, strict=False)}
+    for key in keys:
+        require_clusters(key, groups[key.name])
+    fewest, nobs = min(groups.values()), estimate.nobs
+    scale = fewest / (fewest - 1) * (nobs - 1) / (nobs - parameter_count(sample, estimate, keys))
+    meats = [scale * (scores @ scores.T) for _, scores in sums]
+    blind, share = None, 1e-10
+    if plan.careful and type(estimate) is Estimate:
+        found = [_blind(sample, estimate, key, meat, groups[key.name]) for key, meat in zip(keys, meats, strict=False)]
+        blind, share = np.vstack(found), 1e-3 if sample.absorption else share
+    return Covariance(
+        kind="CR1",
+        label=cluster_label("CR1", groups),
+        to_terms=estimate.to_terms,
+        meat=meats[0] if len(keys) == 1 else meats[0] + meats[1] - meats[2],
+        df=fewest - 1,
+        fallback=None if len(keys) == 1 else meats[0] + meats[1],
+        blind=blind,
+        blind_share=share,
+        groups=groups,
+        correction=scale,
+    )
+
+
+def _leverage_sums(estimate: Estimate, key: Key, rows: Rows) -> Grouped:
+    basis = rows.matrix.combine(estimate.basis)
+    return Grouped(key.codes(rows.block), [np.einsum("ij,ij->j", basis, basis)], key.size)
+
+
+def _chosen_products(estimate: Estimate, key: Key, numbering: Array, size: int, rows: Rows) -> GroupedProducts | None:
+    codes = numbering[key.codes(rows.block)]
+    inside = np.flatnonzero(codes >= 0)
+    return (
+        GroupedProducts(codes[inside], rows.matrix.take(inside).combine(estimate.basis), size) if len(inside) else None
+    )
+
+
+def _blind(sample: Sample, estimate: Estimate, key: Key, meat: Array, count: int) -> Array:
+    """Directions that live in one cluster, where the residuals sum to zero and so hide the variance."""
+    width = len(meat)
+    # Such a direction has next to no clustered variance, so a fit without one needs no further pass.
+    if not width or (count > width and np.linalg.eigvalsh(meat)[0] > 0.25 * estimate.sigma2 and count > 50):
+        return np.empty((0, width))
+    # Absorbed effects that cross the clusters spread a little of the direction over the other clusters.
+    threshold = 0.9 if sample.absorption else 1 - 1e-8
+    leverage = sample.fold(partial(_leverage_sums, estimate, key), sample.block_rows(key.size)).sums[0]
+    found = [np.empty((0, width))]
+    heavy, step = np.flatnonzero(leverage > threshold), max(1, 20_000_000 // width**2)
+    for chosen in (heavy[start : start + step] for start in range(0, len(heavy), step)):
+        numbering = np.full(key.size, -1)
+        numbering[chosen] = np.arange(len(chosen))
+        values, vectors = np.linalg.eigh(
+            sample.fold(partial(_chosen_products, estimate, key, numbering, len(chosen))).products
+        )
+        found.append(vectors.transpose(0, 2, 1)[values > threshold])
+    return np.vstack(found)

@@ -1,0 +1,78 @@
+"""Compute the covariance that a plan asks for."""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from leastwise.data.arrays import Array
+from leastwise.data.levels import Key
+from leastwise.data.summaries import Grouped
+from leastwise.engine.rows import Rows
+from leastwise.engine.sample import Sample
+from leastwise.inference.bootstrap import wild_bootstrap
+from leastwise.inference.cluster_leverage import leverage_adjusted
+from leastwise.inference.clustered import MAX_CR2_CLUSTERS, clustered, score_sums
+from leastwise.inference.estimate import Estimate
+from leastwise.inference.heteroskedastic import heteroskedastic
+from leastwise.inference.records import Covariance, Plan
+from leastwise.inference.serial import driscoll_kraay, newey_west
+
+
+def covariance(sample: Sample, estimate: Estimate, plan: Plan, *, per_term: bool = True) -> Covariance:
+    """Without `per_term`, the terms' own degrees of freedom are skipped, which suits a joint test."""
+    kind, width = plan.kind, len(estimate.coef)
+    if estimate.df_resid <= 0:
+        label = "not available, as no degrees of freedom are left"
+        return Covariance(kind, label, estimate.to_terms, np.full((width, width), np.nan), np.nan)
+    if kind == "iid":
+        meat = np.eye(width) * estimate.sigma2 if estimate.classical is None else estimate.classical
+        return Covariance(kind, "classical (iid)", estimate.to_terms, meat, estimate.df_resid)
+    if kind.startswith("HC"):
+        return heteroskedastic(sample, estimate, plan, per_term)
+    if kind in ("NW", "DK"):
+        return (newey_west if kind == "NW" else driscoll_kraay)(sample, estimate, plan)
+    if kind == "CR1":
+        return clustered(sample, estimate, plan)
+    if kind == "bootstrap":
+        return _bootstrapped(sample, estimate, plan)
+    (key,) = plan.clusters
+    if plan.careful and key.size > MAX_CR2_CLUSTERS:
+        sums = score_sums(sample, estimate, plan.clusters)
+        if len(sums[0][0]) > MAX_CR2_CLUSTERS:
+            return clustered(sample, estimate, plan, sums)
+        return leverage_adjusted(sample, estimate, plan, sums[0][0], per_term)
+    return leverage_adjusted(sample, estimate, plan, _groups_with_rows(sample, key), per_term)
+
+
+def _count_rows(key: Key, rows: Rows) -> Grouped:
+    return Grouped(key.codes(rows.block), [None], key.size)
+
+
+def _groups_with_rows(sample: Sample, key: Key) -> Array:
+    if absorption := sample.absorption:
+        return np.flatnonzero(absorption.cells.totals(absorption.keys.index(key), None))
+    return np.flatnonzero(sample.fold(partial(_count_rows, key), sample.block_rows(key.size)).sums[0])
+
+
+def _bootstrapped(sample: Sample, estimate: Estimate, plan: Plan) -> Covariance:
+    """The bootstrap gives p-values and intervals; the standard errors are those of its t statistic."""
+    groups = _groups_with_rows(sample, plan.clusters[0]) if plan.clusters else None
+    bootstrap = wild_bootstrap(sample, estimate, plan, groups)
+    base = covariance(
+        sample, estimate, replace(plan, kind="CR1" if plan.clusters else "HC1", careful=bool(plan.clusters))
+    )
+    label = f"{base.label}; p-values and intervals by wild bootstrap ({plan.draws:,} draws, seed {plan.seed})"
+    return replace(base, kind="bootstrap", label=label, bootstrap=bootstrap)
+
+
+def uncorrected_meat(sample: Sample, scores: Estimate, plan: Plan) -> Array:
+    """The covariance of a sum of scores with no small-sample factor, as a χ² score test needs."""
+    kind = plan.kind if plan.kind in ("NW", "DK") else "CR1" if plan.clusters else "HC0"
+    lags = plan.lags
+    if kind in ("NW", "DK") and lags is None and sample.timeline:
+        # The χ² reference needs a short window, not the long one that goes with fixed-b critical values.
+        lags = int(4 * (sample.timeline.clock.periods / 100) ** (2 / 9))
+    spread = covariance(sample, scores, Plan(kind, plan.clusters, lags=lags), per_term=False)
+    meat = spread.meat if spread.fallback is None or np.linalg.eigvalsh(spread.meat)[0] > 0 else spread.fallback
+    return np.asarray(meat / spread.correction)

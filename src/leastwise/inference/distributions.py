@@ -1,0 +1,40 @@
+"""Tail probabilities and critical values, each from its own tail so that small ones keep their digits."""
+
+from typing import Any
+
+import numpy as np
+
+from leastwise.errors import LeastwiseError
+
+
+def _special() -> Any:
+    from scipy import special
+
+    return special
+
+
+def t_p_value(statistic: Any, df: Any) -> Any:
+    """Two-sided."""
+    return 2 * _special().stdtr(df, -np.abs(statistic))
+
+
+def t_critical(level: float, df: Any) -> Any:
+    return -_special().stdtrit(df, (1 - level) / 2)
+
+
+def f_p_value(statistic: float, restrictions: float, df: float) -> float:
+    return float(_special().fdtrc(restrictions, df, statistic))
+
+
+def chi2_p_value(statistic: float, df: float) -> float:
+    return float(_special().chdtrc(df, statistic))
+
+
+def normal_quantile(probability: float) -> float:
+    return float(_special().ndtri(probability))
+
+
+def checked_level(level: Any) -> float:
+    if not isinstance(level, float | np.floating) or not 0 < level < 1:
+        raise LeastwiseError(f"level must be between 0 and 1, such as 0.95; not {level!r}.")
+    return float(level)

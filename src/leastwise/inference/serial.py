@@ -1,0 +1,105 @@
+"""Newey-West and Driscoll-Kraay: Bartlett weights on the distance in time between scores."""
+
+import math
+from functools import partial
+
+import numpy as np
+
+from leastwise.data.arrays import Array
+from leastwise.data.clock import Clock
+from leastwise.data.columns import label_numbers
+from leastwise.data.levels import learn_keys
+from leastwise.engine.rows import Rows
+from leastwise.engine.sample import Sample
+from leastwise.errors import LeastwiseError
+from leastwise.inference.clustered import score_sums
+from leastwise.inference.estimate import Estimate
+from leastwise.inference.records import Covariance, Plan
+
+
+def bartlett_sum(scores: Array, ticks: Array, lags: int, first: int = 0) -> Array:
+    """Σ (1 - distance/(lags + 1)) uᵢuⱼ' over pairs whose later row is at `first` or after.
+
+    `scores` is θ × rows, at rising `ticks`. Running sums make the cost independent of `lags`.
+    """
+    window, own = lags + 1, scores[:, first:]
+    # Gaps longer than the window are all alike, and shortening them keeps the running sums small.
+    times = np.concatenate([[0], np.cumsum(np.minimum(np.diff(ticks), window))])
+    running = np.zeros((2, len(scores), len(times) + 1))
+    np.cumsum(scores, axis=1, out=running[0, :, 1:])
+    np.cumsum(scores * times, axis=1, out=running[1, :, 1:])
+    if times[-1] == len(times) - 1 and first >= lags:
+        before = running[:, :, first - lags : len(times) - lags]
+    else:
+        before = running.take(np.searchsorted(times, times[first:] - lags), axis=2)
+    plain, timed = running[:, :, first + 1 :] - before
+    plain *= window - times[first:]
+    plain += timed
+    half = own @ plain.T / window
+    return np.asarray(half + half.T - own @ own.T)
+
+
+def _block_sum(estimate: Estimate, lags: int, rows: Rows, first: int) -> Array:
+    matrix, scale = estimate.scores(rows)
+    scores = matrix.combine(estimate.basis)
+    scores *= scale
+    return bartlett_sum(scores, rows.block.ticks, lags, first)
+
+
+def automatic_lags(periods: int) -> int:
+    """1.3√T, from Lazarus, Lewis, Stock and Watson (2018)."""
+    return min(math.ceil(1.3 * math.sqrt(periods)), periods - 1)
+
+
+def fixed_b(b: float) -> tuple[float, float]:
+    """Mean and equivalent degrees of freedom of the Bartlett estimate when the window is a share b of the sample.
+
+    In the limit the estimate is a weighted sum of χ² variables (Kiefer and Vogelsang 2005); these match its
+    first two moments.
+    """
+    b = min(b, 1.0)
+    mean = 1 - b + b**2 / 3
+    half_variance = 2 * b / 3 - 7 * b**2 / 6 + 7 * b**3 / 15 + b**4 / 9
+    if b > 0.5:
+        half_variance -= (2 * b - 1) ** 5 / (30 * b**2)
+    return mean, mean**2 / half_variance
+
+
+def _covariance(plan: Plan, estimate: Estimate, clock: Clock, meat: Array, lags: int, length: int) -> Covariance:
+    """`length` counts the independent draws that there would be without autocorrelation."""
+    nobs, df = estimate.nobs, float(estimate.df_resid)
+    scale = nobs / df
+    if plan.kind == "DK":
+        scale, df = length / (length - 1) * (nobs - 1) / df, length - 1
+    name = "Newey-West" if plan.kind == "NW" else "Driscoll-Kraay"
+    label, shrink = f"{name}, {lags:,} lags of {clock.column} (step {clock.step_text})", 1.0
+    if plan.lags is None:
+        mean, equivalent = fixed_b((lags + 1) / length)
+        label, shrink, df = label + ", fixed-b critical values", math.sqrt(mean), min(df, equivalent)
+    return Covariance(plan.kind, label, estimate.to_terms, meat * scale, df, shrink=shrink, lags=lags, correction=scale)
+
+
+def newey_west(sample: Sample, estimate: Estimate, plan: Plan) -> Covariance:
+    """Within each panel, with the factor n/(n - k), as Stata's newey."""
+    assert sample.timeline is not None
+    clock = sample.timeline.clock
+    lags = automatic_lags(min(clock.periods, estimate.nobs)) if plan.lags is None else plan.lags
+    meat = sample.fold_in_time(partial(_block_sum, estimate, lags), lags)
+    return _covariance(plan, estimate, clock, meat, lags, estimate.nobs)
+
+
+def driscoll_kraay(sample: Sample, estimate: Estimate, plan: Plan) -> Covariance:
+    """Newey-West on each period's total, with fixest's factor T/(T - 1) · (n - 1)/(n - k)."""
+    assert sample.timeline is not None
+    clock = sample.timeline.clock
+    (key,) = learn_keys(sample.source, [(clock.column,)]).values()
+    ((periods, scores),) = score_sums(sample, estimate, (key,))
+    ticks = clock.ticks(label_numbers(key.levels[0].labels[periods])[0])
+    order, count = np.argsort(ticks), len(periods)
+    if count < 2:
+        raise LeastwiseError(
+            f"Driscoll-Kraay errors need several periods, but the rows used have one {clock.column!r}."
+        )
+    lags = automatic_lags(count) if plan.lags is None else plan.lags
+    meat = bartlett_sum(scores[:, order], ticks[order], lags)
+    return _covariance(plan, estimate, clock, meat, lags, count)

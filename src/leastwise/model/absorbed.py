@@ -1,0 +1,56 @@
+"""The estimated absorbed effects."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from leastwise.data.arrays import Array
+from leastwise.data.levels import Key
+from leastwise.estimators.solution import Solution
+
+
+@dataclass(frozen=True, eq=False)
+class AbsorbedEffect:
+    """One value per group of `key`; NaN for a group with no rows in the fit."""
+
+    key: Key
+    values: Array
+
+
+def estimated_effects(solution: Solution) -> tuple[AbsorbedEffect, ...]:
+    """The first effect carries the level; each other one averages zero over the rows.
+
+    An effect whose groups are unions of another's is zero throughout.
+    """
+    sample = solution.sample
+    if (absorption := sample.absorption) is None:
+        return ()
+    outcome_less_terms = np.zeros(sample.design.width)
+    outcome_less_terms[-1], outcome_less_terms[solution.columns] = 1.0, -solution.estimate.coef
+    tables = dict(sample.recipe.effects)
+    values = [
+        tables[key] @ outcome_less_terms[1:] if key in tables else np.zeros(key.size) for key in absorption.effects
+    ]
+    first, *others = sorted(absorption.solved)
+    for other in others:
+        mean = np.average(values[other], weights=absorption.cells.totals(other, absorption.cells.weights))
+        values[other] -= mean
+        values[first] += mean
+    parts = zip(absorption.effects, values, absorption.used, strict=True)
+    return tuple(AbsorbedEffect(key, np.where(used, own, np.nan)) for key, own, used in parts)
+
+
+def effects_columns(effects: Sequence[AbsorbedEffect]) -> dict[str, Any]:
+    names: list[str] = []
+    levels: list[str] = []
+    estimates = []
+    for effect in effects:
+        groups = np.flatnonzero(~np.isnan(effect.values))
+        codes = zip(effect.key.levels, effect.key.label_codes(groups), strict=True)
+        groups = groups[np.lexsort([np.argsort(np.argsort(own.labels))[part] for own, part in codes][::-1])]
+        names += [effect.key.name] * len(groups)
+        levels += effect.key.group_names(groups)
+        estimates.append(effect.values[groups])
+    return {"effect": names, "level": levels, "estimate": np.concatenate(estimates)}

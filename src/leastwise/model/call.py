@@ -1,0 +1,154 @@
+"""The record of a call, which can be checked, changed, repeated and shown."""
+
+import shlex
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from numbers import Integral
+from typing import Any
+
+from leastwise.data.inputs import Input
+from leastwise.design.design import Design
+from leastwise.errors import LeastwiseError, suggestion
+from leastwise.formula.parser import parse
+from leastwise.formula.terms import Formula
+from leastwise.inference.distributions import checked_level
+from leastwise.inference.records import KINDS
+
+_COMMON = ("vcov", "cluster", "weights", "freq", "time", "panel", "lags", "level", "draws", "seed", "exclude")
+OPTIONS = {
+    "ols": _COMMON,
+    "gls": (*_COMMON, "errors"),
+    "ridge": (*_COMMON, "penalty"),
+    "lad": (*_COMMON, "quantile"),
+    "eiv": (*_COMMON, "reliability"),
+}
+_KINDS = {kind.lower(): kind for kind in KINDS}
+_WHOLE = {"lags": (0, 10**8), "draws": (99, 1_000_000), "seed": (0, 2**63 - 1)}
+
+
+def names_in(value: Any, option: str) -> tuple[str, ...]:
+    """One column name or a list of them."""
+    names = tuple(value) if isinstance(value, list | tuple) else (value,)
+    if not all(isinstance(name, str) for name in names):
+        raise LeastwiseError(f"{option} takes the name of a column, not {type(value).__name__}. Add it to the data.")
+    return tuple(dict.fromkeys(names))
+
+
+def _checked(estimator: str, name: str, value: Any) -> Any:
+    if name not in OPTIONS[estimator]:
+        raise LeastwiseError(f"{estimator} has no option {name!r}. {suggestion(name, OPTIONS[estimator])}")
+    if name == "vcov":
+        if str(value).lower() not in _KINDS:
+            raise LeastwiseError(f"Unknown vcov {value!r}. Choose from {', '.join(KINDS)}, or leave it out.")
+        return _KINDS[value.lower()]
+    if name in ("cluster", "weights", "freq", "time", "panel"):
+        names = names_in(value, name)
+        if len(names) > (2 if name == "cluster" else 1):
+            raise LeastwiseError(f"{name} takes {'at most two columns' if name == 'cluster' else 'one column'}.")
+        return list(names) if len(names) == 2 else names[0] if names else None
+    if name in _WHOLE:
+        low, high = _WHOLE[name]
+        if not isinstance(value, Integral) or not low <= int(value) <= high:
+            raise LeastwiseError(f"{name} must be a whole number from {low} to {high:,}, not {value!r}.")
+        return int(value)
+    if name == "exclude":
+        rows = list(value) if hasattr(value, "__iter__") else [value]
+        if not all(isinstance(row, Integral) and int(row) >= 0 for row in rows):
+            raise LeastwiseError("exclude takes row numbers, counted from 0.")
+        return list(map(int, rows))
+    return checked_level(value) if name == "level" else value
+
+
+@dataclass(frozen=True, eq=False)
+class Call:
+    """`options` holds only what was given. `data` is None once pickled.
+
+    With `within`, only rows that this other design can use are fitted.
+    """
+
+    estimator: str
+    formula: str
+    data: Input | None
+    options: Mapping[str, Any]
+    within: Design | None = None
+
+    @classmethod
+    def of(cls, estimator: str, formula: Any, data: Any, options: Mapping[str, Any]) -> "Call":
+        if not isinstance(formula, str):
+            raise LeastwiseError(f"The first argument is a formula such as 'y ~ x', not {type(formula).__name__}.")
+        checked = {name: _checked(estimator, name, value) for name, value in options.items() if value is not None}
+        return cls(estimator, formula, Input.of(data), {k: v for k, v in checked.items() if v is not None})
+
+    def changed(self, formula: str | None = None, estimator: str | None = None, **options: Any) -> "Call":
+        """An option set to None is removed, as are those that the new estimator lacks."""
+        estimator = estimator or self.estimator
+        if estimator not in OPTIONS:
+            raise LeastwiseError(f"Unknown estimator {estimator!r}. {suggestion(str(estimator), OPTIONS)}")
+        kept = {name: value for name, value in self.options.items() if name in OPTIONS[estimator]}
+        return replace(Call.of(estimator, formula or self.formula, self.input, kept | options), within=self.within)
+
+    @property
+    def input(self) -> Input:
+        if self.data is None:
+            raise LeastwiseError("This needs the data, which a pickled fit leaves behind. Fit the model again.")
+        return self.data
+
+    def grouping(self, name: str) -> tuple[str, ...]:
+        """The columns of a cluster or panel, which may be a combination such as state^year."""
+        return (name,) if "^" not in name or name in self.input.columns else tuple(map(str.strip, name.split("^")))
+
+    @property
+    def clusters(self) -> list[tuple[str, ...]]:
+        return [self.grouping(name) for name in names_in(self.options.get("cluster", ()), "cluster")]
+
+    @property
+    def panel(self) -> tuple[str, ...]:
+        return self.grouping(self.options["panel"]) if "panel" in self.options else ()
+
+    @property
+    def option_columns(self) -> list[str]:
+        single = [self.options[name] for name in ("weights", "freq", "time") if name in self.options]
+        return [*single, *self.panel, *(name for cluster in self.clusters for name in cluster)]
+
+    def parsed(self, reserved: tuple[str, ...] = ()) -> Formula:
+        """'.' stands for the columns that have no other role in the call."""
+        formula = parse(self.formula)
+        if formula.has_dot:
+            taken = {*replace(formula, terms=()).columns, *self.option_columns, *reserved}
+            formula = parse(self.formula, tuple(name for name in self.input.columns if name not in taken))
+        self.input.require(formula.removed)
+        return formula
+
+    def __getstate__(self) -> dict[str, Any]:
+        options = {name: "a matrix" if hasattr(value, "shape") else value for name, value in self.options.items()}
+        return {**self.__dict__, "data": None, "options": options}
+
+    def python(self) -> str:
+        """The call as it would be typed. A frame is called `data`."""
+        dataset = self.data.dataset if self.data else None
+        data = _literal(dataset.name) if dataset and dataset.paths else "data"
+        if dataset and dataset.paths and dataset.options:
+            data = f"lw.read({data}{''.join(f', {k}={_literal(v)}' for k, v in dataset.options.items())})"
+        options = "".join(f", {name}={_literal(value)}" for name, value in self.options.items())
+        return f"lw.{self.estimator}({_literal(self.formula)}, {data}{options})"
+
+    def command(self, name: str = "fit") -> str:
+        """The same call on the command line."""
+        dataset = self.data.dataset if self.data else None
+        words = ["leastwise", name, dataset.name if dataset and dataset.paths else "DATA", self.formula]
+        words += ["--estimator", self.estimator] * (self.estimator != "ols")
+        for option, value in {**self.options, **(dataset.options if dataset else {})}.items():
+            values = [f"{k}={v}" for k, v in value.items()] if isinstance(value, Mapping) else value
+            for one in values if isinstance(values, list) else ["FILE" if hasattr(value, "shape") else value]:
+                words += ["--input-format" if option == "format" else f"--{option}", str(one)]
+        return shlex.join(words)
+
+
+def _literal(value: Any) -> str:
+    if isinstance(value, str):
+        return f'"{repr(value)[1:-1]}"' if '"' not in value else repr(value)
+    if isinstance(value, Mapping):
+        return "{" + ", ".join(f"{_literal(key)}: {_literal(entry)}" for key, entry in value.items()) + "}"
+    if isinstance(value, list):
+        return f"[{', '.join(map(_literal, value))}]"
+    return "covariance" if getattr(value, "ndim", 0) else str(value)

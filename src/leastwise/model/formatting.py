@@ -1,0 +1,112 @@
+"""Numbers and users' text, made fit for a terminal, a page or a spreadsheet."""
+
+import html
+import math
+import shutil
+import textwrap
+import unicodedata
+from collections.abc import Sequence
+
+
+def number(value: float, digits: int = 4) -> str:
+    """`digits` significant digits, so that no estimate prints as 0.000. Missing is a dot."""
+    if math.isnan(value):
+        return "."
+    if value == 0 or math.isinf(value):
+        return f"{value + 0.0:g}"
+    magnitude = math.floor(math.log10(abs(float(f"{value:.{digits - 1}e}"))))
+    if not -5 < magnitude < 9:
+        return f"{value:.{digits - 1}e}"
+    return (
+        f"{value:,.{max(digits - 1 - magnitude, 0)}f}"
+        if magnitude > 3
+        else f"{value:.{max(digits - 1 - magnitude, 0)}f}"
+    )
+
+
+def p_value(value: float) -> str:
+    return "." if math.isnan(value) else "<0.001" if value < 0.001 else f"{value:.3f}"
+
+
+def percent(level: float) -> str:
+    return f"{100 * level:.10g}%"
+
+
+def printable(text: str) -> str:
+    """Text with control and direction characters spelled out, so that it cannot drive a terminal."""
+    if text.isprintable():
+        return text
+    return "".join(
+        char if char.isprintable() or char == "\xa0" else char.encode("unicode_escape").decode() for char in text
+    )
+
+
+def inert_cell(text: str) -> str:
+    """Text that a spreadsheet will not run as a formula when it opens a CSV file."""
+    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) or text.startswith(("\t", "\r")) else text
+
+
+def display_width(text: str) -> int:
+    if text.isascii():
+        return len(text)
+    return sum(0 if unicodedata.combining(char) else 1 + (unicodedata.east_asian_width(char) in "WF") for char in text)
+
+
+def terminal_width() -> int:
+    return max(40, min(shutil.get_terminal_size((100, 24)).columns, 120))
+
+
+def paragraph(text: str, indent: str = "", hanging: str = "  ") -> str:
+    """Wrapped to the terminal."""
+    return textwrap.fill(
+        printable(text),
+        terminal_width(),
+        initial_indent=indent,
+        subsequent_indent=indent + hanging,
+        break_long_words=False,
+        break_on_hyphens=False,
+    )
+
+
+def text_table(header: Sequence[str], rows: Sequence[Sequence[str]], left: int = 1) -> str:
+    """The first `left` columns are aligned left. A table too wide for the terminal continues below."""
+    cells = [[printable(cell) for cell in row] for row in (header, *rows)]
+    widths = [max(display_width(row[column]) for row in cells) for column in range(len(header))]
+    panels: list[list[int]] = [[]]
+    for column in range(1, len(header)):
+        if panels[-1] and sum(widths[shown] + 2 for shown in (0, *panels[-1], column)) - 2 > terminal_width():
+            panels.append([])
+        panels[-1].append(column)
+
+    def line(row: Sequence[str], columns: Sequence[int]) -> str:
+        padding = {column: " " * (widths[column] - display_width(row[column])) for column in columns}
+        return "  ".join(row[c] + padding[c] if c < left else padding[c] + row[c] for c in columns).rstrip()
+
+    parts = []
+    for columns in ([0, *panel] for panel in panels):
+        rule = "-" * (sum(widths[column] + 2 for column in columns) - 2)
+        parts.append("\n".join([line(cells[0], columns), rule, *(line(row, columns) for row in cells[1:])]))
+    return "\n\n".join(parts)
+
+
+def html_paragraph(text: str) -> str:
+    return f'<p style="margin:.3em 0">{html.escape(text)}</p>'
+
+
+def html_table(header: Sequence[str], rows: Sequence[Sequence[str]], left: int = 1) -> str:
+    def line(tag: str, row: Sequence[str]) -> str:
+        sides = ("left" if column < left else "right" for column in range(len(row)))
+        cells = (
+            f'<{tag} style="text-align:{side}">{html.escape(cell)}</{tag}>'
+            for side, cell in zip(sides, row, strict=True)
+        )
+        return f"<tr>{''.join(cells)}</tr>"
+
+    return (
+        f"<table><thead>{line('th', header)}</thead><tbody>{''.join(line('td', row) for row in rows)}</tbody></table>"
+    )
+
+
+def notebook_html(*parts: str) -> str:
+    """The classes keep a notebook from reading dollar signs in names as mathematics."""
+    return f'<div class="leastwise tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'

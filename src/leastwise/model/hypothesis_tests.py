@@ -1,0 +1,198 @@
+"""`wald` for linear hypotheses, and `compare` for nested models."""
+
+import math
+from dataclasses import dataclass
+from functools import partial
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from leastwise.data.arrays import Array
+from leastwise.data.blocks import Block
+from leastwise.design.design import Design
+from leastwise.design.matrix import Matrix
+from leastwise.engine.factor import factorise
+from leastwise.errors import LeastwiseError, listing
+from leastwise.formula.hypotheses import parse_hypothesis
+from leastwise.inference.records import Test
+from leastwise.inference.wald import joint_test
+from leastwise.model import formatting
+from leastwise.model.export import plain
+from leastwise.model.fit import Fit
+
+
+def require_fit(fit: Any, what: str) -> Fit:
+    if not isinstance(fit, Fit):
+        raise LeastwiseError(f"{what} takes a fit, such as the result of lw.ols; not {type(fit).__name__}.")
+    return fit
+
+
+def _require_errors(fit: Any, what: str) -> None:
+    if require_fit(fit, what).method == "ridge":
+        raise LeastwiseError(f"Ridge estimates have no standard errors, so {what} cannot test them.")
+
+
+def wald(fit: Fit, *hypotheses: str) -> Test:
+    """Test linear hypotheses jointly, in F form, on the fit's covariance.
+
+    Write them with the names of the terms: `"a = b"`, `"2*c + d = 1"`, `"a = b = 0"`, or just `"a"` for `a = 0`.
+    """
+    _require_errors(fit, "wald")
+    texts = [one for entry in hypotheses for one in (entry if isinstance(entry, list | tuple) else [entry])]  # type: ignore[unreachable]
+    if not texts:
+        raise LeastwiseError("wald needs a hypothesis, such as 'a = b'.")
+    forms = [form for text in texts for form in parse_hypothesis(text, fit.terms)]
+    system = np.zeros((len(forms), len(fit.terms) + 1))
+    for row, form in zip(system, forms, strict=True):
+        for position, weight in form.items():
+            row[-1 if position is None else position] = weight
+    system = _independent(system)
+    weights = system[:, :-1]
+    return joint_test(
+        fit.spread, weights, weights @ fit.solution.estimate.coef + system[:, -1], "Wald", "; ".join(texts)
+    )
+
+
+def _independent(system: Array) -> Array:
+    """The restrictions (weights, then a constant) without those that follow from earlier ones."""
+    system = system / np.abs(system[:, :-1]).max(axis=1, keepdims=True)
+    rest, sizes, kept = system.copy(), np.abs(system), []
+    for position, row in enumerate(rest):
+        row[np.abs(row) <= 1e-12 * sizes[position]] = 0.0
+        if not row[:-1].any():
+            if row[-1]:
+                raise LeastwiseError("The hypotheses contradict each other.")
+            continue
+        kept.append(position)
+        pivot = int(np.argmax(np.abs(row[:-1])))
+        change = np.outer(rest[position + 1 :, pivot] / row[pivot], row)
+        rest[position + 1 :] -= change
+        sizes[position + 1 :] += np.abs(change)
+    return system[kept]
+
+
+@dataclass(frozen=True, repr=False)
+class Comparison:
+    """Nested fits, smallest first. `tests[i]` tests the step from `fits[i]` to `fits[i + 1]`."""
+
+    fits: tuple[Fit, ...]
+    tests: tuple[Test, ...]
+
+    @property
+    def r2(self) -> tuple[float, ...]:
+        return tuple(fit.r2 for fit in self.fits)
+
+    @property
+    def r2_change(self) -> tuple[float, ...]:
+        return tuple(after - before for before, after in pairwise(self.r2))
+
+    def to_dict(self) -> dict[str, Any]:
+        values = {
+            "formulas": [fit.formula for fit in self.fits],
+            "r2": self.r2,
+            "r2_change": self.r2_change,
+            "tests": self.tests,
+        }
+        return dict(plain(values))
+
+    def _parts(self) -> tuple[list[str], list[str], list[list[str]], list[str]]:
+        def fixed(value: float) -> str:
+            return "." if math.isnan(value) else f"{value:.4f}"
+
+        rows = [["1", str(len(self.fits[0].terms)), fixed(self.r2[0]), "", "", "", ""]]
+        for at, (fit, change, test) in enumerate(zip(self.fits[1:], self.r2_change, self.tests, strict=True), 2):
+            df = ", ".join(f"{round(part, 1):,.10g}" for part in np.atleast_1d(test.df))
+            result = [formatting.number(test.statistic), df, formatting.p_value(test.p)]
+            rows.append([str(at), str(len(fit.terms)), fixed(fit.r2), fixed(change), *result])
+        last = self.fits[-1]
+        above = [f"{at}: {fit.formula}" for at, fit in enumerate(self.fits, 1)]
+        below = [f"Each F tests what that model adds. {last.nobs:,} observations; standard errors {last.spread.label}."]
+        below += dict.fromkeys(test.note for test in self.tests if test.note)
+        return above, ["Model", "Terms", "R²", "Change in R²", "F", "df", "p"], rows, below
+
+    def __repr__(self) -> str:
+        above, header, rows, below = self._parts()
+        wrapped = partial(map, formatting.paragraph)
+        return "\n".join([*wrapped(above), "", formatting.text_table(header, rows), "", *wrapped(below)])
+
+    def _repr_html_(self) -> str:
+        above, header, rows, below = self._parts()
+        wrapped = partial(map, formatting.html_paragraph)
+        return formatting.notebook_html(*wrapped(above), formatting.html_table(header, rows), *wrapped(below))
+
+
+def compare(*fits: Fit) -> Comparison:
+    """Test each fit against the one before it, on the larger one's covariance. Give the smallest first."""
+    fits = tuple(fits[0]) if len(fits) == 1 and isinstance(fits[0], list | tuple) else fits  # type: ignore[unreachable]
+    if len(fits) < 2:
+        raise LeastwiseError("compare needs at least two fits, the smallest first.")
+    for fit in fits:
+        _require_errors(fit, "compare")
+    return Comparison(fits, tuple(_step(smaller, larger) for smaller, larger in pairwise(fits)))
+
+
+def _raw_checksums(fit: Fit) -> dict[str, float]:
+    """Fingerprints of the rows used ("Intercept") and of each dense column."""
+    design, checksum = fit.design, fit.solution.factor.moments.checksum
+    names = [design.names[column] for column in design.dense_columns]
+    return dict(zip(names, checksum.tolist(), strict=False))
+
+
+def require_same_rows(first: Fit, second: Fit) -> None:
+    """And the same outcome and weights."""
+    a, b = _raw_checksums(first), _raw_checksums(second)
+    if first.nobs != second.nobs or not math.isclose(a["Intercept"], b["Intercept"], rel_tol=1e-12):
+        counts = f" ({first.nobs:,} and {second.nobs:,})" if first.nobs != second.nobs else ""
+        raise LeastwiseError(
+            f"The models were fitted to different rows{counts}. Drop the rows that either lacks, and fit both again."
+        )
+    if not math.isclose(a[first.design.names[-1]], b[second.design.names[-1]]):
+        raise LeastwiseError("The models have different outcomes, or were fitted to different rows of data.")
+    if any(first.call.options.get(name) != second.call.options.get(name) for name in ("weights", "freq")):
+        raise LeastwiseError("The models have different weights. Fit both with the same.")
+
+
+def _step(smaller: Fit, larger: Fit) -> Test:
+    require_same_rows(smaller, larger)
+    if smaller.method != larger.method or smaller.call.options.get("quantile") != larger.call.options.get("quantile"):
+        raise LeastwiseError("The models come from different estimators, so one is not nested in the other.")
+    if set(smaller.design.formula.effects) != set(larger.design.formula.effects):
+        raise LeastwiseError("The models absorb different effects. To test an effect, add it as C(...) instead.")
+    if (smaller.vcov, smaller.spread.groups) != (larger.vcov, larger.spread.groups):
+        raise LeastwiseError(
+            f"The models have different standard errors ({smaller.spread.label}; {larger.spread.label}). "
+            "Give them the same with with_vcov."
+        )
+    if len(smaller.terms) >= len(larger.terms):
+        raise LeastwiseError(f"{smaller.formula!r} is not nested in {larger.formula!r}, which must have more terms.")
+    a, b = _raw_checksums(smaller), _raw_checksums(larger)
+    if all(term in larger.terms and math.isclose(a.get(term, 0.0), b.get(term, 0.0)) for term in smaller.terms):
+        added = [term for term in larger.terms if term not in smaller.terms]
+        weights = np.eye(len(larger.terms))[[larger.terms.index(term) for term in added]]
+        null = f"the coefficients of {listing(added)} are zero"
+    else:
+        weights, null = _restrictions(smaller, larger), "the smaller model is enough"
+    return joint_test(larger.spread, weights, weights @ larger.solution.estimate.coef, "Nested F", null)
+
+
+def _columns_of(design: Design, columns: list[int], block: Block, _: Matrix) -> Array:
+    return np.nan_to_num(design.build(block, regressors_only=True)[0].toarray()[columns])
+
+
+def _restrictions(smaller: Fit, larger: Fit) -> Array:
+    """Nesting that the names do not show, such as x within poly(x, 2), found from the columns themselves."""
+    refusal = LeastwiseError(
+        f"{smaller.formula!r} is not nested in {larger.formula!r}: it has a term that the other cannot make."
+    )
+    if not set(smaller.design.formula.columns) <= set(larger.design.formula.columns):
+        raise refusal
+    factor = factorise(larger.sample.extended(partial(_columns_of, smaller.design, smaller.solution.columns)))[1]
+    inner = factor.coordinates[:, larger.design.width :]
+    axes, triangle = np.linalg.qr(factor.coordinates[:, larger.solution.columns])
+    varying = np.linalg.norm(inner[int(larger.design.formula.intercept) :], axis=0) + 1e-5 * np.linalg.norm(
+        inner, axis=0
+    )
+    if (np.linalg.norm(inner - axes @ (axes.T @ inner), axis=0) > 1e-8 * varying).any():
+        raise refusal
+    return np.asarray(np.linalg.qr(axes.T @ inner, mode="complete")[0][:, inner.shape[1] :].T @ triangle)

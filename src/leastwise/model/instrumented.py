@@ -1,0 +1,71 @@
+"""What a two-stage fit reports about its instruments."""
+
+from dataclasses import dataclass, replace
+from functools import reduce
+from itertools import product
+from typing import TYPE_CHECKING
+
+from leastwise.design.coding import Part
+from leastwise.design.design import labelled
+from leastwise.errors import LeastwiseError
+from leastwise.estimators.instrument_tests import ConfidenceSet, InstrumentTests
+from leastwise.formula.expressions import Call, Constant, Expression, Operation
+from leastwise.formula.terms import Variable
+from leastwise.inference.records import Test
+
+if TYPE_CHECKING:
+    from leastwise.model.fit import Fit
+
+# Staiger and Stock's rule, and Montiel Olea and Pflueger's for errors that are not iid.
+WEAK_BELOW = {True: 10.0, False: 23.1}
+
+
+@dataclass(frozen=True)
+class InstrumentSummary:
+    """`strength` has one first-stage test per endogenous term."""
+
+    strength: dict[str, Test]
+    weakest: Test
+    weak: bool
+    wu_hausman: Test
+    sargan: Test
+    anderson_rubin: ConfidenceSet | None
+
+
+def summarise_instruments(fit: "Fit") -> InstrumentSummary:
+    tests = InstrumentTests(fit.solution, fit.plan)
+    return InstrumentSummary(
+        strength=tests.first_stages,
+        weakest=tests.weak_instruments,
+        weak=not tests.weak_instruments.statistic >= WEAK_BELOW[fit.vcov == "iid"],
+        wu_hausman=tests.wu_hausman,
+        sargan=tests.sargan,
+        anderson_rubin=tests.anderson_rubin(fit.level),
+    )
+
+
+def _expressions(part: Part) -> list[Expression]:
+    """An expression for each of a part's columns."""
+    if part.levels is None:
+        if part.names != [part.variable.name]:
+            raise LeastwiseError(f"{part.variable.name} has no first stage of its own. Write out its powers instead.")
+        return [part.variable.expression]
+    labels = part.levels.names if part.levels.dated else part.levels.labels.tolist()
+    values = [label if isinstance(label, str) else float(label) for label in labels[part.reference :]]
+    return [Operation("==", (labelled(part.variable), Constant(value))) for value in values]
+
+
+def first_stage_fits(fit: "Fit") -> dict[str, "Fit"]:
+    from leastwise.model.fitting import run
+
+    formula, fits = fit.design.formula, {}
+    stage = replace(formula, terms=formula.terms + formula.instruments, endogenous=(), instruments=())
+    for term in (term for term in fit.design.terms if term.role == "endogenous"):
+        for name, factors in zip(term.names, product(*map(_expressions, reversed(term.parts))), strict=True):
+            outcome = reduce(lambda left, right: Operation("*", (right, left)), factors)
+            outcome = Call("I", outcome) if isinstance(outcome, Operation) else outcome
+            if name in fit.terms:
+                # The same kind of errors as the second stage, though the defaults differ.
+                call = fit.call.changed(str(replace(stage, outcome=Variable.of(outcome))), vcov=fit.vcov)
+                fits[name] = run(replace(call, within=fit.design))
+    return fits

@@ -1,0 +1,251 @@
+"""Predictions for new rows, and fitted values and residuals aligned to the input rows."""
+
+import math
+import warnings
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from leastwise.data.arrays import Array
+from leastwise.data.blocks import Block
+from leastwise.data.clock import in_time_order
+from leastwise.data.columns import label_text
+from leastwise.data.frames import build_frame
+from leastwise.data.inputs import Input
+from leastwise.data.sources import Source, fold_chunk
+from leastwise.data.threads import core_count
+from leastwise.design.design import Design, labels_of
+from leastwise.engine.rows import Rows
+from leastwise.errors import LeastwiseError, LeastwiseWarning, listing
+from leastwise.formula.expressions import Call, columns_of
+from leastwise.inference.distributions import checked_level, t_critical
+from leastwise.inference.wald import degrees_of_freedom
+
+if TYPE_CHECKING:
+    from leastwise.model.fit import Fit
+
+# Each prediction gets its own exact degrees of freedom while rows × fitted rows × terms stays below this.
+EXACT_DF_WORK = 2e7
+_LOG_BASES = {"log": math.e, "log1p": math.e, "log2": 2.0, "log10": 10.0}
+
+
+def _residuals(residual: Array, rows: Rows) -> Array:
+    values = rows.matrix.combine(residual)
+    return values if rows.root is None else np.asarray(values / rows.root)
+
+
+def _row_values(design: Design, residual: Array, kind: str, rows: Rows) -> list[tuple[Any, Array]]:
+    values, block = _residuals(residual, rows), rows.block
+    if isinstance(block.rows, slice) and block.chunk.positions is None:
+        where: Any = slice(block.chunk.offset + block.rows.start, block.chunk.offset + block.rows.stop)
+    else:
+        where = block.positions
+    return [(where, values if kind == "residual" else design.outcome(block) - values)]
+
+
+def _length(block: Block) -> int:
+    return block.length
+
+
+def input_rows(fit: "Fit") -> int:
+    """The number of rows in the data, used or not."""
+    if "freq" in fit.call.options:
+        return int(fit.sample.source.fold_chunks(_length))
+    return fit.nobs + sum(fit.dropped_rows.values())
+
+
+def aligned(fit: "Fit", kind: str) -> Any:
+    function = partial(_row_values, fit.design, fit.solution.estimate.residual, kind)
+    values = np.full(input_rows(fit), np.nan)
+    for where, part in fit.sample.changed(whitening=None).fold(function):
+        values[where] = part
+    return build_frame(fit.frame_library, {kind: values}, fit.call.input.index)[kind]
+
+
+def log_base(design: Design) -> float | None:
+    """The base of the outcome's logarithm, if it is one."""
+    outcome = design.formula.outcome.expression
+    if isinstance(outcome, Call) and outcome.function in _LOG_BASES:
+        return float(outcome.option("base", _LOG_BASES[outcome.function]))
+    return None
+
+
+def _smearing_sums(residual: Array, base: float, rows: Rows) -> tuple[float, int]:
+    factors = np.exp(_residuals(residual, rows) * math.log(base))
+    return float(factors.sum() if rows.copies is None else factors @ rows.copies), rows.count
+
+
+def smearing_factor(fit: "Fit") -> float:
+    """Duan's factor from the typical outcome to its mean. A quantile passes through the log unchanged."""
+    base = log_base(fit.design)
+    if base is None:
+        raise LeastwiseError(f"original_units undoes a log, but the outcome is {fit.design.names[-1]}.")
+    if fit.method == "lad":
+        return 1.0
+    total, count = fit.sample.changed(whitening=None).fold(
+        partial(_smearing_sums, fit.solution.estimate.residual, base)
+    )
+    return float(total / count)
+
+
+@dataclass(frozen=True, eq=False)
+class _Predictor:
+    fit: "Fit"
+    interval: str | None
+    level: float
+    smearing: float | None
+    weights: str | None
+    exact_df: bool
+
+    def __call__(self, block: Block) -> tuple[list[Array], dict[str, list[str]]]:
+        fit, design = self.fit, self.fit.design
+        matrix, unknown = design.build(block, regressors_only=True)
+        coef = np.zeros(design.width)
+        coef[fit.solution.columns] = fit.solution.estimate.coef
+        values = matrix.combine(coef)
+        unusable = ~np.isfinite(matrix.dense).all(axis=0)
+        unseen = self._unseen_levels(block) if unknown is not None else {}
+        for effect in fit.absorbed_effects:
+            codes = effect.key.codes(block)
+            own = np.where(codes >= 0, effect.values[codes], np.nan)
+            new = np.flatnonzero(np.isnan(own) & (codes != -1))[:1000]
+            labels = [block.chunk.coded(name).take(block.take(new).rows) for name in effect.key.columns]
+            texts = ([label_text(label, part.dated) for label in part.labels[part.codes].tolist()] for part in labels)
+            unseen[effect.key.name] = list(dict.fromkeys(map("^".join, zip(*texts, strict=True))))
+            values += own
+        values[unusable if unknown is None else unusable | unknown] = np.nan
+        result = values[None]
+        if self.interval:
+            margin = self._margin(block, np.where(np.isnan(values), 0.0, matrix.toarray()))
+            result = np.stack([values, values - margin, values + margin])
+        return [result if self.smearing is None else self._unlogged(result, self.smearing)], unseen
+
+    def _unseen_levels(self, block: Block) -> dict[str, list[str]]:
+        design, unseen = self.fit.design, {}
+        for variable in _regressor_variables(design):
+            if variable in design.levels:
+                labels = labels_of(variable, block, design.learned)
+                new = labels.labels[np.unique(labels.codes[design.codes(variable, block) == -2])[:1000]]
+                unseen[variable.name] = [label_text(label, labels.dated) for label in new.tolist()]
+        return unseen
+
+    def _margin(self, block: Block, columns: Array) -> Array:
+        fit, spread = self.fit, self.fit.spread
+        weights = columns[fit.solution.columns].T
+        variance = np.square(spread.standard_errors(weights @ spread.to_terms))
+        df: Any = spread.df
+        if spread.term_df is not None:
+            df = degrees_of_freedom(spread, weights, exact=self.exact_df)
+        if self.interval == "prediction":
+            noise = fit.sigma**2 * self._relative_variance(block, columns)
+            if spread.term_df is not None or spread.df != fit.df_resid:
+                df = np.minimum((variance + noise) ** 2 / (variance**2 / df + noise**2 / fit.df_resid), fit.df_resid)
+            variance = variance / spread.shrink**2 + noise
+            return np.asarray(_critical(self.level, df) * np.sqrt(variance))
+        return np.asarray(_critical(self.level, df) * np.sqrt(variance) / spread.shrink)
+
+    def _relative_variance(self, block: Block, columns: Array) -> Any:
+        """The variance of one new error, in units of σ²."""
+        solution, variance = self.fit.solution, 1 / block.floats(self.weights) if self.weights else 1.0
+        if solution.method == "ar1":
+            return variance / (1 - solution.details["rho"] ** 2)
+        if solution.method == "hetero":
+            shift, log_variance = solution.factor.moments.shift, solution.details["log_variance"]
+            return variance * np.exp(log_variance @ columns - (0.0 if shift is None else log_variance @ shift))
+        return variance
+
+    def _unlogged(self, result: Array, smearing: float) -> Array:
+        result = np.power(log_base(self.fit.design) or 0.0, result)
+        # The limits for one new outcome are quantiles, which need no correction.
+        result[: 1 if self.interval == "prediction" else None] *= smearing
+        return np.asarray(result - (getattr(self.fit.design.formula.outcome.expression, "function", "") == "log1p"))
+
+
+def _critical(level: float, df: Any) -> Any:
+    """For many rows, interpolated in 1/df, since the exact quantile is slow and this is smooth."""
+    if np.size(df) < 2000:
+        return t_critical(level, df)
+    grid = np.linspace(np.nanmin(1 / df, initial=1.0), np.nanmax(1 / df, initial=1e-12), 1000)
+    return np.exp(np.interp(1 / df, grid, np.log(t_critical(level, 1 / grid))))
+
+
+def _regressor_variables(design: Design) -> list[Any]:
+    return list(dict.fromkeys(v for term in design.terms if term.role != "instrument" for v in term.term))
+
+
+def _check_interval(fit: "Fit", interval: str | None) -> None:
+    if interval not in (None, "confidence", "prediction"):
+        raise LeastwiseError(f"interval must be 'confidence', 'prediction' or None, not {interval!r}.")
+    if interval and fit.method == "ridge":
+        raise LeastwiseError("Ridge estimates have no standard errors, so their predictions have no intervals.")
+    if interval and fit.design.formula.effects:
+        raise LeastwiseError(
+            "Absorbed effects have no standard errors, so predictions with them have no intervals. "
+            "Put the effects in the formula as C(...) to get them."
+        )
+    if interval == "prediction" and fit.method in ("lad", "known"):
+        way_out = "Fit the two quantiles that bound it." if fit.method == "lad" else "Use interval='confidence'."
+        raise LeastwiseError(
+            f"This fit does not say how a new error is spread, so it has no prediction interval. {way_out}"
+        )
+
+
+def _open(fit: "Fit", data: Input, weights: str | None) -> Source:
+    formula = fit.design.formula
+    names = [name for variable in _regressor_variables(fit.design) for name in columns_of(variable.expression)]
+    names += [name for effect in formula.effects for name in effect] + ([weights] if weights else [])
+    if not formula.has_lags:
+        return data.open(list(dict.fromkeys(names)) or data.columns[:1])
+    clock, panel = fit.timing
+    source = data.open(list(dict.fromkeys([*names, clock.column, *panel])))
+    return source.gathered("Finding lags", partial(in_time_order, clock, panel))
+
+
+def _batches(source: Source, predictor: _Predictor, block_rows: int) -> Iterator[dict[str, Array]]:
+    names, unseen = ("fit", "low", "high")[: 3 if predictor.interval else 1], {}  # type: ignore[var-annotated]
+    for chunk in source.chunks():
+        parts, labels = fold_chunk(chunk, predictor, block_rows, core_count()) or ([np.empty((len(names), 0))], {})
+        values = np.hstack(parts)
+        if chunk.positions is not None:
+            values[:, chunk.positions] = values.copy()
+        for name, new in labels.items():
+            unseen.setdefault(name, {}).update(dict.fromkeys(new[:1000]))
+        yield dict(zip(names, values, strict=True))
+    for name, new in unseen.items():
+        if new:
+            message = f"{name} has levels that the fit has not seen: {listing(new)}. Their predictions are missing."
+            warnings.warn(message, LeastwiseWarning, stacklevel=4)
+
+
+def predict(
+    fit: "Fit", new: Any, interval: str | None, level: float | None, original_units: bool, output: str | Path | None
+) -> Any:
+    _check_interval(fit, interval)
+    data = fit.call.input if new is None else Input.of(new)
+    weights = fit.call.options.get("weights") if interval == "prediction" else None
+    if weights and weights not in data.columns:
+        raise LeastwiseError(
+            f"A prediction interval depends on the new row's precision, so the data needs {weights!r}."
+        )
+    source = _open(fit, data, weights)
+    rows = source.only_chunk.length if source.only_chunk else math.inf
+    predictor = _Predictor(
+        fit=fit,
+        interval=interval,
+        level=fit.level if level is None else checked_level(level),
+        smearing=smearing_factor(fit) if original_units else None,
+        weights=weights,
+        exact_df=rows * fit.nobs * len(fit.terms) <= EXACT_DF_WORK,
+    )
+    batches = _batches(source, predictor, max(1024, 300_000 // fit.design.width))
+    if output is not None:
+        from leastwise.data.writing import write_batches
+
+        inputs = [*data.paths, *(fit.call.data.paths if fit.call.data else ())]
+        return write_batches((build_frame("polars", batch) for batch in batches), output, inputs)
+    parts = list(batches)
+    return data.build_frame({name: np.concatenate([part[name] for part in parts]) for name in parts[0]}, data.index)

@@ -1,0 +1,102 @@
+"""From a call to the sample that it describes."""
+
+import re
+from collections.abc import Mapping
+from functools import partial
+
+from leastwise.data.columns import label_numbers
+from leastwise.data.levels import Key, Levels, learn_keys
+from leastwise.design.learning import learn_design, unusable
+from leastwise.design.selection import Selection
+from leastwise.engine.absorption import with_absorption
+from leastwise.engine.rows import Recipe
+from leastwise.engine.sample import Sample, Timeline
+from leastwise.errors import LeastwiseError
+from leastwise.formula.terms import Formula
+from leastwise.model.call import Call
+
+Keys = Mapping[tuple[str, ...], Key]
+
+_TIME_WORDS = frozenset(
+    [
+        "year",
+        "yr",
+        "fyear",
+        "quarter",
+        "qtr",
+        "month",
+        "week",
+        "day",
+        "date",
+        "time",
+        "period",
+        "wave",
+        "t",
+        "yq",
+        "ym",
+        "hour",
+        "season",
+    ]
+)
+
+
+def is_time(key: Key, time: str | None) -> bool:
+    """Whether an effect is the time column, a date, or named like one."""
+
+    def named(column: str) -> bool:
+        words = re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", column).lower())
+        words = [word for word in words if word not in ("id", "fe")]
+        return bool(words) and (
+            words[-1].removesuffix("s") in _TIME_WORDS or "".join(words) in ("yearmonth", "yearquarter")
+        )
+
+    def dated(labels: Levels) -> bool:
+        return labels.dated or (labels.labels.dtype == object and label_numbers(labels.labels[:9])[1])
+
+    return all(
+        name == time or named(name) or dated(levels) for name, levels in zip(key.columns, key.levels, strict=True)
+    )
+
+
+def _unit(call: Call, formula: Formula, keys: Keys) -> tuple[str, ...]:
+    """What identifies a series over time: the panel, or else the first effect that is not time."""
+    time = call.options["time"]
+    return call.panel or next((e for e in formula.effects if time not in e and not is_time(keys[e], time)), ())
+
+
+def open_sample(call: Call, formula: Formula) -> tuple[Sample, Keys]:
+    """The sample, and the keys of its effects, clusters and panel."""
+    options, within = call.options, call.within
+    extra = call.option_columns if options.keys() - {"vcov", "level"} else []
+    names = [*formula.columns, *extra, *(within.formula.columns if within else ())]
+    source = call.input.open(list(dict.fromkeys(names)))
+    clusters = (call.clusters or [call.panel] * bool(call.panel)) if extra else []
+    groupings = [*formula.effects, *clusters]
+    keys = learn_keys(source, groupings) if groupings else {}
+    timeline = None
+    if "time" in options:
+        timeline = Timeline(source, options["time"], _unit(call, formula, keys))
+        # Rows may share a time when something else in the call says how they are grouped.
+        alone = not groupings and options.get("vcov") != "DK"
+        if formula.has_lags or (alone and source.only_chunk):
+            ordered = timeline.ordered
+            source = ordered if formula.has_lags else source
+    elif formula.has_lags or (within and within.formula.has_lags):
+        raise LeastwiseError("lag() and diff() need time=, the column that says when each row was observed.")
+    if timeline and within and within.formula.has_lags:
+        source = timeline.ordered
+    weights, freq = options.get("weights"), options.get("freq")
+    required = [name for grouping in formula.effects for name in grouping] + [
+        n for n in extra if n not in (weights, freq)
+    ]
+    selection = Selection(
+        weights=weights,
+        freq=freq,
+        required=tuple(dict.fromkeys(required)),
+        excluded=tuple(options.get("exclude", ())),
+        undefined=partial(unusable, within) if within else None,
+    )
+    sample = Sample(source, Recipe(learn_design(formula, source, selection), selection), timeline)
+    if formula.effects:
+        sample = with_absorption(sample, [keys[e] for e in formula.effects], [keys[c] for c in clusters])
+    return sample, keys
