@@ -23,6 +23,8 @@ def library_of(value: Any) -> str:
 
 
 def to_column(name: str, values: Any) -> Column:
+    if isinstance(values, Numbers | Coded):
+        return values
     library = library_of(values)
     if library == "polars":
         return _from_polars(name, values)

@@ -45,14 +45,14 @@ class Levels:
             names = (label if type(label) is str else label_text(label, column.dated) for label in labels.tolist())
             lookup = np.fromiter((self._by_name.get(name, -2) for name in names), np.intp, len(labels))
         elif len(self):
-            lookup = self._order[np.searchsorted(self.labels[self._order], labels).clip(max=len(self) - 1)]
+            lookup = self.order[np.searchsorted(self.labels[self.order], labels).clip(max=len(self) - 1)]
             lookup[self.labels[lookup] != labels] = -2
         else:
             lookup = np.full(len(labels), -2)
         return np.asarray(np.append(lookup, -1)[column.codes])
 
     @cached_property
-    def _order(self) -> Array:
+    def order(self) -> Array:
         return np.argsort(self.labels, kind="stable")
 
     def codes(self, chunk: Chunk, name: str) -> Array:
@@ -139,6 +139,27 @@ class Key:
         grid = groups if self.combinations is None else self.combinations.labels[groups]
         return np.unravel_index(grid, [len(levels) for levels in self.levels])
 
+    def sort_order(self, groups: Array) -> Array:
+        """Positions that put `groups` in the order of their labels: as declared if ranked, else sorted."""
+        pairs = zip(self.levels, self.label_codes(groups), strict=True)
+        ranks = [codes if levels.ordered else np.argsort(levels.order)[codes] for levels, codes in pairs]
+        return np.lexsort(ranks[::-1])
+
+    def label_columns(self, groups: Array) -> dict[str, Array]:
+        """For each column, the label of each of `groups`."""
+        columns = {}
+        for name, levels, codes in zip(self.columns, self.levels, self.label_codes(groups), strict=True):
+            labels = levels.labels[codes]
+            if levels.dated:
+                whole = not (labels % 1).any()
+                labels = (
+                    np.round(labels * (1 if whole else 86_400_000))
+                    .astype(np.int64)
+                    .astype(f"datetime64[{'D' if whole else 'ms'}]")
+                )
+            columns[name] = labels
+        return columns
+
     def group_names(self, groups: Array) -> list[str]:
         pairs = zip(self.levels, self.label_codes(groups), strict=True)
         parts = [
@@ -157,7 +178,9 @@ def learn_keys(source: Source, groupings: Sequence[tuple[str, ...]]) -> dict[tup
     names = list(dict.fromkeys(name for columns in groupings for name in columns))
     levels: dict[str, Levels] = {}
     if chunk := source.only_chunk:
-        levels = {name: Levels(chunk.coded(name).labels, dated=chunk.coded(name).dated) for name in names}
+        levels = {
+            name: Levels(chunk.coded(name).labels, chunk.coded(name).ordered, chunk.coded(name).dated) for name in names
+        }
     elif names:
         seen: dict[str, Any] = source.fold_chunks(partial(_seen, names)) or {}
         levels = {name: seen[name].levels() if seen else Levels(np.empty(0)) for name in names}

@@ -43,7 +43,7 @@ def evaluate(expression: Expression, block: Block, learned: Learned) -> Array:
     """One float64 per row; for poly and bs, columns × rows. The result may be a view of the user's data."""
     if isinstance(expression, Call) and width(expression):
         return learned[expression](_single(expression.argument, block, learned))
-    return _single(expression, block, learned)
+    return np.asarray(_single(expression, block, learned))
 
 
 def _single(expression: Expression, block: Block, learned: Learned) -> Any:

@@ -154,8 +154,9 @@ def _computable(expression: Expression, learned: Learned) -> Iterator[Expression
         return
     for child in filter(columns_of, children(expression)):
         for piece in _computable(child, learned):
-            lags = isinstance(expression, Call) and expression.function in ("lag", "diff")
-            yield replace(expression, argument=piece) if lags else piece  # type: ignore[type-var]
+            if isinstance(expression, Call) and expression.function in ("lag", "diff"):
+                piece = replace(expression, argument=piece)
+            yield piece
 
 
 def undefined(formula: Formula, categories: Any, learned: Learned, block: Block) -> Iterator[tuple[Expression, Array]]:

@@ -49,6 +49,10 @@ class Matrix:
         indicators = tuple(group._replace(codes=group.codes[rows]) for group in self.indicators)
         return Matrix(self.dense.take(rows, axis=1), indicators, self.places)
 
+    def incomplete(self) -> Array:
+        """A mask of the rows with a value that is not finite."""
+        return np.asarray(~np.isfinite(self.dense).all(axis=0))
+
     def toarray(self) -> Array:
         if not self.indicators:
             return self.dense

@@ -125,7 +125,7 @@ def conclude(call: Call, draft: Transform | None, summary: Any) -> tuple[Transfo
         constant = summary.squares <= 1e-28 * summary.count * summary.mean**2
         return Standardised(summary.mean, np.inf if constant else sd), True
     if isinstance(draft, Polynomial):
-        return _orthonormal(call, draft, np.linalg.qr(np.vstack(summary), mode="r")), True
+        return _orthonormal(call, draft, np.asarray(np.linalg.qr(np.vstack(summary), mode="r"))), True
     extent, quantiles = summary
     low, high, count = float(extent.low), float(extent.high), width(call)
     if call.option("raw"):

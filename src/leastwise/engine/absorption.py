@@ -90,9 +90,9 @@ class Absorption:
 
     def rank_of(self, keys: Sequence[int]) -> int:
         keys = essential(self.cells, keys, self.used)
-        if len(keys) > 2 and (others := sum(map(self.groups, keys[1:]))) <= EXACT_RANK_GROUPS:
-            if others * self.keys[keys[0]].size <= 2e6:
-                return self.groups(keys[0]) + self.directions(keys[:1], keys[1:]).size
+        others = sum(map(self.groups, keys[1:]))
+        if len(keys) > 2 and others <= EXACT_RANK_GROUPS and others * self.keys[keys[0]].size <= 2e6:
+            return self.groups(keys[0]) + self.directions(keys[:1], keys[1:]).size
         return rank(self.cells, keys, self.used)
 
     @cached_property

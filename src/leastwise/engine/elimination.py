@@ -62,7 +62,7 @@ def _sweep(gram: Array, mix: Array, noise: Array, floors: Array, dropped: Array)
         else:
             inverse[j, :j], inverse[j, j], pivots[j] = step / np.sqrt(pivot), 1 / np.sqrt(pivot), pivot
             loss = max(loss, gross / pivot)
-    for j in np.flatnonzero(dropped):
+    for j in np.flatnonzero(dropped).tolist():
         if improved[j, j + 1 :].any():
             improved[:, j + 1 :] -= np.outer(improved[:, j], improved[j, j + 1 :])
     return improved, pivots, loss

@@ -62,7 +62,7 @@ def _probe_table(size: int) -> Array:
 def _probe(block: Block) -> Array:
     """Fixed, irregular weights by row number, so that a checksum notices rows that have moved."""
     if not isinstance(block.rows, slice):
-        return _probe_table(0)[(block.rows + block.chunk.offset) % _PROBE_PERIOD]
+        return _probe_table(0).take((block.rows + block.chunk.offset) % _PROBE_PERIOD)
     start = (block.chunk.offset + block.rows.start) % _PROBE_PERIOD
     return _probe_table(1 << block.length.bit_length())[start : start + block.length]
 
@@ -96,7 +96,7 @@ class Recipe:
         # One product both fingerprints the block and shows whether any value is missing.
         sums = matrix.dense @ probe
         if not np.isfinite(sums.sum()):
-            unwanted = either(unwanted, ~np.isfinite(matrix.dense).all(axis=0))
+            unwanted = either(unwanted, matrix.incomplete())
         dropped = None
         if unwanted is not None and unwanted.any():
             kept, dropped = np.flatnonzero(~unwanted), np.flatnonzero(unwanted)

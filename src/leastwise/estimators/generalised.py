@@ -67,13 +67,8 @@ class Autoregressive:
         columns[:, 1:] -= carried[1:] * columns[:, :-1]
         columns[:, irregular] *= scale[irregular]
         root = scale if rows.root is None else scale * rows.root
-        own = rows.block.rows
-        own = (
-            slice(block.rows.start, own.stop)
-            if isinstance(own, slice) and isinstance(block.rows, slice)
-            else own[first:]
-        )  # type: ignore[index]
-        return replace(rows, block=Block(block.chunk, own), matrix=Matrix(columns[:, first:]), root=root[first:])
+        own = block if rows.dropped is None else Block(block.chunk, rows.block.index[first:])
+        return replace(rows, block=own, matrix=Matrix(columns[:, first:]), root=root[first:])
 
 
 def _lagged_products(combinations: Array, load: Loader, block: Block) -> dict[int, Array] | None:

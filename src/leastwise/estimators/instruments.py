@@ -39,7 +39,7 @@ def independent_columns(vectors: Array, lengths: Array) -> list[int]:
     chosen: list[int] = []
     for position, length in enumerate(lengths):
         if len(chosen) < len(vectors):
-            triangle = np.linalg.qr(vectors[:, [*chosen, position]], mode="r")
+            triangle = np.linalg.qr(vectors[:, [*chosen, position]])[1]
             chosen += [position] * bool(abs(triangle[-1, -1]) > _NEGLIGIBLE * length)
     return chosen
 

@@ -87,7 +87,8 @@ def _call(tokens: Tokens, name: Token, depth: int) -> Expression:
     argument = arithmetic(tokens, depth)
     if not columns_of(argument) and function in ("C", "center", "scale", "poly", "bs", "lag", "diff"):
         raise tokens.error(f"{function}() needs a column, written without quotes.", name)
-    allowed, options = FUNCTIONS[function], {}
+    allowed = FUNCTIONS[function]
+    options: dict[str, Any] = {}
     while tokens.accept(","):
         start = tokens.peek()
         key = allowed[len(options)] if len(options) < len(allowed) else ""

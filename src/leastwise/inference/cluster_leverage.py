@@ -132,7 +132,7 @@ def _degrees(clusters: ClusterMatrices, contrasts: Array) -> Array:
         spreads.append(right)
     own, spread = np.concatenate(owns, axis=1), np.concatenate(spreads, axis=1)
     totals = np.array([_wishart_variance(*pair) for pair in zip(own, spread, strict=True)])
-    return np.maximum(restrictions * (restrictions + 1) / np.maximum(totals, 1e-300), 1.0)
+    return np.asarray(np.maximum(restrictions * (restrictions + 1) / np.maximum(totals, 1e-300), 1.0))
 
 
 def _wishart_variance(own: Array, spread: Array) -> float:

@@ -65,7 +65,7 @@ def clustered(
     """Two-way errors are V1 + V2 - V12, with the small-sample factor of the fewer clusters, as in fixest."""
     keys = plan.clusters
     if sums is None:
-        sums = score_sums(sample, estimate, keys + (combine_keys(sample.source, *keys),) if len(keys) == 2 else keys)
+        sums = score_sums(sample, estimate, (*keys, combine_keys(sample.source, *keys)) if len(keys) == 2 else keys)
     groups = {key.name: len(present) for key, (present, _) in zip(keys, sums, strict=False)}
     for key in keys:
         require_clusters(key, groups[key.name])

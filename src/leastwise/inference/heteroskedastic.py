@@ -195,7 +195,8 @@ def _run(
 ) -> tuple[Any, list[Array], Array | None]:
     estimate = leverage.estimate
     if contrasts is None or not len(contrasts):
-        return *sample.fold(_Pass(leverage, power, None))[:2], None
+        meat, blind, _ = sample.fold(_Pass(leverage, power, None))
+        return meat, blind, None
     tests, restrictions, _ = contrasts.shape
     work = estimate.nobs * tests * (restrictions * (len(estimate.coef) + leverage.directions.size)) ** 2
     affordable = work <= EXACT_WORK and leverage.swept is None and work / estimate.nobs < 2e7

@@ -48,8 +48,7 @@ def effects_columns(effects: Sequence[AbsorbedEffect]) -> dict[str, Any]:
     estimates = []
     for effect in effects:
         groups = np.flatnonzero(~np.isnan(effect.values))
-        codes = zip(effect.key.levels, effect.key.label_codes(groups), strict=True)
-        groups = groups[np.lexsort([np.argsort(np.argsort(own.labels))[part] for own, part in codes][::-1])]
+        groups = groups[effect.key.sort_order(groups)]
         names += [effect.key.name] * len(groups)
         levels += effect.key.group_names(groups)
         estimates.append(effect.values[groups])

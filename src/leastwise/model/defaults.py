@@ -20,7 +20,8 @@ def choose_plan(call: Call, sample: Sample, keys: Keys) -> tuple[Plan, list[str]
     if kind == "iid" and len(options) == 1:
         return Plan("iid"), []
     method = "iv" if sample.design.formula.endogenous else call.estimator
-    clusters, notes = tuple(keys[cluster] for cluster in call.clusters), []
+    clusters = tuple(keys[cluster] for cluster in call.clusters)
+    notes: list[str] = []
     if kind is None and "lags" in options and not clusters:
         kind = "NW"
     if not clusters and (kind is None or kind.startswith("CR") or kind == "bootstrap"):

@@ -39,7 +39,7 @@ def wald(fit: Fit, *hypotheses: str) -> Test:
     Write them with the names of the terms: `"a = b"`, `"2*c + d = 1"`, `"a = b = 0"`, or just `"a"` for `a = 0`.
     """
     _require_errors(fit, "wald")
-    texts = [one for entry in hypotheses for one in (entry if isinstance(entry, list | tuple) else [entry])]  # type: ignore[unreachable]
+    texts = [one for entry in hypotheses for one in (entry if isinstance(entry, list | tuple) else [entry])]
     if not texts:
         raise LeastwiseError("wald needs a hypothesis, such as 'a = b'.")
     forms = [form for text in texts for form in parse_hypothesis(text, fit.terms)]
@@ -69,7 +69,7 @@ def _independent(system: Array) -> Array:
         change = np.outer(rest[position + 1 :, pivot] / row[pivot], row)
         rest[position + 1 :] -= change
         sizes[position + 1 :] += np.abs(change)
-    return system[kept]
+    return system.take(kept, axis=0)
 
 
 @dataclass(frozen=True, repr=False)
@@ -102,7 +102,7 @@ class Comparison:
 
         rows = [["1", str(len(self.fits[0].terms)), fixed(self.r2[0]), "", "", "", ""]]
         for at, (fit, change, test) in enumerate(zip(self.fits[1:], self.r2_change, self.tests, strict=True), 2):
-            df = ", ".join(f"{round(part, 1):,.10g}" for part in np.atleast_1d(test.df))
+            df = ", ".join(f"{round(part, 1):,.10g}" for part in np.atleast_1d(np.asarray(test.df)))
             result = [formatting.number(test.statistic), df, formatting.p_value(test.p)]
             rows.append([str(at), str(len(fit.terms)), fixed(fit.r2), fixed(change), *result])
         last = self.fits[-1]
@@ -124,7 +124,7 @@ class Comparison:
 
 def compare(*fits: Fit) -> Comparison:
     """Test each fit against the one before it, on the larger one's covariance. Give the smallest first."""
-    fits = tuple(fits[0]) if len(fits) == 1 and isinstance(fits[0], list | tuple) else fits  # type: ignore[unreachable]
+    fits = tuple(fits[0]) if len(fits) == 1 and isinstance(fits[0], list | tuple) else fits
     if len(fits) < 2:
         raise LeastwiseError("compare needs at least two fits, the smallest first.")
     for fit in fits:

@@ -32,9 +32,11 @@ def notes_on(fit: "Fit") -> Iterator[str]:
         yield "The outcome is constant." if not fit.goodness.total else "The fit is exact: every residual is zero."
     if (blind := spread.unidentified(spread.to_terms)).any():
         unit = "cluster" if spread.groups else "row"
-        yield f"No standard error for {some(terms[blind].tolist())}: the estimate rests on a single {unit}, whose error cannot be seen."
+        names = some(terms[blind].tolist())
+        yield f"No standard error for {names}: the estimate rests on a single {unit}, whose error cannot be seen."
     if spread.fallback is not None and (repaired := spread.not_positive(spread.to_terms) & ~blind).any():
-        yield f"The two-way variance of {some(terms[repaired].tolist())} is not positive, so the two one-way variances were added."
+        names = some(terms[repaired].tolist())
+        yield f"The two-way variance of {names} is not positive, so the two one-way variances were added."
 
 
 def _dropped_terms(fit: "Fit") -> Iterator[str]:

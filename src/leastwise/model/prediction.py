@@ -107,7 +107,7 @@ class _Predictor:
         coef = np.zeros(design.width)
         coef[fit.solution.columns] = fit.solution.estimate.coef
         values = matrix.combine(coef)
-        unusable = ~np.isfinite(matrix.dense).all(axis=0)
+        unusable = matrix.incomplete()
         unseen = self._unseen_levels(block) if unknown is not None else {}
         for effect in fit.absorbed_effects:
             codes = effect.key.codes(block)

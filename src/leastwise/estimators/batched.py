@@ -1,0 +1,105 @@
+"""Least squares for a batch of groups at once, padded to one length. Arrays are groups × columns × rows."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from leastwise.data.arrays import Array
+
+# A group that loses more than this to collinearity, or has a row this near leverage 1, needs the full engine.
+TOLERATED_LOSS = 1e4
+TOLERATED_LEVERAGE = 1 - 1e-4
+
+
+class Batch(NamedTuple):
+    """`coef`, `se` and `df` are groups × terms. They hold only for groups that are `solved`."""
+
+    coef: Array
+    se: Array
+    df: Array
+    constant: Array
+    nobs: Array
+    solved: Array
+
+
+def _inverse_factor(gram: Array) -> Array:
+    """W with W @ gram @ W.T = I, lower triangular; not finite for a singular group."""
+    inverse = np.zeros_like(gram)
+    for j in range(gram.shape[1]):
+        coordinates = np.einsum("gab,gb->ga", inverse[:, :j, :j], gram[:, :j, j])
+        inverse[:, j, j] = 1 / np.sqrt(gram[:, j, j] - np.square(coordinates).sum(axis=1))
+        inverse[:, j, :j] = -np.einsum("ga,gab->gb", coordinates, inverse[:, :j, :j]) * inverse[:, j, j, None]
+    return inverse
+
+
+def _transposed(stack: Array) -> Array:
+    return stack.swapaxes(1, 2)
+
+
+def fit_batch(columns: Array, weights: Array | None, copies: Array | None, intercept: bool, kind: str) -> Batch:
+    """`columns` are the constant, the regressors and the outcome, and are overwritten.
+
+    `weights` (groups × rows) are 0 for padding and unusable rows; `copies` are their frequency part.
+    `kind` is "iid", "HC0" to "HC3", or "default" for HC2 with Bell-McCaffrey degrees of freedom.
+    """
+    count, width, length = columns.shape
+    present = np.ones((count, length)) if weights is None else weights
+    used = present > 0
+    nobs = used.sum(axis=1) if copies is None else np.round((copies * used).sum(axis=1)).astype(int)
+    means = np.zeros((count, width))
+    if intercept:
+        means[:, 1:] = (columns[:, 1:] @ present[:, :, None])[:, :, 0] / present.sum(axis=1)[:, None]
+        columns -= means[:, :, None]
+    if weights is not None:
+        columns *= np.sqrt(weights)[:, None]
+    first = int(not intercept)
+    regressors, means = columns[:, first:-1], means[:, first:]
+    whole = columns[:, first:] @ _transposed(columns[:, first:])
+    gram, diagonal = whole[:, :-1, :-1], np.arange(width - first - 1)
+    squares = gram[:, diagonal, diagonal]
+    constant = squares <= 1e-26 * means[:, :-1] ** 2 * whole[:, :1, 0]
+    gram *= ~constant[:, :, None] & ~constant[:, None]
+    gram[:, diagonal, diagonal] += constant
+    inverse = _inverse_factor(gram) * ~constant[:, None]
+    slopes = _transposed(inverse) @ (inverse @ whole[:, :-1, -1:])
+    residuals = columns[:, -1] - (_transposed(slopes) @ regressors)[:, 0]
+    coef, to_terms = slopes[:, :, 0], _transposed(inverse).copy()
+    if intercept:
+        coef[:, 0] += means[:, -1] - (means[:, :-1] * coef).sum(axis=1)
+        to_terms[:, 0] -= np.einsum("gk,gkj->gj", means[:, :-1], to_terms)
+    rank = (~constant).sum(axis=1)
+    df = np.where(nobs > rank, nobs - rank, np.nan)[:, None]
+    ssr = np.einsum("gr,gr->g", residuals, residuals)
+    solved = (np.square(inverse).sum(axis=1) * squares <= TOLERATED_LOSS).all(axis=1) & (nobs >= len(diagonal))
+    solved &= (rank > intercept) | (len(diagonal) == intercept)
+    solved &= (nobs == rank) | (ssr > 1e-12 * whole[:, -1, -1] + 1e-24 * means[:, -1] ** 2 * whole[:, 0, 0])
+    if kind == "iid":
+        variances = np.square(to_terms).sum(axis=2) * ssr[:, None] / df
+    else:
+        repeats = np.ones((1, 1)) if copies is None else np.where(used, copies, 1.0)
+        variances, df, modest = _robust(inverse @ regressors, to_terms, residuals, repeats, nobs, df, kind)
+        solved &= modest | (nobs == rank)
+    se = np.sqrt(np.where(constant | np.isnan(df), np.nan, variances))
+    return Batch(np.where(constant, np.nan, coef), se, np.broadcast_to(df, se.shape), constant, nobs, solved)
+
+
+def _robust(
+    basis: Array, to_terms: Array, residuals: Array, copies: Array, nobs: Array, df: Array, kind: str
+) -> tuple[Array, Array, Array]:
+    """Variances, degrees of freedom, and whether every leverage is modest."""
+    loadings = np.square(to_terms @ basis)
+    squares = residuals**2 / copies
+    if kind in ("HC0", "HC1"):
+        scale = nobs[:, None] / df if kind == "HC1" else 1.0
+        return (loadings @ squares[:, :, None])[:, :, 0] * scale, df, np.ones(len(basis), bool)
+    leverage = np.einsum("gkr,gkr->gr", basis, basis) / copies
+    inflation = 1 / (1 - leverage)
+    variances = (loadings @ (squares * inflation ** (2 if kind == "HC3" else 1))[:, :, None])[:, :, 0]
+    if kind == "default":
+        totals = loadings.sum(axis=2)
+        loadings *= (inflation / copies)[:, None]
+        spread = (np.square(loadings) @ (copies * (1 - 2 * leverage))[:, :, None])[:, :, 0]
+        for term in range(loadings.shape[1]):
+            spread[:, term] += np.square((basis * loadings[:, term, None]) @ _transposed(basis)).sum(axis=(1, 2))
+        df = np.clip(totals**2 / spread, 1.0, df)
+    return variances, df, leverage.max(axis=1) < TOLERATED_LEVERAGE

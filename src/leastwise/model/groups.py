@@ -1,0 +1,185 @@
+"""One regression per group."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, Unpack
+
+import numpy as np
+
+from leastwise.data.arrays import Array
+from leastwise.data.blocks import Block, Chunk
+from leastwise.data.inputs import Input
+from leastwise.data.levels import Key, learn_keys
+from leastwise.data.sources import MemorySource
+from leastwise.data.summaries import sort_order
+from leastwise.data.threads import in_parallel
+from leastwise.design.design import Design
+from leastwise.design.learning import learn_design
+from leastwise.design.selection import Selection, either
+from leastwise.errors import LeastwiseError
+from leastwise.estimators.batched import Batch, fit_batch
+from leastwise.formula.terms import Formula
+from leastwise.inference.distributions import t_critical, t_p_value
+from leastwise.model.call import Call, names_in
+from leastwise.model.defaults import choose_plan
+from leastwise.model.fit import TIDY_COLUMNS, tidy_columns
+from leastwise.model.fitting import Options, run
+from leastwise.model.sampling import open_sample
+
+BATCH_CELLS = 250_000
+# A group this large gains nothing from batching.
+MAX_BATCHED_ROWS = 50_000
+_BATCHED_OPTIONS = frozenset({"vcov", "weights", "freq", "level", "exclude"})
+_RESULT_COLUMNS = ("term", *TIDY_COLUMNS, "nobs", "note")
+
+Piece = dict[str, Array]
+
+
+@dataclass(frozen=True, eq=False)
+class _Groups:
+    """Group i has the rows `order[starts[i]:][:counts[i]]` of the chunk, and is `present[i]` under the key."""
+
+    chunk: Chunk
+    present: Array
+    order: Array
+    starts: Array
+    counts: Array
+
+    @classmethod
+    def of(cls, chunk: Chunk, key: Key, exclude: Sequence[int]) -> "_Groups":
+        codes = key.codes(Block.whole(chunk)) + 1
+        codes[[row for row in exclude if row < chunk.length]] = 0
+        counts = np.bincount(codes, minlength=1)
+        order = np.arange(len(codes)) if (codes[1:] >= codes[:-1]).all() else sort_order(codes, key.size + 1)
+        present = np.flatnonzero(counts[1:])
+        if not len(present):
+            raise LeastwiseError(f"No rows are left to fit: none has a value of {key.name!r}.")
+        present = present[key.sort_order(present)]
+        return cls(chunk, present, order, np.cumsum(counts)[present], counts[present + 1])
+
+    def batches(self, width: int) -> Iterator[Array]:
+        """Groups of like size, a few at a time."""
+        by_size = np.argsort(self.counts, kind="stable")
+        sizes, start = self.counts[by_size], 0
+        while start < len(sizes) and sizes[start] <= MAX_BATCHED_ROWS:
+            alike = int(np.searchsorted(sizes, 1.3 * sizes[start], side="right"))
+            stop = min(alike, start + 1 + BATCH_CELLS // (width * max(sizes[start], width)))
+            yield by_size[start:stop]
+            start = stop
+
+
+def ols_by(formula: str, data: Any, *, by: str | Sequence[str], **options: Unpack[Options]) -> Any:
+    """One regression for each group of the column or columns `by`, equal to separate calls of `ols`.
+
+    Returns a frame of the group keys, the columns of `tidy()`, `nobs` and `note`, sorted by group.
+    A group that cannot be fitted, or a term that a group drops, has missing values and the reason in `note`.
+    """
+    call, columns = Call.of("ols", formula, data, options), names_in(by, "by")
+    if not columns or set(columns) & set(_RESULT_COLUMNS):
+        raise LeastwiseError(f"by needs a column, and not one named like a result ({', '.join(_RESULT_COLUMNS)}).")
+    parsed = call.parsed(reserved=columns)
+    names = list(dict.fromkeys([*parsed.columns, *call.option_columns, *columns]))
+    (chunk,) = call.input.open(names).gathered("One regression per group").chunks()
+    source = MemorySource(chunk)
+    key = learn_keys(source, [columns])[columns]
+    groups = _Groups.of(chunk, key, call.options.get("exclude", ()))
+    pieces, terms = [], []
+    remaining = np.ones(len(groups.present), bool)
+    if _can_batch(call, parsed):
+        selection = Selection(call.options.get("weights"), call.options.get("freq"))
+        design = learn_design(parsed, source, selection)
+        terms = design.names[not parsed.intercept : -1]
+        if terms and not design.learned:
+            pieces = _batched(call, design, selection, groups)
+            remaining[pieces[0]["group"]] = False
+    pieces += _separately(call, parsed, groups, np.flatnonzero(remaining), terms)
+    joined = {name: np.concatenate([piece[name] for piece in pieces]) for name in ("group", *_RESULT_COLUMNS)}
+    order = np.argsort(joined["group"], kind="stable")
+    labels = key.label_columns(groups.present[joined["group"][order]])
+    return call.input.build_frame(labels | {name: joined[name][order] for name in _RESULT_COLUMNS})
+
+
+def _can_batch(call: Call, formula: Formula) -> bool:
+    plain = not (formula.effects or formula.endogenous or formula.has_lags)
+    return plain and call.options.keys() <= _BATCHED_OPTIONS and call.options.get("vcov", "HC")[:2] in ("HC", "ii")
+
+
+def _batched(call: Call, design: Design, selection: Selection, groups: _Groups) -> list[Piece]:
+    def solve(members: Array) -> Batch:
+        counts = groups.counts[members, None]
+        steps = np.arange(counts.max())
+        block = Block(groups.chunk, groups.order[groups.starts[members, None] + np.minimum(steps, counts - 1)].ravel())
+        with np.errstate(all="ignore"):
+            matrix, unknown = design.build(block)
+            columns, shape = matrix.toarray(), (len(members), len(steps))
+            weights, copies, unwanted = selection.weigh(block)
+            if not np.isfinite(columns.sum()):
+                unwanted = either(unwanted, matrix.incomplete())
+                np.nan_to_num(columns, copy=False, posinf=0.0, neginf=0.0)
+            unwanted = either(unwanted, unknown, (steps >= counts).ravel() if counts.min() < len(steps) else None)
+            if unwanted is not None:
+                weights = np.where(unwanted, 0.0, 1.0 if weights is None else weights)
+            weights, copies = (
+                None if v is None else np.nan_to_num(v, posinf=0.0).reshape(shape) for v in (weights, copies)
+            )
+            stacked = columns.reshape(-1, *shape).swapaxes(0, 1)
+            return fit_batch(stacked, weights, copies, design.formula.intercept, call.options.get("vcov", "default"))
+
+    batches = list(groups.batches(design.width))
+    if not batches:
+        return [_piece(np.empty(0, int), [], 0, None)]
+    batch = Batch(*map(np.concatenate, zip(*in_parallel(solve, batches), strict=True)))
+    terms = np.array(design.names[not design.formula.intercept : -1], dtype=object)
+    members = np.concatenate(batches)[batch.solved]
+    coef, se, df, constant = (values[batch.solved].ravel() for values in batch[:4])
+    distinct, inverse = np.unique(df, return_inverse=True)
+    margin = t_critical(call.options.get("level", 0.95), distinct)[inverse] * se
+    notes = np.full(len(coef), None)
+    notes[np.isnan(se)] = "There are as many parameters as rows, so there are no standard errors."
+    notes[constant] = "Dropped: no variation in the rows used."
+    values = (coef, se, coef / se, t_p_value(coef / se, df), coef - margin, coef + margin)
+    piece = {"group": np.repeat(members, len(terms)), "term": np.tile(terms, len(members)), "note": notes}
+    return [
+        piece
+        | {"nobs": np.repeat(batch.nobs[batch.solved], len(terms)), **dict(zip(TIDY_COLUMNS, values, strict=True))}
+    ]
+
+
+def _piece(group: Any, terms: Sequence[str], nobs: int, note: str | None) -> Piece:
+    """Rows with no estimates."""
+    count = len(terms)
+    piece = {"group": np.resize(group, count), "term": np.array(terms, dtype=object), "nobs": np.full(count, nobs)}
+    return (
+        piece | {name: np.full(count, np.nan) for name in TIDY_COLUMNS} | {"note": np.full(count, note, dtype=object)}
+    )
+
+
+def _separately(call: Call, formula: Formula, groups: _Groups, members: Array, terms: list[str]) -> list[Piece]:
+    """The groups that need the full engine. A mistake in the call itself is raised, not repeated for each."""
+    options = {name: value for name, value in call.options.items() if name != "exclude"}
+    pieces, failures = [], {}
+    for member in members:
+        rows = groups.order[groups.starts[member] :][: groups.counts[member]]
+        data = Input({name: column.take(rows) for name, column in groups.chunk.columns.items()})
+        try:
+            fit = run(Call("ols", str(formula), data, options))
+        except LeastwiseError as error:
+            failures[member] = error
+            continue
+        terms = terms or [*fit.terms, *fit.dropped_terms]
+        piece = _piece(member, fit.terms, fit.nobs, None) | tidy_columns(list(fit.terms), fit.inference)
+        piece["term"], notes = (
+            np.array(fit.terms, dtype=object),
+            " ".join(fit.notes) if np.isnan(fit.inference.se).any() or fit.dropped_terms else None,
+        )
+        piece["note"][np.isnan(fit.inference.se)] = notes
+        pieces += [piece, _piece(member, fit.dropped_terms, fit.nobs, notes)]
+    if failures and not terms:
+        sample, keys = open_sample(call, formula)
+        choose_plan(call, sample, keys)
+        terms = [
+            sample.design.names[column]
+            for role in ("exogenous", "endogenous")
+            for column in sample.design.columns[role]
+        ]
+    return pieces + [_piece(member, terms or [""], 0, str(error)) for member, error in failures.items()]
