@@ -1,0 +1,176 @@
+"""The arguments and options that commands share. They have the names that they have in Python."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import click
+from click.shell_completion import CompletionItem
+
+from leastwise.cli.helping import Decorator, TopicOption, together
+from leastwise.errors import LeastwiseError
+
+EXAMPLE_PREFIX = "example:"
+# Each estimator other than ols has one option of its own.
+OWN_OPTION = {"gls": "errors", "ridge": "penalty", "lad": "quantile", "eiv": "reliability"}
+COVARIANCES = ("iid", "HC0", "HC1", "HC2", "HC3", "CR1", "CR2", "CR3", "NW", "DK", "bootstrap")
+
+Completer = Callable[[click.Context, click.Parameter, str], list[Any]]
+
+
+def offering(*words: str) -> Completer:
+    """Completions for a value that the library checks itself."""
+    return lambda _context, _parameter, start: [word for word in words if word.lower().startswith(start.lower())]
+
+
+def files(_context: click.Context, _parameter: click.Parameter, start: str) -> list[CompletionItem]:
+    return [CompletionItem(start, type="file")]
+
+
+def columns(context: click.Context, _parameter: click.Parameter, start: str) -> list[str]:
+    from leastwise.cli.request import Request
+
+    try:
+        names = Request(context.params).dataset.columns if context.params.get("data") not in (None, "-") else []
+    except LeastwiseError:
+        return []
+    return [name for name in names if name.startswith(start) and name.isprintable()]
+
+
+def pairs(value_type: "click.ParamType[Any]" = click.STRING) -> Callable[..., dict[str, Any] | None]:
+    """A callback that turns a repeated NAME=VALUE into a mapping."""
+
+    def convert(context: click.Context, parameter: click.Parameter, texts: Sequence[str]) -> dict[str, Any] | None:
+        found = {}
+        for text in texts:
+            name, value = _split_pair(text)
+            if not name:
+                raise click.BadParameter(f"{text!r} is not of the form {parameter.metavar}.")
+            found[name] = value_type.convert(value, parameter, context)
+        return found or None
+
+    return convert
+
+
+def _split_pair(text: str) -> tuple[str, str]:
+    """At the first equals sign outside brackets and back-ticks, as a term such as C(k, ref=2) may hold one."""
+    depth, quoted = 0, False
+    for at, char in enumerate(text):
+        quoted ^= char == "`"
+        depth += 0 if quoted else (char in "([") - (char in ")]")
+        if char == "=" and at and not depth and not quoted:
+            return text[:at].strip().replace("`", ""), text[at + 1 :].strip()
+    return "", text
+
+
+def _row_numbers(context: click.Context, parameter: click.Parameter, texts: Sequence[str]) -> list[int]:
+    return [click.INT(part, parameter, context) for text in texts for part in text.split(",")]
+
+
+_model = partial(click.option, cls=TopicOption, topic="The model")
+_column = partial(_model, metavar="COLUMN", shell_complete=columns)
+_reading = partial(click.option, cls=TopicOption, topic="Reading DATA")
+
+data = click.argument("data", shell_complete=files)
+
+reading = together(
+    _reading(
+        "--input-format", metavar="KIND", help="csv, excel, parquet, arrow, jsonl, stata, spss, por, sas or xport."
+    ),
+    _reading("--sheet", metavar="NAME", help="The worksheet, by name or by position from 1."),
+    _reading("--separator", metavar="MARK", help="The mark between fields, such as ';' or tab."),
+    _reading("--decimal", metavar="MARK", help="The decimal mark, '.' or ','."),
+    _reading("--encoding", metavar="NAME", help="Such as cp1252."),
+    _reading("--dates", metavar="ORDER", help="dmy, mdy, ymd, text, or a format such as %Y%m%d."),
+    _reading("--header", type=int, metavar="LINE", help="The line of the column names, from 1; 0 for none."),
+    _reading("--footer", type=int, metavar="N", help="Lines of totals or notes to leave out."),
+    _reading("--missing", multiple=True, metavar="CODE", help="A further code for missing, such as -99. Repeatable."),
+    _reading("--duplicates", metavar="number", help="Number the columns that share a name."),
+    _reading("--labels", metavar="codes", help="Keep the numbers of variables that have value labels."),
+    _reading("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster. Its workers must see DATA."),
+)
+
+_OWN = {
+    "gls": _model("--errors", metavar="ar1|hetero|FILE", help="GLS. FILE has the errors' covariances or variances."),
+    "ridge": _model("--penalty", type=float, metavar="X", help="Ridge's penalty. Default: by cross-validation."),
+    "lad": _model("--quantile", type=float, metavar="Q", help="Regression at this quantile. lad's default is 0.5."),
+    "eiv": _model(
+        "--reliability",
+        multiple=True,
+        metavar="TERM=SHARE",
+        callback=pairs(click.FLOAT),
+        help="Correct for measurement error. SHARE of the term's variance is not noise. Repeatable.",
+    ),
+}
+
+_ESTIMATOR = _model(
+    "--estimator",
+    type=click.Choice(["ols", *OWN_OPTION], case_sensitive=False),
+    metavar="NAME",
+    help="ols, gls, ridge, lad or eiv. Each of the next four options implies its own.",
+)
+
+_COMMON = together(
+    _model(
+        "--vcov",
+        metavar="KIND",
+        shell_complete=offering(*COVARIANCES),
+        help="Standard errors: iid, HC0 to HC3, CR1 to CR3, NW, DK or bootstrap. The default is robust.",
+    ),
+    _column("--cluster", multiple=True, help="Groups whose errors may be related. Twice for two-way."),
+    _column("--weights", help="Precisions: inverse variances, up to a scale."),
+    _column("--freq", help="How many times each row occurs."),
+    _column("--time", help="What orders the rows in time."),
+    _column("--panel", help="The unit observed over time."),
+    _model("--lags", type=int, metavar="N", help="The window of NW or DK, in time steps."),
+    _model("--level", type=float, metavar="X", help="Of the intervals. Default: 0.95."),
+    _model("--draws", type=int, metavar="N", help="Of the bootstrap. Default: 9999."),
+    _model("--seed", type=int, metavar="N", help="Of the bootstrap. Default: 0."),
+    _model("--exclude", multiple=True, metavar="ROWS", callback=_row_numbers, help="Such as 0,17. Rows count from 0."),
+)
+
+
+def fitting(estimator: str | None = None) -> Decorator:
+    """How to read the data and fit the model, for one estimator or for a choice of them."""
+    return together(*([_OWN[estimator]] if estimator else [_ESTIMATOR, *_OWN.values()]), _COMMON, reading)
+
+
+model = together(data, click.argument("formula"), fitting())
+
+
+def output(help: str, **settings: Any) -> Decorator:
+    return click.option("--output", "-o", metavar="FILE", shell_complete=files, help=help, **settings)
+
+
+def format_choice(*formats: str) -> Decorator:
+    choice = click.Choice(formats, case_sensitive=False)
+    return click.option("--format", type=choice, metavar="FORMAT", help=f"{', '.join(formats)}. Default: {formats[0]}.")
+
+
+def formats(*names: str) -> Decorator:
+    return together(format_choice(*names), output("Write here and not to the screen. The suffix sets the format."))
+
+
+label = click.option(
+    "--label", multiple=True, metavar="NAME=TEXT", callback=pairs(), help="What to call a variable. Repeatable."
+)
+
+graph = together(
+    click.option(
+        "--dag", metavar="GRAPH", shell_complete=files, help="A causal graph such as 'Z -> X -> Y', or its file."
+    ),
+    click.option("--latent", multiple=True, metavar="NAME", help="A variable of the graph that is not measured."),
+    click.option("--exposure", metavar="NAME", shell_complete=columns, help="The variable whose effect is sought."),
+)
+
+wording = together(
+    label,
+    click.option("--unit", multiple=True, metavar="NAME=UNIT", callback=pairs(), help="A variable's unit. Repeatable."),
+    click.option(
+        "--smallest",
+        multiple=True,
+        metavar="NAME=SIZE",
+        callback=pairs(click.FLOAT),
+        help="The smallest effect of a variable that would matter. Repeatable.",
+    ),
+)
