@@ -1,0 +1,1 @@
+"""Results made ready for readers: plots, tables and the HTML report."""
