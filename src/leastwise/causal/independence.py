@@ -1,0 +1,125 @@
+"""Test on the data the independences that a graph implies."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from leastwise.causal.dag import Dag
+from leastwise.data.levels import Levels, learn_keys
+from leastwise.errors import LeastwiseError
+from leastwise.formula.expressions import Call, Constant, Name, Operation, columns_of, walk
+from leastwise.formula.terms import Formula, Variable
+from leastwise.inference.records import Test
+from leastwise.inference.wald import joint_test
+from leastwise.model.fit import Fit
+
+MAX_TESTS = 20
+# Finding the independences takes time for each pair, so a large graph is cut down to the variables nearest the model.
+MAX_VARIABLES = 30
+MAX_LEVELS = 50
+
+
+@dataclass(frozen=True)
+class Independence:
+    """`strength` is the size of the partial correlation. The test's p-value has Holm's correction."""
+
+    test: Test
+    strength: float
+
+
+def holm(p_values: Sequence[float]) -> list[float]:
+    """Holm's step-down adjustment. A missing p-value stays missing and does not count."""
+    order = sorted((at for at, p in enumerate(p_values) if not math.isnan(p)), key=p_values.__getitem__)
+    adjusted, floor = list(p_values), 0.0
+    for rank, at in enumerate(order):
+        adjusted[at] = floor = min(1.0, max(floor, (len(order) - rank) * p_values[at]))
+    return adjusted
+
+
+def examine_independences(fit: Fit, dag: Dag, ends: set[str]) -> tuple[list[Independence], int]:
+    """The first `MAX_TESTS`, those about the exposure and outcome (`ends`) leading, and how many there are."""
+    present = (set(dag.nodes) - set(dag.latent)) & set(fit.call.input.columns)
+    nearest = sorted(present, key=lambda name: (name not in ends, name not in fit.design.formula.columns, name))
+    claims = dag.implied_independences(nearest[:MAX_VARIABLES])
+    if not claims:
+        return [], 0
+    tester = _Tester.of(fit, nearest[:MAX_VARIABLES])
+    claims = [claim for claim in claims if not tester.groupings & set(claim[:2])]
+    claims.sort(key=lambda claim: (-len(ends & set(claim[:2])), len(claim[2])))
+    found = [tester.examine(*claim) for claim in claims[:MAX_TESTS]]
+    corrected = []
+    for one, p in zip(found, holm([one.test.p for one in found]), strict=True):
+        note = f"Partial correlation {one.strength:.2f} in size; p = {one.test.p:.3g} before Holm's correction."
+        corrected.append(one if math.isnan(p) else replace(one, test=replace(one.test, p=p, note=note)))
+    return corrected, len(claims)
+
+
+@dataclass(frozen=True)
+class _Tester:
+    """`groupings` have too many levels to test, and are absorbed where they are given."""
+
+    fit: Fit
+    categories: dict[str, Levels]
+    groupings: set[str]
+
+    @classmethod
+    def of(cls, fit: Fit, names: list[str]) -> "_Tester":
+        source, design = fit.call.input.open(names), fit.design
+        coded = {name for variable in design.levels for name in columns_of(variable.expression)}
+        numeric = {
+            name for v in design.formula.variables if v not in design.levels for name in columns_of(v.expression)
+        }
+        absorbed = {name for effect in design.formula.effects for name in effect} - numeric
+        labelled = ((source.text_columns - numeric) | coded).intersection(names) - absorbed
+        keys = learn_keys(source, [(name,) for name in sorted(labelled)])
+        categories = {name: key.levels[0] for (name,), key in keys.items()}
+        many = {name for name, levels in categories.items() if len(levels) > MAX_LEVELS}
+        return cls(fit, categories, absorbed | many)
+
+    def forms(self, name: str) -> list[Variable]:
+        """A variable as the model has it, such as its log, since the test is only as good as its linear form."""
+        if name in self.categories:
+            return [Variable.of(Call("C", Name(name)))]
+        own = [
+            variable
+            for variable in self.fit.design.formula.variables
+            if columns_of(variable.expression) == [name]
+            and not any(isinstance(node, Call) and node.function == "lag" for node in walk(variable.expression))
+        ]
+        return own or [Variable.of(Name(name))]
+
+    def as_outcome(self, name: str) -> Variable:
+        if name in self.categories:
+            levels = self.categories[name]
+            label = levels.names[0] if levels.dated or levels.labels.dtype == object else float(levels.labels[0])
+            return Variable.of(Call("I", Operation("==", (Name(name), Constant(label)))))
+        first = self.forms(name)[0]
+        several = isinstance(first.expression, Call) and first.expression.function in ("poly", "bs")
+        return Variable.of(Name(name)) if several else first
+
+    def examine(self, a: str, b: str, given: tuple[str, ...]) -> Independence:
+        name = f"Independence of {a} and {b}"
+        null = f"{a} and {b} are unrelated" + (f" given {', '.join(given)}" if given else "")
+        outcome = columns_of(self.fit.design.formula.outcome.expression)
+        # A number makes a better outcome than a category, of which only the first level is compared with the rest.
+        a, b = sorted((a, b), key=lambda one: (-len(self.categories.get(one, ())), one in outcome))
+        try:
+            controls = [form for one in given if one not in self.groupings for form in self.forms(one)]
+            terms = tuple((form,) for form in (*controls, *self.forms(a)))
+            effects = tuple((one,) for one in given if one in self.groupings)
+            aside = self._regress(Formula(self.as_outcome(b), terms, effects=effects))
+        except LeastwiseError as error:
+            return Independence(Test(name, null, math.nan, None, math.nan, note=str(error)), math.nan)
+        own = [column for term in aside.design.terms[len(controls) :] for column in term.span]
+        weights = np.eye(len(aside.terms))[np.isin(aside.solution.columns, own)]
+        test = joint_test(aside.spread, weights, weights @ aside.solution.estimate.coef, name, null)
+        factor = aside.solution.factor
+        gained = float(np.square(factor.coordinates[np.isin(factor.kept, own), -1]).sum())
+        return Independence(test, math.sqrt(gained / (gained + aside.ssr)) if gained else 0.0)
+
+    def _regress(self, formula: Formula) -> Fit:
+        """With the default robust errors, on the clusters that the fit has."""
+        clusters = {"cluster": [key.name for key in self.fit.plan.clusters]} if self.fit.plan.clusters else {}
+        return self.fit.refit(str(formula), estimator="ols", vcov=None, lags=None, draws=None, seed=None, **clusters)

@@ -1,0 +1,73 @@
+"""The levers of a formula: the things that can move while all the others are held fixed.
+
+`x + x^2` has one lever. `x + lag(x)` has two. `I(a / b)` has one, unless a or b also appears elsewhere.
+"""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+
+from leastwise.design.derivatives import ARITHMETIC
+from leastwise.formula.expressions import Call, Constant, Expression, Name, Operation, children, columns_of, walk
+
+LOGS = ("log", "log2", "log10")
+
+
+def is_condition(expression: Expression) -> bool:
+    return isinstance(expression, Operation) and expression.operator not in ARITHMETIC
+
+
+def threshold(expression: Expression) -> tuple[Expression, float] | None:
+    """For a comparison such as `x > 5`, what is compared and with which number."""
+    if isinstance(expression, Operation) and expression.operator in ("<", "<=", ">", ">="):
+        for subject, bound in (expression.operands, expression.operands[::-1]):
+            if isinstance(bound, Constant) and not isinstance(bound.value, str):
+                return subject, float(bound.value)
+    return None
+
+
+def _smallest(expression: Expression, moving: frozenset[Expression] = frozenset()) -> Iterator[Expression]:
+    """Columns, lags, differences and conditions. A threshold on something in `moving` moves with it."""
+    timed = isinstance(expression, Call) and expression.function in ("lag", "diff")
+    if (found := threshold(expression)) and found[0] in moving:
+        yield found[0]
+    elif timed or isinstance(expression, Name) or (is_condition(expression) and columns_of(expression)):
+        yield expression
+    else:
+        for child in children(expression):
+            yield from _smallest(child, moving)
+
+
+def numeric_levers(expressions: list[Expression], *, logs: bool) -> list[Expression]:
+    """In order of appearance. With `logs`, a variable that only enters through its log moves in logs."""
+    moving = frozenset(piece for expression in expressions for piece in _smallest(expression))
+    uses = Counter(piece for expression in expressions for piece in _smallest(expression, moving))
+    copies = Counter(node for expression in expressions for node in walk(expression))
+
+    def stands_alone(node: Expression) -> bool:
+        inside = Counter(_smallest(node, moving))
+        if any(uses[piece] != count * copies[node] for piece, count in inside.items()):
+            return False
+        if isinstance(node, Call):
+            return logs and node.function in LOGS and (node.argument in inside or len(inside) > 1)
+        return len(inside) > 1
+
+    def largest(node: Expression) -> Iterator[Expression]:
+        if node in uses or stands_alone(node):
+            yield node
+        else:
+            for child in children(node):
+                yield from largest(child)
+
+    return list(dict.fromkeys(lever for expression in expressions for lever in largest(expression)))
+
+
+def substituted(expression: Expression, names: Mapping[Expression, str]) -> Expression:
+    """With each lever replaced by a column of that name."""
+    if expression in names:
+        return Name(names[expression])
+    if isinstance(expression, Call):
+        return replace(expression, argument=substituted(expression.argument, names))
+    if isinstance(expression, Operation):
+        return replace(expression, operands=tuple(substituted(operand, names) for operand in expression.operands))
+    return expression
