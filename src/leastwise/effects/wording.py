@@ -68,7 +68,7 @@ class Vocabulary:
     units: Mapping[str, str]
 
     def name(self, expression: Expression) -> str:
-        text: str = render(expression)
+        text = render(expression)
         if text in self.labels:
             return self.labels[text]
         if not isinstance(expression, Call) or expression.function not in ("lag", "diff", "C", "I", "center"):
@@ -79,7 +79,8 @@ class Vocabulary:
             return f"{self.name(inner)} {periods} {'earlier' if steps > 0 else 'later'}"
         if expression.function == "diff":
             logged, factor = _without_log(inner)
-            return f"{'growth' if factor else 'change'} in {self.name(logged)}" + f" over {periods}" * (steps != 1)
+            span = f" over {periods}" if steps != 1 else ""
+            return f"{'growth' if factor else 'change'} in {self.name(logged)}{span}"
         return self.name(inner)
 
     def unit(self, expression: Expression) -> str:
