@@ -79,7 +79,10 @@ def _parts_per_unit(name: str, values: Array) -> int:
 
 @dataclass(frozen=True)
 class Clock:
-    """Counts steps of the `column` from its first value. `periods` is the number of distinct times."""
+    """Counts steps of the `column` from its first value.
+
+    `periods` is the number of distinct times, and `repeats` says whether any has several rows.
+    """
 
     column: str
     unit: str = ""
@@ -88,6 +91,7 @@ class Clock:
     origin: int = 0
     step: int = 1
     periods: int = 0
+    repeats: bool = False
 
     def _counts(self, values: Array) -> Array:
         if self.unit:
@@ -107,14 +111,14 @@ class Clock:
         return f"{self.step / self.parts:g}"
 
 
-def _distinct_times(name: str, block: Block) -> tuple[Distinct, int]:
+def _distinct_times(name: str, block: Block) -> tuple[Distinct, int, int]:
     values = block.numbers(name)
     present = values if values.dtype.kind != "f" else values[np.isfinite(values)]
-    return Distinct(present), block.chunk.numbers(name).dated
+    return Distinct(present), len(present), block.chunk.numbers(name).dated
 
 
 def learn_clock(source: Source, name: str) -> Clock:
-    distinct, dated = source.fold_chunks(partial(_distinct_times, name)) or (Distinct(np.empty(0)), False)
+    distinct, rows, dated = source.fold_chunks(partial(_distinct_times, name)) or (Distinct(np.empty(0)), 0, False)
     values = distinct.values
     if len(values) < 2:
         raise LeastwiseError(f"The time column {name!r} needs at least two different times.")
@@ -126,7 +130,7 @@ def learn_clock(source: Source, name: str) -> Clock:
     counts = clock.ticks(values)
     gaps = np.diff(counts)
     step = 1 if gaps.min() == 1 else int(np.gcd.reduce(gaps))
-    clock = Clock(name, clock.unit, clock.parts, spelling, int(counts[0]), step, len(values))
+    clock = Clock(name, clock.unit, clock.parts, spelling, int(counts[0]), step, len(values), rows > len(values))
     if gaps.min() != step:
         raise LeastwiseError(
             f"The times in {name!r} are irregular: their common step is {clock.step_text}, but no two rows are "

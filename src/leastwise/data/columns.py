@@ -173,11 +173,14 @@ def concatenate(parts: list[Column]) -> Column:
         return parts[0]
     numbers = [part for part in parts if isinstance(part, Numbers)]
     if len(numbers) == len(parts):
-        return Numbers(np.concatenate([part[:] for part in numbers]), numbers[0].dated)
+        return Numbers(np.concatenate([part[:] for part in numbers]), any(part.dated for part in numbers))
     coded = [part if isinstance(part, Coded) else part.coded() for part in parts]
     index: dict[Any, int] = {}
     codes = []
     for part in coded:
         lookup = [index.setdefault(label, len(index)) for label in part.labels.tolist()]
         codes.append(np.array([*lookup, -1])[part.codes])
-    return Coded(np.concatenate(codes), np.array(list(index), dtype=object), coded[0].declared, coded[0].ordered)
+    first = next(part for part in parts if isinstance(part, Coded))
+    declared = first.declared and all(np.array_equal(part.labels, first.labels) for part in coded if part.declared)
+    labels = np.array(list(index), dtype=object if first.labels.dtype == object else None)
+    return Coded(np.concatenate(codes), labels, declared, declared and first.ordered, first.dated)

@@ -99,6 +99,19 @@ class Absorption:
     def rank(self) -> int:
         return self.rank_of(self.solved)
 
+    def slack(self) -> list[Array]:
+        """Random effects, one array per key, that add up to zero on every row used."""
+        generator, cells = np.random.default_rng(0), self.cells
+        if self.count == 1 or (self.count == 2 and self.rank == self.groups(0) + self.groups(1) - 1):
+            return [np.zeros(key.size) for key in self.effects]
+        effects = [generator.normal(size=key.size) for key in self.effects]
+        weights = np.ones(len(cells)) if cells.weights is None else cells.weights
+        values = sum(effect[codes] for effect, codes in zip(effects, cells.codes, strict=False)) * weights
+        sums = [cells.totals(key, values)[:, None] for key in self.solved]
+        for key, fitted in zip(self.solved, self.solver.solve(sums, np.sqrt([weights.sum()])), strict=True):
+            effects[key] -= fitted[:, 0]
+        return effects
+
     def directions(self, removed: Sequence[int], added: Sequence[int]) -> Directions:
         """What the effects `added` span beyond those `removed`."""
         if not added:

@@ -6,7 +6,6 @@ from functools import cached_property, partial
 import numpy as np
 
 from leastwise.data.arrays import Array
-from leastwise.data.columns import Numbers
 from leastwise.engine.elimination import Elimination, eliminate_carefully, eliminate_directly
 from leastwise.engine.exact import Extended, congruence, inner_products
 from leastwise.engine.moments import Moments, take_moments
@@ -80,11 +79,11 @@ def _moved(mix: Array, shift: Array, exactly: bool = False) -> Array:
 
 def _single_precision(sample: Sample, width: int) -> Array:
     """Marks the terms that are float32 columns, where a total of other columns carries their coarser rounding."""
-    marks, chunk = np.zeros(width, bool), sample.source.only_chunk
-    for term in sample.design.terms if chunk else ():
-        expression = term.term[0].expression
-        column = chunk.columns[expression.column] if chunk and isinstance(expression, Name) else None
-        marks[term.span] = len(term.term) == 1 and isinstance(column, Numbers) and column.single_precision
+    marks, singles = np.zeros(width, bool), {Name(name) for name in sample.source.single_precision_columns}
+    for term in sample.design.terms:
+        marks[term.span] = (
+            len(term.term) == 1 and term.term[0].expression in singles and term.term[0] not in sample.design.levels
+        )
     return marks
 
 

@@ -131,7 +131,8 @@ class Heteroskedastic:
         rows = load(block)
         if rows.block.length:
             root = 1.0 if rows.root is None else rows.root
-            scale = np.exp(rows.matrix.combine(self.log_variance) / root / -2)
+            log_variance = np.pad(self.log_variance, (0, rows.matrix.width - len(self.log_variance)))
+            scale = np.exp(rows.matrix.combine(log_variance) / root / -2)
             rows.matrix.dense *= scale
             rows.root = scale * root
         return rows

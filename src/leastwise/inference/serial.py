@@ -17,33 +17,38 @@ from leastwise.inference.estimate import Estimate
 from leastwise.inference.records import Covariance, Plan
 
 
-def bartlett_sum(scores: Array, ticks: Array, lags: int, first: int = 0) -> Array:
-    """Σ (1 - distance/(lags + 1)) uᵢuⱼ' over pairs whose later row is at `first` or after.
+def bartlett_sum(scores: Array, ticks: Array, lags: int) -> Array:
+    """Σ (1 - distance/(lags + 1)) uᵢuⱼ' over all pairs, for `scores` (θ × rows) at rising `ticks`.
 
-    `scores` is θ × rows, at rising `ticks`. Running sums make the cost independent of `lags`.
+    That is the mean outer product of the sums in a sliding window, so the cost does not depend on `lags`.
     """
-    window, own = lags + 1, scores[:, first:]
-    # Gaps longer than the window are all alike, and shortening them keeps the running sums small.
-    times = np.concatenate([[0], np.cumsum(np.minimum(np.diff(ticks), window))])
-    running = np.zeros((2, len(scores), len(times) + 1))
-    np.cumsum(scores, axis=1, out=running[0, :, 1:])
-    np.cumsum(scores * times, axis=1, out=running[1, :, 1:])
-    if times[-1] == len(times) - 1 and first >= lags:
-        before = running[:, :, first - lags : len(times) - lags]
+    window, count = lags + 1, len(ticks)
+    running = np.zeros((len(scores), count + 1))
+    np.cumsum(scores, axis=1, out=running[:, 1:])
+    if count > window and ticks[-1] - ticks[0] == count - 1:
+        parts = [
+            running[:, :window],
+            running[:, window:] - running[:, :-window],
+            running[:, -1:] - running[:, -window:],
+        ]
     else:
-        before = running.take(np.searchsorted(times, times[first:] - lags), axis=2)
-    plain, timed = running[:, :, first + 1 :] - before
-    plain *= window - times[first:]
-    plain += timed
-    half = own @ plain.T / window
-    return np.asarray(half + half.T - own @ own.T)
+        # The window's content changes only when a row enters or leaves.
+        events = np.concatenate([ticks, ticks + window])
+        order = np.argsort(events, kind="stable")
+        durations = np.diff(events[order])
+        lasting = np.flatnonzero(durations)
+        entered = np.cumsum(order < count)[lasting]
+        sums = running.take(entered, axis=1) - running.take(lasting + 1 - entered, axis=1)
+        parts = [sums * np.sqrt(durations[lasting])]
+    return np.asarray(sum(part @ part.T for part in parts) / window)
 
 
 def _block_sum(estimate: Estimate, lags: int, rows: Rows, first: int) -> Array:
+    """The pairs whose later row is the block's own."""
     matrix, scale = estimate.scores(rows)
-    scores = matrix.combine(estimate.basis)
+    scores, ticks = matrix.combine(estimate.basis), rows.block.ticks
     scores *= scale
-    return bartlett_sum(scores, rows.block.ticks, lags, first)
+    return np.asarray(bartlett_sum(scores, ticks, lags) - bartlett_sum(scores[:, :first], ticks[:first], lags))
 
 
 def automatic_lags(periods: int) -> int:

@@ -13,10 +13,15 @@ from leastwise.estimators.solution import Solution
 
 @dataclass(frozen=True, eq=False)
 class AbsorbedEffect:
-    """One value per group of `key`; NaN for a group with no rows in the fit."""
+    """One value per group of `key`; NaN for a group with no rows in the fit.
+
+    `slack` is a random change to all the effects that leaves every fitted value as it is. Where it does not cancel
+    for a new combination of groups, the data cannot say what that combination's effect is.
+    """
 
     key: Key
     values: Array
+    slack: Array
 
 
 def estimated_effects(solution: Solution) -> tuple[AbsorbedEffect, ...]:
@@ -38,8 +43,8 @@ def estimated_effects(solution: Solution) -> tuple[AbsorbedEffect, ...]:
         mean = np.average(values[other], weights=absorption.cells.totals(other, absorption.cells.weights))
         values[other] -= mean
         values[first] += mean
-    parts = zip(absorption.effects, values, absorption.used, strict=True)
-    return tuple(AbsorbedEffect(key, np.where(used, own, np.nan)) for key, own, used in parts)
+    parts = zip(absorption.effects, values, absorption.used, absorption.slack(), strict=True)
+    return tuple(AbsorbedEffect(key, np.where(used, own, np.nan), slack) for key, own, used, slack in parts)
 
 
 def effects_columns(effects: Sequence[AbsorbedEffect]) -> dict[str, Any]:

@@ -16,9 +16,12 @@ from leastwise.data.clock import in_time_order
 from leastwise.data.columns import label_text
 from leastwise.data.frames import build_frame
 from leastwise.data.inputs import Input
+from leastwise.data.levels import Key
 from leastwise.data.sources import Source, fold_chunk
 from leastwise.data.threads import core_count
 from leastwise.design.design import Design, labels_of
+from leastwise.design.matrix import Matrix
+from leastwise.design.selection import either
 from leastwise.engine.rows import Rows
 from leastwise.errors import LeastwiseError, LeastwiseWarning, listing
 from leastwise.formula.expressions import Call, columns_of
@@ -101,28 +104,42 @@ class _Predictor:
     weights: str | None
     exact_df: bool
 
-    def __call__(self, block: Block) -> tuple[list[Array], dict[str, list[str]]]:
+    def __call__(self, block: Block) -> tuple[list[Array], dict[str, list[str]], int]:
+        """The predictions, the levels that the fit has not seen, and the count of rows that it cannot determine."""
         fit, design = self.fit, self.fit.design
         matrix, unknown = design.build(block, regressors_only=True)
         coef = np.zeros(design.width)
         coef[fit.solution.columns] = fit.solution.estimate.coef
-        values = matrix.combine(coef)
-        unusable = matrix.incomplete()
+        values, slack = matrix.combine(coef), np.zeros(1)
         unseen = self._unseen_levels(block) if unknown is not None else {}
         for effect in fit.absorbed_effects:
             codes = effect.key.codes(block)
-            own = np.where(codes >= 0, effect.values[codes], np.nan)
-            new = np.flatnonzero(np.isnan(own) & (codes != -1))[:1000]
-            labels = [block.chunk.coded(name).take(block.take(new).rows) for name in effect.key.columns]
-            texts = ([label_text(label, part.dated) for label in part.labels[part.codes].tolist()] for part in labels)
-            unseen[effect.key.name] = list(dict.fromkeys(map("^".join, zip(*texts, strict=True))))
+            own = np.where(codes >= 0, effect.values.take(codes, mode="clip"), np.nan)
+            unseen[effect.key.name] = _group_labels(
+                effect.key, block.take(np.flatnonzero(np.isnan(own) & (codes != -1)))
+            )
             values += own
-        values[unusable if unknown is None else unusable | unknown] = np.nan
+            slack = slack + effect.slack.take(codes, mode="clip")
+        values[either(matrix.incomplete(), unknown)] = np.nan
+        undetermined = ((np.abs(slack) > 1e-4) | self._breaks_a_relation(matrix)) & ~np.isnan(values)
+        values[undetermined] = np.nan
         result = values[None]
         if self.interval:
             margin = self._margin(block, np.where(np.isnan(values), 0.0, matrix.toarray()))
             result = np.stack([values, values - margin, values + margin])
-        return [result if self.smearing is None else self._unlogged(result, self.smearing)], unseen
+        result = result if self.smearing is None else self._unlogged(result, self.smearing)
+        return [result], unseen, int(undetermined.sum())
+
+    def _breaks_a_relation(self, matrix: Matrix) -> Any:
+        """A dropped term adds nothing only in rows where it depends on the others as it did in the fit."""
+        solution, design = self.fit.solution, self.fit.design
+        dropped = sorted(set(design.columns["exogenous"]) - set(solution.columns))
+        if not dropped or design.formula.effects or solution.method == "ridge":
+            return False
+        relations, moments = solution.factor.mix[:, dropped].T, solution.factor.moments
+        typical = np.abs(relations) @ np.sqrt(moments.gram.diagonal() / moments.gram[0, 0])
+        sizes = Matrix(np.abs(matrix.dense), matrix.indicators, matrix.places).combine(np.abs(relations))
+        return (np.abs(matrix.combine(relations)) > 1e-6 * (sizes + typical[:, None])).any(axis=0)
 
     def _unseen_levels(self, block: Block) -> dict[str, list[str]]:
         design, unseen = self.fit.design, {}
@@ -163,6 +180,12 @@ class _Predictor:
         # The limits for one new outcome are quantiles, which need no correction.
         result[: 1 if self.interval == "prediction" else None] *= smearing
         return np.asarray(result - (getattr(self.fit.design.formula.outcome.expression, "function", "") == "log1p"))
+
+
+def _group_labels(key: Key, block: Block) -> list[str]:
+    columns = [block.chunk.coded(name).take(block.index[:1000]) for name in key.columns]
+    texts = ([label_text(label, column.dated) for label in column.labels[column.codes].tolist()] for column in columns)
+    return list(dict.fromkeys(map("^".join, zip(*texts, strict=True))))
 
 
 def _critical(level: float, df: Any) -> Any:
@@ -206,24 +229,31 @@ def _open(fit: "Fit", data: Input, weights: str | None) -> Source:
 
 
 def _batches(source: Source, predictor: _Predictor, block_rows: int) -> Iterator[dict[str, Array]]:
-    names, unseen = ("fit", "low", "high")[: 3 if predictor.interval else 1], {}  # type: ignore[var-annotated]
+    names, undetermined = ("fit", "low", "high")[: 3 if predictor.interval else 1], 0
+    unseen: dict[str, dict[str, None]] = {}
     for chunk in source.chunks():
-        parts, labels = fold_chunk(chunk, predictor, block_rows, core_count()) or ([np.empty((len(names), 0))], {})
-        values = np.hstack(parts)
+        parts, labels, count = fold_chunk(chunk, predictor, block_rows, core_count()) or (
+            [np.empty((len(names), 0))],
+            {},
+            0,
+        )
+        values, undetermined = np.hstack(parts), undetermined + count
         if chunk.positions is not None:
             values[:, chunk.positions] = values.copy()
         for name, new in labels.items():
             unseen.setdefault(name, {}).update(dict.fromkeys(new[:1000]))
         yield dict(zip(names, values, strict=True))
-    for name, new in unseen.items():
-        if new:
-            message = f"{name} has levels that the fit has not seen: {listing(new)}. Their predictions are missing."
-            warnings.warn(message, LeastwiseWarning, stacklevel=4)
+    causes = [f"{name} has levels that the fit has not seen: {listing(new)}." for name, new in unseen.items() if new]
+    if undetermined:
+        causes.append(f"{undetermined:,} row(s) combine terms or groups in a way that the fitted data cannot speak to.")
+    for cause in causes:
+        warnings.warn(f"{cause} Their predictions are missing.", LeastwiseWarning, stacklevel=4)
 
 
-def predict(
-    fit: "Fit", new: Any, interval: str | None, level: float | None, original_units: bool, output: str | Path | None
-) -> Any:
+def predicted_batches(
+    fit: "Fit", new: Any, interval: str | None, level: float | None, original_units: bool
+) -> Iterator[dict[str, Array]]:
+    """Predictions in input order, a run of rows at a time. Bad arguments are refused before the first."""
     _check_interval(fit, interval)
     data = fit.call.input if new is None else Input.of(new)
     weights = fit.call.options.get("weights") if interval == "prediction" else None
@@ -241,7 +271,14 @@ def predict(
         weights=weights,
         exact_df=rows * fit.nobs * len(fit.terms) <= EXACT_DF_WORK,
     )
-    batches = _batches(source, predictor, max(1024, 300_000 // fit.design.width))
+    return _batches(source, predictor, max(1024, 300_000 // fit.design.width))
+
+
+def predict(
+    fit: "Fit", new: Any, interval: str | None, level: float | None, original_units: bool, output: str | Path | None
+) -> Any:
+    data = fit.call.input if new is None else Input.of(new)
+    batches = predicted_batches(fit, data, interval, level, original_units)
     if output is not None:
         from leastwise.data.writing import write_batches
 

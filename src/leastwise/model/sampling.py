@@ -73,18 +73,16 @@ def open_sample(call: Call, formula: Formula) -> tuple[Sample, Keys]:
     clusters = (call.clusters or [call.panel] * bool(call.panel)) if extra else []
     groupings = [*formula.effects, *clusters]
     keys = learn_keys(source, groupings) if groupings else {}
-    timeline = None
+    timeline, lagged = None, formula.has_lags or (within is not None and within.formula.has_lags)
     if "time" in options:
         timeline = Timeline(source, options["time"], _unit(call, formula, keys))
         # Rows may share a time when something else in the call says how they are grouped.
         alone = not groupings and options.get("vcov") != "DK"
-        if formula.has_lags or (alone and source.only_chunk):
-            ordered = timeline.ordered
-            source = ordered if formula.has_lags else source
-    elif formula.has_lags or (within and within.formula.has_lags):
+        if lagged or (alone and timeline.clock.repeats):
+            # Putting the rows in order is also what reports a repeated time.
+            source = timeline.ordered
+    elif lagged:
         raise LeastwiseError("lag() and diff() need time=, the column that says when each row was observed.")
-    if timeline and within and within.formula.has_lags:
-        source = timeline.ordered
     weights, freq = options.get("weights"), options.get("freq")
     required = [name for grouping in formula.effects for name in grouping] + [
         n for n in extra if n not in (weights, freq)
