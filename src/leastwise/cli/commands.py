@@ -6,10 +6,15 @@ from typing import Any
 import click
 
 from leastwise import __version__
-from leastwise.cli import fit
-from leastwise.cli.helping import write_examples
+from leastwise.cli import assess, compare, fit, graph, interpret, predict
+from leastwise.cli.helping import command, write_examples
+from leastwise.cli.output import print_pieces
 
-EXAMPLES = ('fit example:wages "log(wage) ~ education + experience + gender"',)
+EXAMPLES = (
+    'report example:wages "log(wage) ~ education + experience + gender"',
+    "describe example:wages",
+    "fit --help",
+)
 
 
 class _Group(click.Group):
@@ -26,7 +31,33 @@ class _Group(click.Group):
         write_examples(formatter, EXAMPLES)
 
 
-@click.group(cls=_Group, commands=[fit.fit, *fit.ESTIMATORS])
+@command("completion", "bash", "fish")
+@click.argument("shell", type=click.Choice(["bash", "zsh", "fish"]))
+def completion(shell: str) -> None:
+    """Print the script for tab completion.
+
+    It completes commands, options, files and column names. To load it, put this in your shell's start-up file:
+
+    \b
+    bash: eval "$(leastwise completion bash)"
+    zsh:  eval "$(leastwise completion zsh)"
+    fish: leastwise completion fish | source
+    """
+    from click.shell_completion import BashComplete, FishComplete, ZshComplete
+
+    script = {"bash": BashComplete, "zsh": ZshComplete, "fish": FishComplete}[shell]
+    print_pieces([script(leastwise, {}, "leastwise", "_LEASTWISE_COMPLETE").source(), "\n"], for_reading=False)
+
+
+_COMMANDS = [
+    *(assess.report, interpret.describe, fit.fit, assess.check, interpret.explain, interpret.slopes),
+    *(compare.compare, predict.predict, assess.plot, interpret.sensitivity, interpret.bias, graph.dag),
+    *fit.ESTIMATORS,
+    completion,
+]
+
+
+@click.group(cls=_Group, commands=_COMMANDS)
 @click.version_option(__version__, message="leastwise %(version)s")
 def leastwise() -> None:
     """Linear regression from a data file to a conclusion you can defend.

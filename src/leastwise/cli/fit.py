@@ -118,7 +118,7 @@ def _fit_groups(request: Request, destination: Destination, asked: list[str]) ->
     if asked:
         raise LeastwiseError(f"--by gives only coefficients, so it cannot go with {_flags(asked)}. Drop one.")
     by = list(dict.fromkeys(request.get("by")))
-    frame = lw.ols_by(request.get("formula"), request.data, by=by, **request.options)
+    frame = lw.ols_by(request.get("formula"), request.data, by=by, **request.keywords())
     if destination.format != "text":
         return destination.show_batches([frame])
     noted = frame.filter(frame["note"].fill_null("") != "").select(*by, "note").unique(maintain_order=True)

@@ -1,5 +1,7 @@
 """The arguments and options that commands share. They have the names that they have in Python."""
 
+import re
+import shlex
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
@@ -61,6 +63,12 @@ def _split_pair(text: str) -> tuple[str, str]:
         if char == "=" and at and not depth and not quoted:
             return text[:at].strip().replace("`", ""), text[at + 1 :].strip()
     return "", text
+
+
+def _smallest(context: click.Context, parameter: click.Parameter, texts: Sequence[str]) -> Any:
+    if len(texts) == 1 and "=" not in texts[0]:
+        return click.FLOAT(texts[0], parameter, context)
+    return pairs(click.FLOAT)(context, parameter, texts)
 
 
 def _row_numbers(context: click.Context, parameter: click.Parameter, texts: Sequence[str]) -> list[int]:
@@ -136,6 +144,21 @@ def fitting(estimator: str | None = None) -> Decorator:
 
 
 model = together(data, click.argument("formula"), fitting())
+models = together(data, click.argument("formulas", nargs=-1, required=True, metavar="FORMULA..."), fitting())
+
+
+def with_own_options(text: str) -> tuple[str, dict[str, Any]]:
+    """Split 'y ~ x --vcov iid' into the formula and its options."""
+    quoted_or_option = re.finditer(r"""`[^`]*`|"[^"]*"|'[^']*'|(\s--[a-z])""", text)
+    start = next((match.start() for match in quoted_or_option if match[1]), None)
+    if start is None:
+        return text, {}
+    own = click.command(add_help_option=False)(together(_ESTIMATOR, *_OWN.values(), _COMMON)(lambda: None))
+    try:
+        return text[:start], own.make_context("formula", shlex.split(text[start:])).params
+    except (ValueError, click.UsageError) as error:
+        cause = error.format_message() if isinstance(error, click.UsageError) else f"{error}."
+        raise LeastwiseError(f"In the options of {text!r}: {cause}") from None
 
 
 def output(help: str, **settings: Any) -> Decorator:
@@ -155,11 +178,16 @@ label = click.option(
     "--label", multiple=True, metavar="NAME=TEXT", callback=pairs(), help="What to call a variable. Repeatable."
 )
 
+latent = click.option("--latent", multiple=True, metavar="NAME", help="A variable of the graph that is not measured.")
+benchmark = click.option(
+    "--benchmark", multiple=True, metavar="TERM", shell_complete=columns, help="A control to compare a confounder with."
+)
+
 graph = together(
     click.option(
         "--dag", metavar="GRAPH", shell_complete=files, help="A causal graph such as 'Z -> X -> Y', or its file."
     ),
-    click.option("--latent", multiple=True, metavar="NAME", help="A variable of the graph that is not measured."),
+    latent,
     click.option("--exposure", metavar="NAME", shell_complete=columns, help="The variable whose effect is sought."),
 )
 
@@ -169,8 +197,8 @@ wording = together(
     click.option(
         "--smallest",
         multiple=True,
-        metavar="NAME=SIZE",
-        callback=pairs(click.FLOAT),
-        help="The smallest effect of a variable that would matter. Repeatable.",
+        metavar="[NAME=]SIZE",
+        callback=_smallest,
+        help="The smallest effect that would matter, for all variables or for one. Repeatable.",
     ),
 )

@@ -1,8 +1,8 @@
 """Results on standard output or in a file, as text, JSON or CSV."""
 
+import os
 import sys
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -105,15 +105,13 @@ class Destination:
     def write(self, pieces: Iterable[str]) -> None:
         if self.path is None:
             return print_pieces(pieces, for_reading=self.format == "text")
-        with self.file() as temporary, temporary.open("w", encoding="utf-8", errors="replace", newline="") as file:
-            file.writelines(pieces)
-
-    @contextmanager
-    def file(self) -> Iterator[Path]:
         from leastwise.data.atomic import atomic_path
 
-        with atomic_path(self.path or "", protect=self._request.inputs) as temporary:
-            yield temporary
+        with (
+            atomic_path(self.path, protect=self._request.inputs) as temporary,
+            temporary.open("w", encoding="utf-8", errors="replace", newline="") as file,
+        ):
+            file.writelines(pieces)
 
 
 def _offered_formats() -> list[str]:
@@ -133,9 +131,11 @@ def print_pieces(pieces: Iterable[str], for_reading: bool = True) -> None:
             else:
                 sys.stdout.write(_for_terminal(piece))
             sys.stdout.flush()
-        except BrokenPipeError:
-            raise PipeClosed from None
         except OSError as error:
+            # The interpreter would otherwise fail to flush the rest at exit, and say so.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            if isinstance(error, BrokenPipeError):
+                raise PipeClosed from None
             raise LeastwiseError(f"Cannot write to standard output: {error.strerror}.") from None
 
 

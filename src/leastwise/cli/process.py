@@ -2,7 +2,6 @@
 
 import gc
 import io
-import os
 import signal
 import sys
 import warnings
@@ -48,8 +47,6 @@ def _run(args: Sequence[str]) -> int:
     except click.Abort:
         return INTERRUPTED
     except PipeClosed:
-        # The interpreter would otherwise fail to flush the rest at exit, and say so.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return PIPE_CLOSED
     except click.UsageError as error:
         return _refuse(

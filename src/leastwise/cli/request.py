@@ -1,7 +1,7 @@
 """From the words of a command to the library's objects."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 import leastwise as lw
-from leastwise.cli.options import EXAMPLE_PREFIX, OWN_OPTION
+from leastwise.cli.options import EXAMPLE_PREFIX, OWN_OPTION, with_own_options
 from leastwise.errors import LeastwiseError
 
 if TYPE_CHECKING:
@@ -19,14 +19,14 @@ if TYPE_CHECKING:
 
 CELL_OPTIONS = ("decimal", "dates", "missing", "labels", "duplicates")
 LAYOUT_OPTIONS = ("sheet", "separator", "encoding", "header", "footer", "input_format")
-MAX_GRAPH_BYTES = 2**20
+MAX_GRAPH_CHARACTERS = 2**20
 
 
 class Request:
     """The parameters that a command was given. `inputs` gathers every file read, so that none is overwritten."""
 
     def __init__(self, parameters: Mapping[str, Any]) -> None:
-        self._given = {name: value for name, value in parameters.items() if value not in (None, (), [])}
+        self._given = _present(parameters)
         self.inputs: list[Path] = []
 
     def get(self, name: str, default: Any = None) -> Any:
@@ -39,13 +39,22 @@ class Request:
         path = lw.example(name.removeprefix(EXAMPLE_PREFIX)) if name.startswith(EXAMPLE_PREFIX) else name
         dataset = lw.read(path, format=options.pop("input_format", None), **options)
         # Standard input may be redirected from a file.
-        self.inputs += [Path("/dev/stdin")] if name == "-" else dataset.paths
+        self.protect([Path("/dev/stdin")] if name == "-" else dataset.paths)
         return dataset
+
+    def protect(self, paths: list[Path]) -> None:
+        """Refuse an output that cannot be written, or that is one of these inputs, before the work is done."""
+        self.inputs += paths
+        if "output" in self._given:
+            from leastwise.data.atomic import check_output
+
+            check_output(self._given["output"], paths)
 
     @cached_property
     def dataset(self) -> "Dataset":
         name = self._given["data"]
-        if "~" in name[1:] and "~" not in self.get("formula", "~")[1:] and not os.path.exists(name):
+        formulas = self.get("formulas", [self.get("formula", "y ~ x")])
+        if "~" in name[1:] and not os.path.exists(name) and any("~" not in text[1:] for text in formulas):
             raise LeastwiseError("The data comes first and the formula second, as in: leastwise fit data.csv 'y ~ x'")
         return self.read(name, **self.given(*CELL_OPTIONS, *LAYOUT_OPTIONS))
 
@@ -61,44 +70,37 @@ class Request:
         click.get_current_context().with_resource(connect(self._given["scheduler"]))
         return Distributed(dataset)
 
-    @cached_property
+    @property
     def estimator(self) -> str:
-        chosen = self.get("estimator")
-        reason = f"--estimator {chosen}"
-        for estimator, option in OWN_OPTION.items():
-            if option in self._given:
-                if chosen not in (None, estimator):
-                    raise LeastwiseError(f"--{option} belongs to {estimator}, so it cannot go with {reason}. Drop one.")
-                chosen, reason = estimator, f"--{option}"
-        if chosen in ("gls", "eiv") and OWN_OPTION[chosen] not in self._given:
-            example = "ar1, --errors hetero or --errors FILE" if chosen == "gls" else "TERM=SHARE, such as x=0.8"
-            raise LeastwiseError(f"{chosen} needs --{OWN_OPTION[chosen]} {example}.")
-        return str(chosen or "ols")
+        return _estimator(self._given)
 
-    @cached_property
-    def options(self) -> dict[str, Any]:
+    def keywords(self, given: Mapping[str, Any] | None = None) -> dict[str, Any]:
         """The keywords of the estimator."""
         from leastwise.model.call import OPTIONS
 
-        options = self.given(*OPTIONS[self.estimator])
-        if options.get("errors", "ar1") not in ("ar1", "hetero"):
-            options["errors"] = self._error_covariance(options["errors"])
-        return options
+        given = self._given if given is None else given
+        keywords = {name: given[name] for name in OPTIONS[_estimator(given)] if name in given}
+        if keywords.get("errors", "ar1") not in ("ar1", "hetero"):
+            keywords["errors"] = self._error_covariance(keywords["errors"])
+        return keywords
 
     def _error_covariance(self, name: str) -> Any:
-        if name != "-" and not os.path.exists(name):
+        if not os.path.exists(name):
             raise LeastwiseError(f"--errors takes ar1, hetero or a file of numbers, and there is no file {name!r}.")
         frame = self.read(name, header=0, **self.given("decimal")).collect()
         if not all(dtype.is_numeric() for dtype in frame.dtypes):
             raise LeastwiseError(f"{name!r} must hold only numbers, with no names: one line for each row of the data.")
         return frame.to_numpy()[:, 0] if frame.width == 1 else frame.to_numpy()
 
-    def fit(self, formula: str | None = None) -> "Fit":
-        options = self.options
-        fit: Fit = getattr(lw, self.estimator)(
-            self._given["formula"] if formula is None else formula, self.data, **options
-        )
-        return fit
+    def fit(self, formula: str | None = None, own: Mapping[str, Any] | None = None) -> "Fit":
+        """`own` are options for this fit alone."""
+        given = self._given | _present(own or {})
+        estimate: Callable[..., Fit] = getattr(lw, _estimator(given))
+        return estimate(self._given["formula"] if formula is None else formula, self.data, **self.keywords(given))
+
+    def fits(self) -> list["Fit"]:
+        """One for each of the formulas, which may end in options of their own."""
+        return [self.fit(*with_own_options(text)) for text in self._given["formulas"]]
 
     @cached_property
     def dag(self) -> "Dag | None":
@@ -113,12 +115,40 @@ class Request:
             if any(mark in value for mark in ("->", "<-", "{")):
                 return value
             raise LeastwiseError(f"{value!r} is neither a file nor a graph. Write arrows, as in 'Z -> X; X -> Y'.")
-        self.inputs.append(Path(value))
+        self.protect([Path(value)])
         try:
             with open(value, encoding="utf-8-sig") as file:
-                text = file.read(MAX_GRAPH_BYTES + 1)
+                text = file.read(MAX_GRAPH_CHARACTERS + 1)
         except (OSError, UnicodeError) as error:
             raise LeastwiseError(f"Cannot read the graph in {value!r}: {error}. Give a UTF-8 text file.") from None
-        if len(text) > MAX_GRAPH_BYTES:
+        if len(text) > MAX_GRAPH_CHARACTERS:
             raise LeastwiseError(f"{value!r} is over 1 MB, which is too long for a graph. Is it the data?")
         return text
+
+    @property
+    def causal(self) -> dict[str, Any]:
+        """The keywords that `check`, `explain` and `report` share."""
+        return {"dag": self.dag, "exposure": self.get("exposure")}
+
+    @property
+    def wording(self) -> dict[str, Any]:
+        """The keywords that `explain` and `report` share."""
+        return {"labels": self.get("label"), "units": self.get("unit"), "smallest": self.get("smallest")}
+
+
+def _present(parameters: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in parameters.items() if value not in (None, (), [])}
+
+
+def _estimator(given: Mapping[str, Any]) -> str:
+    chosen = given.get("estimator")
+    reason = f"the estimator {chosen}"
+    for estimator, option in OWN_OPTION.items():
+        if option in given:
+            if chosen not in (None, estimator):
+                raise LeastwiseError(f"--{option} belongs to {estimator}, so it cannot go with {reason}. Drop one.")
+            chosen, reason = estimator, f"--{option}"
+    if chosen in ("gls", "eiv") and OWN_OPTION[chosen] not in given:
+        example = "ar1, --errors hetero or --errors FILE" if chosen == "gls" else "TERM=SHARE, such as x=0.8"
+        raise LeastwiseError(f"{chosen} needs --{OWN_OPTION[chosen]} {example}.")
+    return str(chosen or "ols")

@@ -1,0 +1,109 @@
+"""The commands that say what the data and the estimates mean."""
+
+from typing import Any
+
+import click
+
+import leastwise as lw
+from leastwise.cli import options
+from leastwise.cli.helping import command
+from leastwise.cli.output import Destination
+from leastwise.cli.request import Request
+from leastwise.errors import LeastwiseError
+
+_DESCRIPTIONS = ("summary", "dates", "categories", "levels", "covariance", "correlation", "groups", "differences")
+_term = click.option(
+    "--term", required=True, metavar="TERM", shell_complete=options.columns, help="The term of interest."
+)
+
+
+@command("describe", "example:wages", "example:wages wage education --by gender", "example:macro --table correlation")
+@options.formats("text", "json", "csv")
+@click.option("--by", metavar="COLUMN", shell_complete=options.columns, help="Compare the means of these groups.")
+@click.option(
+    "--table",
+    type=click.Choice(_DESCRIPTIONS),
+    metavar="NAME",
+    help=f"Only this one of {', '.join(_DESCRIPTIONS)}. CSV's default is summary, or groups with --by.",
+)
+@options.data
+@click.argument("columns", nargs=-1, metavar="[COLUMN]...", shell_complete=options.columns)
+@options.reading
+def describe(**parameters: Any) -> None:
+    """Means, spreads, missing counts and correlations."""
+    from leastwise.cli.frames import Shown
+
+    request = Request(parameters)
+    destination = Destination(request)
+    description = lw.describe(request.data, request.get("columns"), by=request.get("by"))
+    if destination.format in ("text", "json") and not request.get("table"):
+        return destination.show(description)
+    name = request.get("table", "groups" if "groups" in description.tables else next(iter(description.tables)))
+    if (frame := getattr(description, name)) is None:
+        raise LeastwiseError(f"These columns have no {name} table. Choose from {', '.join(description.tables)}.")
+    destination.show(Shown(frame), frame)
+
+
+@command(
+    "explain",
+    'example:wages "log(wage) ~ education + experience + experience^2 + gender"',
+    'example:wages "wage ~ education" --steps --unit wage=dollars --unit education=years --smallest 0.25',
+    'example:wages "wage ~ tenure + experience" --dag "experience -> {tenure wage}; tenure -> wage" --exposure tenure',
+)
+@options.formats("text", "json")
+@click.option("--steps", is_flag=True, help="Show the arithmetic of a simple regression.")
+@options.wording
+@options.graph
+@options.model
+def explain(**parameters: Any) -> None:
+    """Say what each estimate means, in a sentence."""
+    request = Request(parameters)
+    destination, keywords = Destination(request), request.causal | request.wording
+    destination.show(lw.explain(request.fit(), steps=request.get("steps"), **keywords))
+
+
+@command("slopes", 'example:wages "wage ~ education * gender + experience + experience^2"')
+@options.formats("text", "json", "csv")
+@options.model
+def slopes(**parameters: Any) -> None:
+    """Average marginal effects."""
+    from leastwise.cli.frames import Shown
+    from leastwise.model.formatting import percent
+
+    request = Request(parameters)
+    destination, fit = Destination(request), request.fit()
+    frame = lw.slopes(fit)
+    notes = (
+        f"Each is the average change in {fit.design.names[-1]} per unit of the variable, or from the reference level.",
+        f"Intervals: {percent(fit.level)}. Standard errors: {fit.spread.label}.",
+    )
+    destination.show(Shown(frame, heading=f"Average slopes: {fit.formula}", notes=notes), frame)
+
+
+@command("sensitivity", 'example:wages "log(wage) ~ education + tenure + gender" --term education --benchmark gender')
+@options.formats("text", "json")
+@_term
+@options.benchmark
+@options.model
+def sensitivity(**parameters: Any) -> None:
+    """How much confounding would erase an estimate."""
+    request = Request(parameters)
+    destination = Destination(request)
+    destination.show(lw.sensitivity(request.fit(), request.get("term"), benchmark=request.get("benchmark")))
+
+
+@command("bias", 'example:wages "wage ~ education" "wage ~ education + experience + tenure" --term education')
+@options.formats("text", "json")
+@_term
+@options.data
+@click.argument("formula", metavar="SHORT")
+@click.argument("long")
+@options.fitting()
+def bias(**parameters: Any) -> None:
+    """Split the bias from omitted variables into parts.
+
+    SHORT and LONG are the formulas without and with the omitted variables.
+    """
+    request = Request(parameters)
+    destination = Destination(request)
+    destination.show(lw.omitted_variable_bias(request.fit(), request.fit(request.get("long")), request.get("term")))
