@@ -1,0 +1,72 @@
+"""Seeded simulations: 95% intervals must hold the truth about as often as they claim."""
+
+import numpy as np
+import pytest
+from scipy import signal
+
+import leastwise as lw
+
+
+def coverage(fit_once, repeats):
+    """The true slope of x is 1."""
+    rng = np.random.default_rng(0)
+    return np.mean([fit.ci_low["x"] <= 1 <= fit.ci_high["x"] for fit in (fit_once(rng) for _ in range(repeats))])
+
+
+def test_skewed_regressor_with_proportional_errors():
+    def fit_once(rng):
+        x = rng.lognormal(size=50)
+        return lw.ols("y ~ x", {"x": x, "y": x + x * rng.normal(size=50)})
+
+    assert 0.90 <= coverage(fit_once, 1500) <= 0.98
+
+
+@pytest.mark.parametrize(
+    ("options", "repeats", "least"), [({}, 800, 0.93), ({"vcov": "bootstrap", "draws": 199}, 300, 0.88)]
+)
+def test_ten_unequal_clusters(options, repeats, least):
+    c = np.repeat(np.arange(10), [5, 8, 12, 18, 28, 45, 70, 105, 160, 250])
+
+    def fit_once(rng):
+        x, e = rng.normal(size=(2, 10))[:, c] + rng.normal(size=(2, len(c)))
+        return lw.ols("y ~ x", {"x": x, "y": x + e, "c": c}, cluster="c", **options)
+
+    assert least <= coverage(fit_once, repeats) <= 0.99
+
+
+@pytest.mark.parametrize(("estimator", "options", "least"), [(lw.ols, {}, 0.88), (lw.gls, {"errors": "ar1"}, 0.92)])
+def test_autocorrelation(estimator, options, least):
+    def fit_once(rng):
+        x, e = signal.lfilter([1], [1, -0.7], rng.normal(size=(2, 250)))[:, 50:]
+        return estimator("y ~ x", {"x": x, "y": x + e, "t": np.arange(200)}, time="t", **options)
+
+    assert least <= coverage(fit_once, 500) <= 0.98
+
+
+@pytest.mark.parametrize("vcov", [None, "iid"])
+def test_measurement_error(vcov):
+    def fit_once(rng):
+        true, noise, other, e = rng.normal(size=(4, 400))
+        z = 0.6 * true + other
+        data = {"x": true + 0.5 * noise, "z": z, "y": true + z + e}
+        return lw.eiv("y ~ x + z", data, reliability={"x": 0.8}, vcov=vcov)
+
+    assert 0.925 <= coverage(fit_once, 600) <= 0.975
+
+
+@pytest.mark.parametrize("quantile", [0.5, 0.25])
+def test_quantiles_under_heteroskedasticity(quantile):
+    def fit_once(rng):
+        x = rng.uniform(0, 2, 300)
+        e = rng.logistic(size=300) - np.log(quantile / (1 - quantile))
+        return lw.lad("y ~ x", {"x": x, "y": x + (0.5 + x) * e}, quantile=quantile)
+
+    assert 0.92 <= coverage(fit_once, 300) <= 0.99
+
+
+def test_anderson_rubin_with_a_useless_instrument():
+    rng, covered = np.random.default_rng(0), []
+    for _ in range(150):
+        z, v, e = rng.normal(size=(3, 150))
+        covered.append(1 in lw.ols("y ~ 1 | x ~ z", {"z": z, "x": v, "y": 2 * v + 0.3 * e}).anderson_rubin)
+    assert np.mean(covered) >= 0.9
