@@ -1,12 +1,14 @@
 """A formula in the terms of a graph: its exposure, outcome, controls and instruments, and how to change them."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from leastwise.causal.dag import Dag
 from leastwise.errors import LeastwiseError, listing, suggestion
 from leastwise.formula.expressions import Call, Expression, Name, children, columns_of, render
 from leastwise.formula.terms import Formula, Term, Variable
+
+Terms = tuple[Term, ...]
 
 
 def nodes_of(expression: Expression, dag: Dag) -> Iterator[str]:
@@ -50,11 +52,11 @@ class Specification:
         controls, formula = set(controls), self.formula
         removed = self.controls.intersection(self.dag.nodes) - controls
 
-        def kept(terms: tuple[Term, ...]) -> tuple[Term, ...]:
+        def kept(terms: Terms) -> Terms:
             shortened = (tuple(v for v in term if not _nodes([(v,)], self.dag) & removed) for term in terms)
             return tuple(dict.fromkeys(term for term in shortened if term))
 
-        def plain(names: Iterable[str]) -> tuple[Term, ...]:
+        def plain(names: Iterable[str]) -> Terms:
             return tuple((Variable.of(Name(name)),) for name in sorted(names))
 
         terms = kept(formula.terms + formula.endogenous)
@@ -63,19 +65,18 @@ class Specification:
         excluded = plain(instruments)
         endogenous = tuple(term for term in terms if excluded and self.exposure in _nodes([term], self.dag))
         terms = tuple(term for term in terms if term not in endogenous)
-        if len(endogenous) > 1:
-            excluded = _with_products(excluded, endogenous, self)
+        if endogenous:
+            endogenous, excluded = self._matched(endogenous, excluded)
         intercept = formula.intercept or bool(formula.effects)
-        changes = {"terms": terms, "effects": effects, "endogenous": endogenous, "instruments": excluded}
-        return str(replace(formula, intercept=intercept, **changes))  # type: ignore[arg-type]
+        return str(Formula(formula.outcome, terms, intercept, effects, endogenous, excluded))
 
-
-def _with_products(
-    instruments: tuple[Term, ...], endogenous: tuple[Term, ...], model: Specification
-) -> tuple[Term, ...]:
-    """An interaction of the exposure is instrumented by the same interaction of each instrument."""
-    partners = [tuple(v for v in term if model.exposure not in _nodes([(v,)], model.dag)) for term in endogenous]
-    return tuple(dict.fromkeys(instrument + rest for rest in [(), *partners] for instrument in instruments))
+    def _matched(self, endogenous: Terms, instruments: Terms) -> tuple[Terms, Terms]:
+        """One form of the exposure, as each needs an instrument; its interactions get those of the instruments."""
+        by_partners: dict[Term, Term] = {}
+        for term in endogenous:
+            by_partners.setdefault(tuple(v for v in term if self.exposure not in _nodes([(v,)], self.dag)), term)
+        products = (instrument + partners for partners in [(), *by_partners] for instrument in instruments)
+        return tuple(by_partners.values()), tuple(dict.fromkeys(products))
 
 
 def _outcome(formula: Formula, dag: Dag) -> str:

@@ -1,16 +1,19 @@
 """Test on the data the independences that a graph implies."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
 from leastwise.causal.dag import Dag
-from leastwise.data.levels import Levels, learn_keys
+from leastwise.data.blocks import Block
+from leastwise.data.levels import Levels, SeenLabels
+from leastwise.design.design import labelled
 from leastwise.errors import LeastwiseError
 from leastwise.formula.expressions import Call, Constant, Name, Operation, columns_of, walk
-from leastwise.formula.terms import Formula, Variable
+from leastwise.formula.terms import Formula, Term, Variable
 from leastwise.inference.records import Test
 from leastwise.inference.wald import joint_test
 from leastwise.model.fit import Fit
@@ -56,6 +59,10 @@ def examine_independences(fit: Fit, dag: Dag, ends: set[str]) -> tuple[list[Inde
     return corrected, len(claims)
 
 
+def _labels(names: Iterable[str], block: Block) -> dict[str, SeenLabels]:
+    return {name: SeenLabels(block.chunk.coded(name), block.chunk.coded(name).codes) for name in names}
+
+
 @dataclass(frozen=True)
 class _Tester:
     """`groupings` have too many levels to test, and are absorbed where they are given."""
@@ -72,9 +79,9 @@ class _Tester:
             name for v in design.formula.variables if v not in design.levels for name in columns_of(v.expression)
         }
         absorbed = {name for effect in design.formula.effects for name in effect} - numeric
-        labelled = ((source.text_columns - numeric) | coded).intersection(names) - absorbed
-        keys = learn_keys(source, [(name,) for name in sorted(labelled)])
-        categories = {name: key.levels[0] for (name,), key in keys.items()}
+        grouped = ((source.text_columns - numeric) | coded).intersection(names) - absorbed
+        seen = source.fold_chunks(partial(_labels, grouped)) if grouped else {}
+        categories = {name: labels.levels() for name, labels in seen.items() if len(labels.levels())}
         many = {name for name, levels in categories.items() if len(levels) > MAX_LEVELS}
         return cls(fit, categories, absorbed | many)
 
@@ -89,6 +96,12 @@ class _Tester:
             and not any(isinstance(node, Call) and node.function == "lag" for node in walk(variable.expression))
         ]
         return own or [Variable.of(Name(name))]
+
+    def controls(self, names: list[str]) -> list[Term]:
+        """With any interactions that the model has among them."""
+        own = {v: form for name in names for form in self.forms(name) for v in (form, Variable.of(labelled(form)))}
+        products = (term for term in self.fit.design.formula.terms if len(term) > 1 and own.keys() >= set(term))
+        return [*((form,) for form in dict.fromkeys(own.values())), *(tuple(map(own.__getitem__, t)) for t in products)]
 
     def as_outcome(self, name: str) -> Variable:
         if name in self.categories:
@@ -106,13 +119,13 @@ class _Tester:
         # A number makes a better outcome than a category, of which only the first level is compared with the rest.
         a, b = sorted((a, b), key=lambda one: (-len(self.categories.get(one, ())), one in outcome))
         try:
-            controls = [form for one in given if one not in self.groupings for form in self.forms(one)]
-            terms = tuple((form,) for form in (*controls, *self.forms(a)))
+            controls = self.controls([one for one in given if one not in self.groupings])
+            terms = (*controls, *((form,) for form in self.forms(a)))
             effects = tuple((one,) for one in given if one in self.groupings)
             aside = self._regress(Formula(self.as_outcome(b), terms, effects=effects))
         except LeastwiseError as error:
             return Independence(Test(name, null, math.nan, None, math.nan, note=str(error)), math.nan)
-        own = [column for term in aside.design.terms[len(controls) :] for column in term.span]
+        own = [column for term in aside.design.terms if term.term[0] in self.forms(a) for column in term.span]
         weights = np.eye(len(aside.terms))[np.isin(aside.solution.columns, own)]
         test = joint_test(aside.spread, weights, weights @ aside.solution.estimate.coef, name, null)
         factor = aside.solution.factor
@@ -122,4 +135,5 @@ class _Tester:
     def _regress(self, formula: Formula) -> Fit:
         """With the default robust errors, on the clusters that the fit has."""
         clusters = {"cluster": [key.name for key in self.fit.plan.clusters]} if self.fit.plan.clusters else {}
-        return self.fit.refit(str(formula), estimator="ols", vcov=None, lags=None, draws=None, seed=None, **clusters)
+        vcov = "DK" if self.fit.vcov == "DK" else None
+        return self.fit.refit(str(formula), estimator="ols", vcov=vcov, lags=None, draws=None, seed=None, **clusters)

@@ -20,8 +20,8 @@ from leastwise.model.notes import some
 Verdict = Literal["no evidence", "minor", "handled", "problem", "not testable"]
 
 ALPHA = 0.05
-# Enough rows reject any graph. Below this partial correlation a rejection is only minor.
-TRIFLING = 0.05
+# Enough rows reject any graph, so only a clear rejection with a partial correlation of some size is a problem.
+CLEAR, TRIFLING = 0.01, 0.05
 _HARM = {
     "mediator": "is a mediator: holding it fixed removes part of the effect",
     "collider": "is a collider: holding it fixed creates an association that is not causal",
@@ -84,9 +84,9 @@ def review_controls(fit: Fit, dag: Dag | str, exposure: str | None = None) -> Co
     judgement = model.dag.judge(model.exposure, model.outcome, model.controls, available)
     reading = _instruments(model, judgement) if fit.method == "iv" else _controls(model, judgement)
     found, implied = examine_independences(fit, model.dag, {model.exposure, model.outcome})
-    rejected = sorted((one for one in found if one.test.p < ALPHA), key=lambda one: -one.strength)
+    rejected = sorted((one for one in found if one.test.p < ALPHA), key=lambda one: (not _serious(one), -one.strength))
     verdict = reading.verdict
-    if rejected and rejected[0].strength >= TRIFLING:
+    if rejected and _serious(rejected[0]):
         verdict = "problem"
     elif rejected and verdict == "no evidence":
         verdict = "minor"
@@ -99,6 +99,10 @@ def review_controls(fit: Fit, dag: Dag | str, exposure: str | None = None) -> Co
         formula=reading.formula,
         identified=reading.identified,
     )
+
+
+def _serious(found: Independence) -> bool:
+    return found.test.p < CLEAR and found.strength >= TRIFLING
 
 
 def _names(names: Iterable[str]) -> str:
@@ -196,10 +200,13 @@ def _evidence(found: list[Independence], rejected: list[Independence], implied: 
         return f"The data is consistent with {scope}, which does not prove the graph."
     worst = rejected[0]
     count = "" if tested == 1 else f"{len(rejected)} of "
+    verb = "contradicts" if _serious(worst) else "is at odds with"
     sentence = (
-        f"The data contradicts {count}{scope}{', above all' if len(rejected) > 1 else ':'} that {worst.test.null} "
+        f"The data {verb} {count}{scope}{', above all' if len(rejected) > 1 else ':'} that {worst.test.null} "
         f"(partial correlation {worst.strength:.2f} in size)."
     )
     if worst.strength < TRIFLING:
         return f"{sentence} That is too slight to matter much."
+    if not _serious(worst):
+        return f"{sentence} The evidence is modest, but consider whether an arrow is missing."
     return f"{sentence} An arrow is missing or a relation is not linear, so revise the graph before relying on it."

@@ -31,7 +31,8 @@ class Context:
 
     @cached_property
     def held(self) -> str:
-        others, effects = len(self.subjects) > 1, self.fit.absorbed_groups
+        kept, effects = set(self.fit.solution.columns), self.fit.absorbed_groups
+        others = sum(not kept.isdisjoint(one.lever.columns.tolist()) for one in self.subjects.values()) > 1
         if effects:
             return f"within the same {joined(list(effects))}" + ", holding the other variables fixed" * others
         return "holding the other variables fixed" if others else "without holding any other variables fixed"
@@ -56,8 +57,13 @@ class Account:
     context: Context
     question: Question
     key: str
-    causal: bool
+    exposure: bool
     smallest: float | None
+
+    @property
+    def causal(self) -> bool:
+        """`exposure` says that a graph identifies this effect, which is no help if the data cannot isolate it."""
+        return self.exposure and not self.answer.tangled
 
     @property
     def subject(self) -> Subject:
@@ -165,7 +171,9 @@ class Account:
     def sentences(self) -> Iterator[str]:
         if math.isnan(self.answer.estimate):
             yield self._unknown()
-            yield from map(self._cases, self.question.cases)
+            for cases in self.question.cases:
+                if not all(math.isnan(self.context.answers[contrast].estimate) for contrast in cases.contrasts):
+                    yield self._cases(cases)
             return
         if self.weak:
             yield self._weakness()
@@ -188,10 +196,9 @@ class Account:
         if not self.answer.tangled:
             return f"The fit says nothing about {what}: it has no usable slope in the rows used."
         cause = "collinear or absorbed" if self.context.fit.design.formula.effects else "constant or collinear"
-        return (
-            f"The fit has no {'overall ' * bool(self.question.cases)}estimate for {what}, "
-            f"since {some(list(self.answer.tangled))} had to be dropped as {cause}."
-        )
+        dropped = "it" if self.answer.tangled == (self.key,) else some(list(self.answer.tangled))
+        overall = "overall " if self.question.cases else ""
+        return f"The fit has no {overall}estimate for {what}, since {dropped} had to be dropped as {cause}."
 
     def _weakness(self) -> str:
         outcome, level = self.context.outcome, percent(self.context.fit.level)
@@ -231,14 +238,18 @@ class Account:
         outcome = self.context.outcome
         if math.isnan(estimate):
             return "not estimable"
+        if estimate == low == high == 0:
+            return "0 by construction"
         return outcome.brief(estimate) + ("" if math.isnan(low) else f" ({outcome.span(low, high)})")
 
     def _at_means(self, apart_from: str) -> str:
         """Names the variables that had to be set somewhere."""
         lever = self.question.lever
         slots = [lever.slot] * (lever.curved and self.question.kind == "slope") + lever.partners
-        names = [self.context.subjects[slot].name for slot in slots if slot != apart_from]
-        return f", with {some(names)} at {'its' if len(names) == 1 else 'their'} average" if names else ""
+        others = [self.context.subjects[slot] for slot in slots if slot != apart_from]
+        numbers, groups = ([one.name for one in others if (one.lever.levels is None) == kind] for kind in (True, False))
+        means = f", with {some(numbers)} at {'its mean' if len(numbers) == 1 else 'their means'}" if numbers else ""
+        return means + (f", averaged over {some(groups)}" if groups else "")
 
     def _cases(self, cases: Cases) -> str:
         along = self.context.subjects[cases.along.slot]
@@ -269,13 +280,15 @@ class Account:
             return
         sd, within = self.sd
         if subject.dated and sd > 200:
-            yield f"That is {outcome.brief(outcome.convert(self.answer.estimate * 365.25))} a year."
+            yield f"A year corresponds to {outcome.brief(outcome.convert(self.answer.estimate * 365.25))}."
             return
         if subject.log:
             size = f"a rise of {number(100 * float(np.expm1(sd * subject.log)), 3)}%"
         else:
             size = f"{figure(sd / subject.step)} points" if subject.growth else f"{figure(sd)} {subject.units}".strip()
-        lead = "At the average slope, one" if self.question.cases else "One"
+        lead = (
+            f"At the {'central' if self.question.at_mean else 'average'} slope, one" if self.question.cases else "One"
+        )
         effect = outcome.brief(outcome.convert(self.answer.estimate * sd))
         yield f"{lead} standard deviation{' within groups' * within} ({size}) corresponds to {effect}."
 

@@ -62,8 +62,12 @@ def changes_at(survey: Survey, lever: Lever, chosen: dict[str, Any], between: tu
 def average_slope(survey: Survey, lever: Lever) -> Contrast:
     """For a 0/1 number, the change from 0 to 1, which is its slope unless it sits inside a curve."""
     stepped = lever.curved and survey.extents[lever.slot].binary
+    if not len(lever.columns):
+        return Contrast.of([0], [math.nan])
     if lever.plain or stepped:
-        return Contrast.of(lever.columns, changes_at(survey, lever, {}, (0, 1) if stepped else None)[:, 0])
+        weights = changes_at(survey, lever, {}, (0, 1) if stepped else None)[:, 0]
+        # Columns that never move were dropped, and must give no estimate rather than zero.
+        return Contrast.of(lever.columns, weights if weights.any() else np.ones(len(weights)))
     return Contrast.of(lever.columns, np.concatenate([mean.ravel("F") for mean in survey.averages[lever.slot]]))
 
 
@@ -100,7 +104,9 @@ def answer(fit: Fit, contrasts: Sequence[Contrast]) -> dict[Contrast, Answer]:
         usable = contrast.finite and len(contrast.columns)
         tangled = _tangled(fit, contrast, dropped) if usable and dropped else ()
         places = position[contrast.columns] if usable else position[:0]
-        if not usable or (tangled and (places < 0).any()):
+        if not len(contrast.columns):
+            answers[contrast] = Answer(0.0, 0.0, low=0.0, high=0.0)
+        elif not usable or (tangled and (places < 0).any()):
             answers[contrast] = Answer(tangled=tangled)
         elif len(places) == 1 and places[0] >= 0:
             answers[contrast] = _multiple(fit, int(places[0]), float(contrast.weights[0]))._replace(tangled=tangled)

@@ -9,7 +9,8 @@ from typing import Any
 
 from leastwise.causal import ControlReview, Dag, review_controls
 from leastwise.effects.accounts import Account, Context, intercept_effect
-from leastwise.effects.contrasts import answer, coefficients
+from leastwise.effects.contrasts import Contrast, answer, coefficients
+from leastwise.effects.levers import threshold
 from leastwise.effects.questions import Question, ask, baseline
 from leastwise.effects.records import Effect, Explanation
 from leastwise.effects.remarks import remarks
@@ -101,10 +102,11 @@ def _key(question: Question, subject: Subject) -> str:
 def _other_names(survey: Survey, key: str, question: Question) -> set[str]:
     """Loosely spelled: the key, the variables that the lever enters, and its column."""
     lever, surface = question.lever, survey.surface
+    own = {variable for term in lever.terms for variable in term.term if surface.reads[variable] == [lever.slot]}
+    jumps = {v: found[1] for v in own if v in surface.formulas and (found := threshold(surface.formulas[v]))}
     if question.kind == "jump":
-        return {loose(key), loose(key.replace(" > ", " >= "))}
-    own = [variable.name for term in lever.terms for variable in term.term if surface.reads[variable] == [lever.slot]]
-    return set(map(loose, [key, *own, *columns_of(lever.expression)]))
+        return set(map(loose, [key, *(v.name for v, bound in jumps.items() if (bound, bound) == question.between)]))
+    return set(map(loose, [key, *(v.name for v in own if v not in jumps), *columns_of(lever.expression)]))
 
 
 def _thresholds(smallest: Any, names: dict[str, set[str]]) -> dict[str, float]:
@@ -146,12 +148,16 @@ def _intercepts(context: Context) -> Iterator[Effect]:
             return phrases
         return [*phrases[:3], "the other terms are zero"]
 
-    if 0 in fit.solution.columns:
-        yield intercept_effect(context, 0, listed(where))
+    places = {0: where}
     for term in (term for term in fit.design.terms if len(term.parts) == 1 and term.role != "instrument"):
         if term.parts[0].levels is not None and not term.parts[0].reference:
             (slot,) = surface.reads[term.term[0]]
             for level, column in enumerate(term.span):
-                if column in fit.solution.columns:
-                    own = {slot: context.subjects[slot].at(level)}
-                    yield intercept_effect(context, column, listed(own | where | own))
+                own = {slot: context.subjects[slot].at(level)}
+                places[column] = own | where | own
+    contrasts = {column: Contrast.of([column], [1.0]) for column in fit.solution.columns if column in places}
+    answers = answer(fit, list(contrasts.values()))
+    for column, contrast in contrasts.items():
+        # One that stands in for a dropped term describes some other case.
+        if not answers[contrast].tangled:
+            yield intercept_effect(context, column, listed(places[column]))

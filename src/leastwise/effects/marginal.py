@@ -27,7 +27,7 @@ def slopes(fit: Fit) -> Any:
             contrasts[lever.name] = average_slope(survey, lever)
         for level in range(1, len(lever.levels or ())):
             contrasts[lever.level_term(level)] = average_difference(survey, lever, level, 0)
-    for name in (name for name, contrast in contrasts.items() if not contrast.finite):
+    for name in (name for name, contrast in contrasts.items() if np.isinf(contrast.weights).any()):
         message = (
             f"The slope of {name} is infinite in some rows, so it has no average. lw.explain gives it at the mean."
         )

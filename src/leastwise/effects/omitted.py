@@ -3,7 +3,6 @@
 import math
 from collections.abc import Mapping
 from dataclasses import astuple, dataclass, replace
-from types import MappingProxyType
 
 import numpy as np
 
@@ -123,7 +122,7 @@ def omitted_variable_bias(short: Fit, long: Fit, term: str) -> OmittedVariableBi
         short=float(slopes[-1]),
         long=float(coef[target]),
         bias=bias,
-        parts=MappingProxyType(parts),
+        parts=parts,
         nobs=long.nobs,
         refitted=short.nobs != long.nobs or not same,
     )

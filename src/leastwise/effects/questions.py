@@ -68,8 +68,10 @@ def ask(survey: Survey, lever: Lever, coef: Array) -> Iterator[Question]:
     if survey.extents[lever.slot].binary:
         yield _with_cases(survey, Question(lever, "indicator", contrast, (0, 1)), coef)
         return
-    question = Question(lever, "slope", contrast, turns=_turns(survey, lever, coef) if lever.curved else ())
-    if not contrast.finite:
+    question = Question(
+        lever, "slope", contrast, turns=_turns(survey, lever, coef) if lever.curved and len(lever.columns) else ()
+    )
+    if not contrast.finite and len(lever.columns):
         at_mean = Contrast.of(lever.columns, changes_at(survey, lever, {}, None)[:, 0])
         question = replace(question, contrast=at_mean, at_mean=True)
     yield _with_cases(survey, question, coef)
@@ -135,20 +137,27 @@ def _turns(survey: Survey, lever: Lever, coef: Array) -> tuple[tuple[float, bool
     """Where the slope changes sign: found on a grid over the data, which is then narrowed."""
     extent, own = survey.extents[lever.slot], coef[lever.columns]
 
+    def slope_at(grid: Array) -> Array:
+        with np.errstate(all="ignore"):
+            return np.asarray(own @ changes_at(survey, lever, {lever.slot: grid}, None))
+
     def crossings(low: float, high: float) -> list[tuple[float, float, bool]]:
         grid = np.linspace(low, high, _GRID)
-        with np.errstate(all="ignore"):
-            slope = own @ changes_at(survey, lever, {lever.slot: grid}, None)
+        slope = slope_at(grid)
         signed = np.isfinite(slope) & (slope != 0)
         grid, rising = grid[signed], slope[signed] > 0
         return [(grid[at], grid[at + 1], bool(rising[at])) for at in np.flatnonzero(rising[1:] != rising[:-1])]
 
     turns = []
     for low, high, peak in crossings(extent.low, extent.high):
+        first = low
         for _ in range(4):
             low, high, _ = next(iter(crossings(low, high)), (low, high, peak))
         middle = float(low + high) / 2
-        turns.append((0.0 if low <= 0 <= high else middle, peak))
+        near, far = np.abs(slope_at(np.array([low, first])))
+        # Towards a pole the slope grows, and towards a turning point it does not.
+        if near <= 1e3 * far or near <= np.abs(slope_at(np.array([extent.low, extent.high]))).max():
+            turns.append((0.0 if low <= 0 <= high else middle, peak))
     return tuple(turns)
 
 

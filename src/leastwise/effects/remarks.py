@@ -48,6 +48,8 @@ def _method(context: Context) -> Iterator[str]:
             f"An instrumented estimate is a causal effect only if the instruments ({context.instruments}) are related "
             "to the outcome through the instrumented variables alone. It applies to the cases that they move."
         )
+        if fit.instrument_summary and fit.instrument_summary.weak and len(context.subjects) > 1:
+            yield "Weak instruments can also distort the estimates and intervals of the other variables."
     if fit.absorbed_groups:
         yield (
             f"The estimates use only variation within the groups of {joined(list(fit.absorbed_groups))}. "

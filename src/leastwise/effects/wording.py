@@ -9,6 +9,7 @@ from typing import Literal
 import numpy as np
 
 from leastwise.data.columns import label_text
+from leastwise.design.design import labelled
 from leastwise.effects.levers import LOGS, is_condition
 from leastwise.effects.surface import Lever
 from leastwise.effects.survey import Survey
@@ -206,8 +207,9 @@ class Subject:
         return figure(self.natural(setting), 3 if self.log else digits)
 
     def at(self, setting: float) -> str:
-        if self.lever.category is None and is_condition(self.lever.expression):
-            return self.name if setting else f"not {self.name}"
+        category = self.lever.category
+        if is_condition(labelled(category) if category else self.lever.expression):
+            return self.name if self.value(setting) == "1" else f"{self.name} is false"
         return f"{self.name} = {self.value(setting)}"
 
 
