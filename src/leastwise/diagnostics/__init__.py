@@ -1,0 +1,33 @@
+"""Tests of a fit's assumptions, and `check`, which turns them into verdicts and remedies."""
+
+from leastwise.diagnostics.checking import check
+from leastwise.diagnostics.collinearity import condition_index, vif
+from leastwise.diagnostics.findings import Check, Finding, Remedy
+from leastwise.diagnostics.form import reset
+from leastwise.diagnostics.instruments import sargan, weak_instruments, wu_hausman
+from leastwise.diagnostics.normality import jarque_bera, kolmogorov_smirnov, shapiro_wilk
+from leastwise.diagnostics.outliers import influence
+from leastwise.diagnostics.serial import breusch_godfrey, durbin_watson, ljung_box
+from leastwise.diagnostics.variance import breusch_pagan, white
+
+__all__ = [
+    "Check",
+    "Finding",
+    "Remedy",
+    "breusch_godfrey",
+    "breusch_pagan",
+    "check",
+    "condition_index",
+    "durbin_watson",
+    "influence",
+    "jarque_bera",
+    "kolmogorov_smirnov",
+    "ljung_box",
+    "reset",
+    "sargan",
+    "shapiro_wilk",
+    "vif",
+    "weak_instruments",
+    "white",
+    "wu_hausman",
+]

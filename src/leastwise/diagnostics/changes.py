@@ -1,0 +1,103 @@
+"""How far the results move from one fit to another."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from leastwise.design.transforms import LEARNED_FUNCTIONS
+from leastwise.errors import LeastwiseError
+from leastwise.formula.expressions import Call, walk
+from leastwise.model.fit import Fit
+from leastwise.model.formatting import number
+
+
+def try_refit(fit: Fit, formula: str | None = None, estimator: str | None = None, **options: object) -> Fit | None:
+    """The changed fit, or None if this model does not allow the change."""
+    try:
+        return fit.refit(formula, estimator=estimator, **options)
+    except LeastwiseError:
+        return None
+
+
+def slopes_of(fit: Fit) -> list[str]:
+    """The terms that conclusions rest on: all but the intercept, unless it is alone."""
+    return list(fit.terms[int(fit.design.formula.intercept) :] or fit.terms)
+
+
+def comparable_terms(before: Fit, after: Fit) -> list[str]:
+    """Slopes that mean the same in both fits: not those whose levels, knots or scale were learned anew."""
+    changed: set[str] = set()
+    for term in before.design.terms:
+        calls = (node for variable in term.term for node in walk(variable.expression) if isinstance(node, Call))
+        relearned = any(call.function in LEARNED_FUNCTIONS - {"center"} for call in calls)
+        levels = [(part.levels, after.design.levels.get(part.variable)) for part in term.parts if part.levels]
+        if relearned or any(new is None or old.names[0] != new.names[0] for old, new in levels):
+            changed.update(term.names)
+    kept = set(after.terms) - changed
+    return [term for term in slopes_of(before) if term in kept]
+
+
+class ErrorChange(NamedTuple):
+    """The largest change of a standard error: `ratio` is the robust one over the other."""
+
+    term: str
+    ratio: float
+
+    @property
+    def size(self) -> float:
+        return abs(self.ratio - 1)
+
+    def __str__(self) -> str:
+        if self.ratio >= 2:
+            return f"the standard error of {self.term} is {self.ratio:.1f} times as large"
+        return f"the standard error of {self.term} is {self.size:.0%} {'larger' if self.ratio > 1 else 'smaller'}"
+
+
+def error_change(plain: Fit, robust: Fit, noise: float = 0.0) -> ErrorChange | None:
+    """Among the slopes whose change exceeds `noise` times the sampling error of a robust standard error."""
+    first = len(plain.terms) - len(slopes_of(plain))
+    with np.errstate(divide="ignore", invalid="ignore"):
+        ratios = (robust.spread.se / robust.spread.shrink / (plain.spread.se / plain.spread.shrink))[first:]
+        sizes = np.abs(np.log(ratios))
+        usable = np.isfinite(sizes) & (sizes >= noise / np.sqrt(2 * robust.inference.df[first:]))
+    if not usable.any():
+        return None
+    at = int(np.argmax(np.where(usable, np.abs(ratios - 1), -1)))
+    return ErrorChange(plain.terms[first + at], float(ratios[at]))
+
+
+class Move(NamedTuple):
+    """The largest move of an estimate, with its size in the later fit's standard errors."""
+
+    term: str
+    before: float
+    after: float
+    errors: float
+
+    def __str__(self) -> str:
+        values = f"from {number(self.before, 3)} to {number(self.after, 3)}"
+        return f"the estimate for {self.term} moves {values} ({self.errors:,.1f} standard errors)"
+
+
+def largest_move(before: Fit, after: Fit, terms: list[str]) -> Move | None:
+    moves = [
+        Move(term, before.coef[term], after.coef[term], abs(after.coef[term] - before.coef[term]) / error)
+        for term in terms
+        if (error := after.se[term] or before.se[term]) > 0
+    ]
+    return max(moves, key=lambda move: move.errors, default=None)
+
+
+def changed_conclusions(before: Fit, after: Fit, terms: list[str]) -> list[str]:
+    """A phrase for each term whose interval gains or loses zero, or crosses it."""
+
+    def side(fit: Fit, term: str) -> int:
+        return (fit.ci_low[term] > 0) - (fit.ci_high[term] < 0)
+
+    phrases = []
+    for term in terms:
+        old, new = side(before, term), side(after, term)
+        if old != new and not np.isnan(before.se[term] + after.se[term]):
+            change = "changes sign" if old and new else "is no longer significant" if old else "becomes significant"
+            phrases.append(f"{term} {change}")
+    return phrases

@@ -1,0 +1,196 @@
+"""`check`: run the tests in shared passes, correct for their number, and judge each assumption."""
+
+from collections.abc import Callable
+from functools import partial
+from itertools import islice
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from leastwise.diagnostics import error_verdicts, model_verdicts
+from leastwise.diagnostics.data_notes import OutcomeEnds, missing_data
+from leastwise.diagnostics.findings import TITLES, Check, Finding, Ruling
+from leastwise.diagnostics.form import Curvature, Curves, FormProbe, FormTests, numeric_terms
+from leastwise.diagnostics.normality import Shape, ShapeProbe
+from leastwise.diagnostics.outliers import Extremes
+from leastwise.diagnostics.serial import SerialTests
+from leastwise.diagnostics.subject import NOT_LEAST_SQUARES, Probe, Subject, Untestable
+from leastwise.diagnostics.thresholds import ALPHA
+from leastwise.diagnostics.variance import VarianceProbe, VarianceTests
+from leastwise.errors import LeastwiseError
+from leastwise.inference.records import Test
+from leastwise.model.fit import Fit
+from leastwise.model.hypothesis_tests import require_fit
+
+if TYPE_CHECKING:
+    from leastwise.causal import Dag
+
+_ON_RESIDUALS = ("homoskedasticity", "autocorrelation", "normality", "influence")
+_NO_TIME = (
+    "Serial correlation is tested only with time=, since the order of the rows may mean nothing. If rows come in "
+    "groups, such as firms or schools, give cluster=."
+)
+
+
+class _Case(NamedTuple):
+    """The first `deciding` tests join Holm's family, and `judge` learns whether each is significant."""
+
+    tests: tuple[Test, ...]
+    judge: Callable[..., Ruling]
+    deciding: int = 1
+
+
+def _settled(ruling: Ruling, tests: tuple[Test, ...] = ()) -> _Case:
+    return _Case(tests, lambda: ruling, 0)
+
+
+def _untestable(reason: str) -> _Case:
+    return _settled(Ruling("not testable", reason))
+
+
+def _case(tests: tuple[Test, ...], judge: Callable[[bool], Ruling]) -> _Case:
+    return _Case(tests, judge) if tests[0].p >= 0 else _settled(Ruling("not testable", tests[0].note), tests)
+
+
+def holm(p_values: list[float]) -> list[bool]:
+    """Which hypotheses Holm's procedure rejects. A missing p-value is no part of the family."""
+    ranked = sorted((p, at) for at, p in enumerate(p_values) if p >= 0)
+    rejected = [False] * len(p_values)
+    for rank, (p, at) in enumerate(ranked):
+        if p * (len(ranked) - rank) >= ALPHA:
+            break
+        rejected[at] = True
+    return rejected
+
+
+def _linearity(subject: Subject, curvature: Curvature) -> _Case:
+    try:
+        return _case(curvature.shown, partial(model_verdicts.judge_linearity, subject, curvature))
+    except Untestable as reason:
+        return _untestable(str(reason))
+
+
+def _autocorrelation(subject: Subject) -> _Case:
+    fit = subject.fit
+    if "time" not in fit.call.options:
+        if fit.plan.clusters:
+            names = " or ".join(key.name for key in fit.plan.clusters)
+            return _untestable(f"The standard errors allow for any correlation within {names}. Give time= to test it.")
+        return _untestable(_NO_TIME)
+    try:
+        serial = SerialTests(subject, None, robust=True)
+    except Untestable as reason:
+        return _untestable(str(reason))
+    tests = (serial.deciding(), serial.durbin_watson(), serial.ljung_box())
+    return _case(tests, partial(error_verdicts.judge_serial, fit, serial))
+
+
+def _normality(fit: Fit, shape: Shape, ends: OutcomeEnds) -> _Case:
+    if ends.two_valued:
+        return _untestable(
+            "The outcome takes two values, so the errors cannot be normal. Intervals for the coefficients do not "
+            "need that in a large sample, but prediction intervals mean nothing here."
+        )
+    tests = (shape.shapiro_wilk(), shape.jarque_bera(), shape.kolmogorov_smirnov())
+    return _case(tests, partial(error_verdicts.judge_shape, fit, shape, ends))
+
+
+def _influence(subject: Subject, extremes: Extremes, ends: OutcomeEnds) -> _Case:
+    test, judge = extremes.test(subject), partial(error_verdicts.judge_influence, subject, extremes)
+    # A rare value of a two-valued outcome is far from the fit without being an outlier.
+    return _Case((test,), partial(judge, False), 0) if ends.two_valued else _case((test,), judge)
+
+
+def _residual_cases(subject: Subject) -> tuple[dict[str, _Case], list[str]]:
+    """One pass serves every test but the serial ones."""
+    subject.require_residuals()
+    fit, plan, terms = subject.fit, subject.robust_plan, numeric_terms(subject)
+    deciding, detail = VarianceProbe.of(subject, plan, studentised=True), VarianceProbe.of(subject, plan, products=True)
+    probes: dict[str, Probe] = {
+        "form": FormProbe(plan.clusters),
+        "variance": deciding,
+        "white": detail,
+        "shape": ShapeProbe.of(subject),
+        "extremes": Extremes,
+        "ends": partial(OutcomeEnds, fit.design),
+    }
+    sample = subject.extended(Curves.of(subject, [term.start for term in terms]))
+    found = subject.survey(probes, sample)
+    variance = VarianceTests(subject, plan, deciding, found["variance"])
+    textbook = VarianceTests(subject, plan, detail, found["white"])
+    cases = {
+        "linearity": _linearity(subject, Curvature(FormTests(subject, sample, plan, found["form"]), terms)),
+        "homoskedasticity": _case(
+            (variance.deciding(), textbook.breusch_pagan(), textbook.white()),
+            partial(error_verdicts.judge_variance, fit, variance),
+        ),
+        "autocorrelation": _autocorrelation(subject),
+        "normality": _normality(fit, Shape(subject, found["shape"]), found["ends"]),
+        "influence": _influence(subject, found["extremes"], found["ends"]),
+    }
+    notes = list(found["ends"].piles(fit))
+    if fit.method in NOT_LEAST_SQUARES:
+        notes.append(f"The tests use the residuals of least squares on the same model, not those of {fit.method}.")
+    return cases, notes
+
+
+def _exogeneity(fit: Fit) -> _Case:
+    if fit.method != "iv":
+        return _settled(model_verdicts.without_instruments(fit))
+    summary = model_verdicts.robust_instrument_summary(fit)
+    tests = (summary.wu_hausman, summary.sargan, summary.weakest)
+    return _Case(tests, partial(model_verdicts.judge_instruments, fit, summary), 2)
+
+
+def _with_graph(fit: Fit, case: _Case, dag: "Dag | str", exposure: str | None) -> _Case:
+    from leastwise.causal import review_controls
+
+    review = review_controls(fit, dag, exposure)
+
+    def judge(*significant: bool) -> Ruling:
+        return model_verdicts.with_graph(fit, review, case.judge(*significant) if fit.method == "iv" else None)
+
+    return _Case((*case.tests, *review.tests), judge, case.deciding)
+
+
+def _cases(fit: Fit) -> tuple[dict[str, _Case], list[str]]:
+    if fit.call.data is None:
+        return dict.fromkeys(TITLES, _untestable("A pickled fit leaves its data behind. Fit the model again.")), []
+    cases, notes = {"exogeneity": _exogeneity(fit)}, list(missing_data(fit))
+    try:
+        subject = Subject.of(fit)
+        tests, ruling = model_verdicts.judge_collinearity(subject)
+        cases["multicollinearity"] = _settled(ruling, tests)
+        others, more = _residual_cases(subject)
+    except Untestable as reason:
+        others, more = dict.fromkeys(TITLES.keys() - cases.keys(), _untestable(str(reason))), []
+    return cases | others, notes + more
+
+
+def check(fit: Fit, dag: "Dag | str | None" = None, exposure: str | None = None) -> Check:
+    """For each assumption: whether there is evidence against it, whether that matters, and what to do.
+
+    A verdict is `no evidence`, `minor`, `handled`, `problem` or `not testable`. A `problem` is both significant,
+    after Holm's correction at 5%, and large enough to change the answer.
+
+    Args:
+        dag: A causal graph, or its text, against which the choice of controls is judged.
+        exposure: The variable in `dag` whose effect is wanted.
+    """
+    require_fit(fit, "check")
+    if exposure is not None and dag is None:
+        raise LeastwiseError("exposure names a variable in a causal graph, so it needs dag= too.")
+    with np.errstate(all="ignore"):
+        cases, notes = _cases(fit)
+        if dag is not None and fit.call.data is not None:
+            cases["exogeneity"] = _with_graph(fit, cases["exogeneity"], dag, exposure)
+        cases = {name: cases[name] for name in TITLES}
+        rejected = iter(holm([test.p for case in cases.values() for test in case.tests[: case.deciding]]))
+        rulings = {name: case.judge(*islice(rejected, case.deciding)) for name, case in cases.items()}
+    curved = rulings["linearity"].verdict == "problem"
+    findings = []
+    for name, (verdict, summary, remedy) in rulings.items():
+        on_residuals = name in _ON_RESIDUALS or (name == "exogeneity" and fit.method == "iv")
+        provisional = curved and on_residuals and verdict != "not testable"
+        findings.append(Finding(name, TITLES[name], verdict, provisional, summary, cases[name].tests, remedy))
+    return Check(fit.formula, findings, tuple(notes))

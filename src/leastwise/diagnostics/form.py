@@ -1,0 +1,204 @@
+"""Functional form: Ramsey's RESET, and the square of each regressor."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from leastwise.data.arrays import Array
+from leastwise.data.blocks import Block
+from leastwise.data.levels import Key
+from leastwise.design.coding import CodedTerm
+from leastwise.design.matrix import Matrix
+from leastwise.diagnostics.scores import (
+    Dependence,
+    Sums,
+    independent_test,
+    more_cautious,
+    new_directions,
+    regression_sums,
+)
+from leastwise.diagnostics.subject import Subject, Untestable, View, guarded, noted, unavailable
+from leastwise.engine.sample import Sample
+from leastwise.inference.distributions import chi2_p_value, f_p_value
+from leastwise.inference.records import Plan, Test
+from leastwise.model.fit import Fit
+
+NULL = "the mean is linear in the terms"
+NO_CURVE = "No curve can be added: the model already fits a separate mean for each value of its regressors."
+_POWERS = [0, 1]
+
+
+def numeric_terms(subject: Subject) -> list[CodedTerm]:
+    """The exogenous terms that are one numeric variable."""
+    kept = set(subject.solution.columns)
+    return [
+        term
+        for term in subject.fit.design.terms
+        if term.role == "exogenous" and term.size == len(term.parts) == 1 and term.parts[0].levels is None
+        if term.start in kept
+    ]
+
+
+def column_centres(subject: Subject) -> Array:
+    """Near the mean of each column that absorbed effects leave unshifted; else zero."""
+    centres = np.zeros(subject.fit.design.width)
+    if absorption := subject.sample.absorption:
+        for key, table in subject.sample.recipe.effects:
+            centres[1:] += table[absorption.used[absorption.keys.index(key)]].mean(axis=0)
+    return centres
+
+
+@dataclass(frozen=True, eq=False)
+class Curves:
+    """The square and cube of the fitted values, then the squares of `columns`; all standardised first."""
+
+    fitted: Array
+    columns: list[int]
+    centres: Array
+    scales: Array
+
+    @classmethod
+    def of(cls, subject: Subject, columns: list[int]) -> "Curves":
+        factor, centres = subject.solution.factor, column_centres(subject)
+        size = np.sqrt(factor.moments.gram[0, 0])
+        fitted = subject.fitted @ subject.estimate.basis * size
+        fitted[0] -= fitted @ centres
+        lengths = np.linalg.norm(factor.coordinates[subject.intercept :, columns], axis=0)
+        return cls(fitted, columns, centres[columns, None], size / lengths[:, None])
+
+    def __call__(self, block: Block, matrix: Matrix) -> Array:
+        curves = np.empty((2 + len(self.columns), block.length))
+        fitted, squares = matrix.combine(self.fitted), curves[2:]
+        np.multiply(fitted, fitted, out=curves[0])
+        np.multiply(curves[0], fitted, out=curves[1])
+        matrix.dense.take(self.columns, axis=0, out=squares, mode="clip")
+        if self.centres.any():
+            squares -= self.centres
+        squares *= self.scales
+        squares *= squares
+        return curves
+
+
+def _regression(view: View) -> tuple[Array, Array]:
+    return np.vstack([view.basis, view.extra]), view.residual
+
+
+@dataclass(frozen=True, eq=False)
+class FormProbe:
+    clusters: tuple[Key, ...]
+
+    def __call__(self, view: View) -> tuple[Any, ...]:
+        columns, residual = _regression(view)
+        sums, actual = regression_sums(self.clusters, view, columns, residual), view.actual
+        # As in HC3: a row of high leverage hides its own error, and passes it on to the other residuals.
+        columns *= residual * view.inflation
+        return sums, view.counted(columns) @ columns.T, None if actual is None else view.counted(view.extra) @ actual.T
+
+
+class FormTests:
+    """Tests of the columns of `Curves`, given the summary of a `FormProbe`."""
+
+    def __init__(self, subject: Subject, sample: Sample, plan: Plan, summary: tuple[Any, ...]) -> None:
+        self._subject, self._plan, self._sums, self._meat = subject, plan, Sums(*summary[0]), summary[1]
+        self._dependence = Dependence(subject, sample, plan, _regression, self._sums)
+        rank, gram = len(subject.estimate.coef), self._sums.gram
+        overlap = gram[rank:, :rank] if summary[2] is None else summary[2]
+        self._leftovers = np.hstack([-overlap, np.eye(len(overlap))])
+        # Effects can absorb a curve entirely, and what they leave is rounding.
+        floor = subject.solution.factor.moments.gram[0, 0] if sample.absorption else 0.0
+        self._squares = np.maximum(gram.diagonal()[rank:], floor)
+
+    @classmethod
+    def run(cls, subject: Subject, plan: Plan, terms: list[CodedTerm]) -> "FormTests":
+        subject.require_residuals()
+        sample = subject.extended(Curves.of(subject, [term.start for term in terms]))
+        return cls(subject, sample, plan, subject.measure(FormProbe(plan.clusters), sample))
+
+    def _directions(self, curves: list[int]) -> Array:
+        return new_directions(self._sums.gram, self._leftovers[curves], self._squares[curves])
+
+    def partial_r2(self, curves: list[int]) -> float:
+        """The share of the residual sum of squares that these curves explain."""
+        return min(float(np.square(self._directions(curves) @ self._sums.totals).sum() / self._sums.squares), 1.0)
+
+    def test(self, curves: list[int], name: str, *, cautious: bool = False) -> Test:
+        directions = self._directions(curves)
+        count, df = len(directions), self._subject.estimate.df_resid
+        if not count:
+            return unavailable(name, NULL, NO_CURVE)
+        if count >= df:
+            return unavailable(name, NULL, "Too few rows are left over to add a curve.")
+        if self._plan.kind == "iid":
+            return self._classical(self.partial_r2(curves), count, name)
+        independent = independent_test(
+            directions @ self._sums.totals, directions @ self._meat @ directions.T, name, NULL
+        )
+        if not self._dependence:
+            return independent
+        dependent = self._dependence.test(directions, name, NULL)
+        return more_cautious(dependent, independent) if cautious else dependent
+
+    def _classical(self, share: float, count: int, name: str) -> Test:
+        df = self._subject.estimate.df_resid
+        if self._subject.instrumented:
+            return Test(f"{name}, classical score form", NULL, df * share, count, chi2_p_value(df * share, count), "χ²")
+        statistic = share / count / (1 - share) * (df - count) if share < 1 else np.inf
+        return Test(
+            f"{name}, classical F", NULL, statistic, (count, df - count), f_p_value(statistic, count, df - count)
+        )
+
+    def reset(self, *, cautious: bool = False) -> Test:
+        test = self.test(_POWERS, "RESET", cautious=cautious)
+        if np.isnan(test.p):
+            return test
+        source = " from the first-stage fits" * self._subject.instrumented
+        effects = ", without the absorbed effects" * bool(self._subject.sample.absorption)
+        return noted(test, f"It adds the square and cube of the fitted values{source}{effects}.")
+
+
+@dataclass(frozen=True, eq=False)
+class Curvature:
+    """RESET and the squares, as `check` combines them. `terms` are those whose squares were added."""
+
+    tests: FormTests
+    terms: list[CodedTerm]
+
+    @cached_property
+    def _reset(self) -> Test:
+        return self.tests.reset(cautious=True)
+
+    @cached_property
+    def squares(self) -> list[tuple[int, Test]]:
+        """Positions in `terms`, the most curved first. A term with two values has no square."""
+        tests = [self.tests.test([2 + at], f"Square of {t.name}", cautious=True) for at, t in enumerate(self.terms)]
+        return sorted(((at, test) for at, test in enumerate(tests) if test.p >= 0), key=lambda pair: pair[1].p)
+
+    @cached_property
+    def deciding(self) -> Test:
+        """Half of the error rate goes to RESET, and the squares share the other half (Bonferroni)."""
+        parts = [(test.p * len(self.squares), test) for _, test in self.squares[:1]]
+        parts += [(self._reset.p, self._reset)] * (self._reset.p >= 0)
+        if not parts:
+            raise Untestable(self._reset.note)
+        p, best = min(parts, key=lambda part: part[0])
+        note = f"The strongest is {best.name}; its p-value is adjusted for the others."
+        return replace(best, name="RESET and each regressor's square", p=min(p * len(parts), 1.0), note=note)
+
+    @property
+    def shown(self) -> tuple[Test, ...]:
+        return self.deciding, self._reset, *(test for _, test in self.squares[:3])
+
+    @property
+    def partial_r2(self) -> float:
+        """Of the powers of the fitted values, or of one square if that explains more."""
+        return max(self.tests.partial_r2(curves) for curves in (_POWERS, *([2 + at] for at, _ in self.squares[:3])))
+
+
+def reset(fit: Fit) -> Test:
+    """Ramsey's RESET: do the square and cube of the fitted values belong in the model?
+
+    An `iid` fit gets the F test of R's `lmtest::resettest`. Any other gets a score test on its kind of covariance.
+    """
+    return guarded(fit, "reset", "RESET", NULL, lambda subject: FormTests.run(subject, fit.plan, []).reset())

@@ -1,0 +1,147 @@
+"""Score tests: whether some columns predict a response, with the variance of the sum estimated under the null."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from leastwise.data.arrays import Array
+from leastwise.data.levels import Key
+from leastwise.data.summaries import Grouped
+from leastwise.design.matrix import Matrix
+from leastwise.diagnostics.subject import Lens, Subject, View, unavailable
+from leastwise.engine.rows import Rows
+from leastwise.engine.sample import Sample
+from leastwise.inference.covariance import covariance
+from leastwise.inference.distributions import chi2_p_value, f_p_value
+from leastwise.inference.estimate import Estimate
+from leastwise.inference.records import Covariance, Plan, Test
+from leastwise.inference.wald import joint_test
+
+# The share of its squared length that a column must add to the others to count as new.
+NEW_SHARE = 1e-11
+
+Regression = Callable[[View], tuple[Array, Array]]
+
+
+def new_directions(gram: Array, combinations: Array, squares: Array) -> Array:
+    """Orthonormal combinations that span the given ones. `squares` are their squared lengths before any projection."""
+    scaled = combinations / np.sqrt(np.where(squares > 0, squares, 1.0))[:, None]
+    values, vectors = np.linalg.eigh(scaled @ gram @ scaled.T)
+    new = values > NEW_SHARE
+    return np.asarray((vectors[:, new] / np.sqrt(values[new])).T @ scaled)
+
+
+def group_sums(keys: tuple[Key, ...], view: View, scores: Array) -> tuple[Grouped, ...]:
+    return tuple(Grouped(key.codes(view.rows.block), [None, *scores], key.size) for key in keys)
+
+
+def quadratic_form(totals: Array, meat: Array) -> float:
+    """totals' meat⁻¹ totals, or NaN if the meat is singular."""
+    values, vectors = np.linalg.eigh(meat)
+    return float(np.square(totals @ vectors) @ (1 / values)) if values[0] > 1e-13 * values[-1] > 0 else np.nan
+
+
+def independent_test(totals: Array, meat: Array, name: str, null: str) -> Test:
+    name, statistic = f"{name}, robust score form", quadratic_form(totals, meat)
+    if np.isnan(statistic):
+        return unavailable(name, null, "Too few rows have a residual to estimate its variance.")
+    return Test(name, null, statistic, len(totals), chi2_p_value(statistic, len(totals)), "χ²")
+
+
+def clustered_test(sums: list[Array], keys: tuple[Key, ...], name: str, null: str) -> Test:
+    """Hotelling's T² on the clusters' sums (restrictions × clusters). Two ways add their variances."""
+    name = f"{name}, score form clustered by {' and '.join(key.name for key in keys)}"
+    count, groups = len(sums[0]), min(part.shape[1] for part in sums)
+    statistic = np.nan
+    if groups > count:
+        deviations = np.hstack([part - part.mean(axis=1, keepdims=True) for part in sums])
+        statistic = quadratic_form(sums[0].sum(axis=1), deviations @ deviations.T) * (groups - count) / groups / count
+    if np.isnan(statistic):
+        return unavailable(name, null, f"{groups} clusters cannot support {count} restrictions at once.")
+    return Test(name, null, statistic, (count, groups - count), f_p_value(statistic, count, groups - count))
+
+
+def occupied(grouped: Grouped) -> Array:
+    """The sums of the groups that have rows."""
+    return np.asarray(grouped.sums[1:].compress(grouped.sums[0] > 0, axis=1))
+
+
+@dataclass(frozen=True, eq=False)
+class _CentredScores(Estimate):
+    """Hands an auxiliary regression's scores, less their mean, to the covariance layer."""
+
+    lens: Lens = field(kw_only=True)
+    regression: Regression = field(kw_only=True)
+    mean: Array = field(kw_only=True)
+
+    def scores(self, rows: Rows) -> tuple[Matrix, Array]:
+        view = View(self.lens, rows)
+        columns, response = self.regression(view)
+        return Matrix(columns * response - self.mean[:, None]), view.counted(np.ones(rows.block.length))
+
+
+class Sums(NamedTuple):
+    """Of an auxiliary regression: columns × columns, columns × response, response², and the scores by cluster."""
+
+    gram: Array
+    totals: Array
+    squares: float
+    clusters: tuple[Grouped, ...]
+
+
+def regression_sums(keys: tuple[Key, ...], view: View, columns: Array, response: Array) -> Sums:
+    counted = view.counted(response)
+    clusters = group_sums(keys, view, columns * counted) if keys else ()
+    return Sums(view.counted(columns) @ columns.T, columns @ counted, float(response @ counted), clusters)
+
+
+@dataclass(frozen=True, eq=False)
+class Dependence:
+    """Tests on an auxiliary regression that allow for clusters or serial correlation, as `plan` says."""
+
+    subject: Subject
+    sample: Sample
+    plan: Plan
+    regression: Regression
+    sums: Sums
+
+    def __bool__(self) -> bool:
+        return bool(self.plan.clusters) or self.plan.kind in ("NW", "DK")
+
+    @cached_property
+    def _by_cluster(self) -> list[Array]:
+        return [occupied(grouped) for grouped in self.sums.clusters]
+
+    @cached_property
+    def _long_run(self) -> Covariance:
+        subject, totals = self.subject, self.sums.totals
+        identity, nobs = np.eye(len(totals)), subject.estimate.nobs
+        scores = _CentredScores(
+            coef=totals,
+            to_terms=identity,
+            basis=identity,
+            residual=totals,
+            ssr=self.sums.squares,
+            nobs=nobs,
+            df_resid=subject.estimate.df_resid,
+            lens=subject.lens,
+            regression=self.regression,
+            mean=totals / nobs,
+        )
+        return covariance(self.sample, scores, Plan(self.plan.kind))
+
+    def test(self, directions: Array, name: str, null: str) -> Test:
+        if self.plan.clusters:
+            return clustered_test([directions @ sums for sums in self._by_cluster], self.plan.clusters, name, null)
+        name = f"{name}, {'Newey-West' if self.plan.kind == 'NW' else 'Driscoll-Kraay'} score form"
+        identity = np.eye(len(directions))
+        spread = replace(self._long_run, to_terms=identity, meat=directions @ self._long_run.meat @ directions.T)
+        return joint_test(spread, identity, directions @ self.sums.totals, name, null)
+
+
+def more_cautious(dependent: Test, independent: Test) -> Test:
+    """An estimate of dependence is noisy, so it may weaken the evidence but never strengthen it."""
+    return independent if independent.p > dependent.p else dependent
