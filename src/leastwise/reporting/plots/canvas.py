@@ -78,7 +78,7 @@ def draw(panel: Panel, ax: Axes, *, titled: bool = True) -> None:
     """Every piece of text is kept as typed: dollar signs start no mathematics, and nothing goes to TeX."""
     earlier = set(ax.texts)
     panel.draw(ax)
-    note = fitted_text(panel.note, int(panel.width * 13), 4)
+    note = fitted_text(panel.note, int((panel.width - panel.margin) * 15), 6)
     if note:
         place: Any = {"xycoords": "axes fraction", "textcoords": "offset points", "va": "bottom"}
         ax.annotate(note, (0, 1), (0, 5), fontsize=SMALL - 0.5, color=GREY, **place)
@@ -103,11 +103,11 @@ def draw(panel: Panel, ax: Axes, *, titled: bool = True) -> None:
             text.set_fontfamily(_fonts())
 
 
-def figure_of(panels: Sequence[Panel], remark: str = "") -> Picture:
+def figure_of(panels: Sequence[Panel], remark: str = "", scale: float = 1.15) -> Picture:
     """One panel, or a grid of them under the first one's title."""
     first, count = panels[0], len(panels)
     across = count if count < 4 else 2 if count == 4 else 3
-    down, scale = -(-count // across), 1.15 if count == 1 else 0.85
+    down, scale = -(-count // across), scale if count == 1 else 0.9
     size = (first.width * scale * across, first.height * scale * down + 0.3 * (count > 1))
     figure = Picture(size, layout=ConstrainedLayoutEngine(h_pad=0.09, w_pad=0.1), facecolor="white")
     for at, panel in enumerate(panels):
@@ -122,8 +122,8 @@ def figure_of(panels: Sequence[Panel], remark: str = "") -> Picture:
     return figure
 
 
-def render(figure: Figure, kind: str, **settings: Any) -> bytes:
+def render(figure: Figure, kind: str, dpi: int = DPI, *, text_as_text: bool = False) -> bytes:
     buffer = io.BytesIO()
-    with matplotlib.rc_context(_SAVING | settings):
-        figure.savefig(buffer, format=kind, dpi=DPI, metadata=_METADATA[kind])
+    with matplotlib.rc_context(_SAVING | ({"svg.fonttype": "none"} if text_as_text else {})):
+        figure.savefig(buffer, format=kind, dpi=dpi, metadata=_METADATA[kind])
     return buffer.getvalue()

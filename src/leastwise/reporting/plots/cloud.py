@@ -20,16 +20,14 @@ from leastwise.reporting.plots.row_values import Reading, RowValues
 MAX_POINTS = 4000
 ACROSS, UP = 150, 96
 SLICES = 200
-NAMED_ROWS = 5
 
 
 class Points(NamedTuple):
-    """A block's rows on the page. The highest in `score` get their row numbers; `weight` is for the smoother."""
+    """A block's rows on the page. `weight` is for the smoother."""
 
     x: Array
     y: Array
     weight: Array | None = None
-    score: Array | None = None
 
 
 Placing = Callable[[RowValues], Points]
@@ -59,7 +57,7 @@ class Highest:
 
 @dataclass(frozen=True, eq=False)
 class Cloud:
-    """`sample` and `slices` hold x, y and weight; `named` holds x, y and row number.
+    """`sample` and `slices` hold x, y and weight.
 
     `cells` is None if the sample is every row, and else the count, mean x and mean y of a grid from `low` to `high`.
     """
@@ -68,30 +66,23 @@ class Cloud:
     high: Array
     sample: Array
     slices: Array
-    named: Array | None
     cells: Array | None
 
 
-def _usable(placing: Placing, values: RowValues) -> tuple[Points, Array, Array, Array]:
-    """The points that exist, with their weights, lottery numbers and row numbers."""
-    points, copies = placing(values), values.rows.copies
-    weight = points.weight if points.weight is not None else np.ones(len(points.x)) if copies is None else copies
-    rest = (weight, values.lottery, values.block.positions)
-    if np.isfinite(points.x.sum() + points.y.sum()):
-        return points, *rest
-    kept = np.isfinite(points.x + points.y)
-    score = None if points.score is None else points.score[kept]
-    return Points(points.x[kept], points.y[kept], None, score), weight[kept], rest[1][kept], rest[2][kept]
+def _usable(placing: Placing, values: RowValues) -> tuple[Array, ...]:
+    """The x, y, weight and lottery number of the points that exist."""
+    (x, y, weight), copies = placing(values), values.rows.copies
+    weight = weight if weight is not None else np.ones(len(x)) if copies is None else copies
+    kept = slice(None) if np.isfinite(x.sum() + y.sum()) else np.isfinite(x + y)
+    return x[kept], y[kept], weight[kept], values.lottery[kept]
 
 
 def _survey(reading: Reading, placings: Sequence[Placing], rows: Rows) -> tuple[object, ...]:
-    values, parts = RowValues(reading, rows), []
-    for placing in placings:
-        (x, y, _, score), weight, lottery, positions = _usable(placing, values)
-        named = None if score is None else Highest(NAMED_ROWS, score, x, y, positions)
-        sample = Highest(MAX_POINTS, lottery, x, y, weight)
-        parts.append((len(x), Range(np.stack([x, y])), sample, named) if len(x) else None)
-    return tuple(parts)
+    values = RowValues(reading, rows)
+    return tuple(
+        (len(x), Range(np.stack([x, y])), Highest(MAX_POINTS, lottery, x, y, weight)) if len(x) else None
+        for x, y, weight, lottery in (_usable(placing, values) for placing in placings)
+    )
 
 
 def _slice_sums(edges: Array, x: Array, y: Array, weight: Array) -> Array:
@@ -102,7 +93,7 @@ def _slice_sums(edges: Array, x: Array, y: Array, weight: Array) -> Array:
 def _count(reading: Reading, plans: Sequence[tuple[Placing, Array, Array, Array]], rows: Rows) -> tuple[object, ...]:
     values, parts = RowValues(reading, rows), []
     for placing, low, high, edges in plans:
-        (x, y, _, _), weight, _, _ = _usable(placing, values)
+        x, y, weight, _ = _usable(placing, values)
         scale = np.array([ACROSS, UP]) * (1 - 1e-9) / (high - low)
         cells = ((y - low[1]) * scale[1]).astype(np.intp) * ACROSS + ((x - low[0]) * scale[0]).astype(np.intp)
         copies = 1.0 if rows.copies is None else weight
@@ -131,7 +122,6 @@ def clouds(fit: Fit, placings: Sequence[Placing], edges: Sequence[Array | None] 
     """One cloud per placing, all from the same passes. `edges` may fix where a cloud's slices are cut."""
     reading, result = Reading.of(fit), []
     surveys = fit.sample.fold(partial(_survey, reading, placings))
-    surveys = [survey or (0, Range(np.zeros((2, 1))), Highest(1, *np.empty((4, 0))), None) for survey in surveys]
     samples = [survey[2].table for survey in surveys]
     plans = [
         (placing, *_limits(survey[1]), _edges(sample[0]) if fixed is None else fixed)
@@ -143,11 +133,11 @@ def clouds(fit: Fit, placings: Sequence[Placing], edges: Sequence[Array | None] 
         counted = fit.sample.fold(partial(_count, reading, plans))
     else:
         counted = [(None, _slice_sums(plan[3], *sample)) for plan, sample in zip(plans, samples, strict=True)]
-    for (_, low, high, _), survey, sample, (grid, sums) in zip(plans, surveys, samples, counted, strict=True):
+    for (_, low, high, _), sample, (grid, sums) in zip(plans, samples, counted, strict=True):
         slices = sums[:, sums[2] > 0]
         slices[:2] /= slices[2]
         if grid is not None:
             grid[1:] /= np.where(grid[0] > 0, grid[0], 1.0)
             grid = grid.reshape(3, UP, ACROSS)
-        result.append(Cloud(low, high, sample, slices, survey[3] and survey[3].table, grid))
+        result.append(Cloud(low, high, sample, slices, grid))
     return result

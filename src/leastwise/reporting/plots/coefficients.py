@@ -10,12 +10,11 @@ from leastwise.model.formatting import number, percent
 from leastwise.reporting.plots.panel import (
     COLOURS,
     DASHES,
-    INK,
     MARKERS,
     PALE,
     Panel,
     legend,
-    name_ticks,
+    name_rows_of_chart,
     reference_line,
 )
 from leastwise.reporting.plots.request import Request, named
@@ -70,10 +69,8 @@ def coefficient_panels(request: Request) -> list[Panel]:
             ax.hlines(rows, low, high, color=COLOURS[at], linewidth=1.6, zorder=3, gid="band")
             handles += ax.plot(middle, rows, MARKERS[at], color=COLOURS[at], markersize=4.5, zorder=3, gid="fit")
         reference_line(ax, upright=True)
-        name_ticks(ax.yaxis, [request.label(term) for term in terms], 26)
-        ax.tick_params(axis="y", length=0, labelcolor=INK)
+        name_rows_of_chart(ax, [request.label(term) for term in terms])
         ax.locator_params(axis="x", nbins=4)
-        ax.set_ylim(len(terms) - 0.4, -0.6)
         ax.hlines(
             np.arange(len(terms) - 1) + 0.5, 0, 1, color="#edf0f2", linewidth=0.7, transform=ax.get_yaxis_transform()
         )
@@ -84,7 +81,7 @@ def coefficient_panels(request: Request) -> list[Panel]:
     outcomes = dict.fromkeys(request.label(fit.design.names[-1]) for fit in fits)
     height = 1.4 + max(len(terms), 2) * (0.2 + 0.1 * len(fits))
     label = f"Estimate, for {' or '.join(outcomes)}"
-    return [Panel(draw, "Coefficients", label, "", note, 4.8 + 1.2 * (len(fits) > 1), height)]
+    return [Panel(draw, "Coefficients", label, "", note, 4.8 + 1.2 * (len(fits) > 1), height, margin=1.8)]
 
 
 def ridge_path_panels(request: Request) -> list[Panel]:
@@ -124,4 +121,4 @@ def ridge_path_panels(request: Request) -> list[Panel]:
 
     note = f"The upright line is the penalty used, {number(penalty, 3)}." if penalty else "The penalty used is 0."
     note += f" The 200 largest of {len(terms):,} terms." * (len(terms) > 200)
-    return [Panel(draw, "Ridge path", "Penalty", "Coefficient per standard deviation", note, 5.8)]
+    return [Panel(draw, "Ridge path", "Penalty", "Coefficient per standard deviation", note, 5.8, margin=2)]

@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from leastwise.data.arrays import Array
 from leastwise.reporting.plots.cloud import Cloud
@@ -24,19 +25,19 @@ def dots(ax: "Axes", x: Array, y: Array, **style: Any) -> None:
     ax.plot(x, y, "o", markeredgewidth=0, gid="rows", **usual | style)
 
 
-def draw_cloud(ax: "Axes", cloud: Cloud, colour: str = BLUE) -> None:
+def draw_cloud(ax: "Axes", cloud: Cloud) -> None:
     if cloud.cells is None:
-        dots(ax, *cloud.sample[:2], color=colour)
+        dots(ax, *cloud.sample[:2])
         return
     from matplotlib.colors import LinearSegmentedColormap, to_rgb
 
     counts, x, y = cloud.cells
-    own = np.array(to_rgb(colour))
+    own = np.array(to_rgb(BLUE))
     shades = LinearSegmentedColormap.from_list("density", [1 - 0.3 * (1 - own), 1 - 0.65 * (1 - own), own, 0.6 * own])
-    # Shading alone would lose a small, tight group far from the rest, so cells with few neighbours are dots too.
-    filled = np.pad(counts > 0, 1).astype(int)
-    neighbours = sum(np.roll(filled, (up, across), (0, 1)) for up in (-1, 0, 1) for across in (-1, 0, 1))
-    lone = (counts > 0) & ((counts <= LONE_ROWS) | (np.asarray(neighbours)[1:-1, 1:-1] <= 2))
+    # Shading alone would lose a small, tight group far from the rest, so an isolated cell is a dot however full.
+    filled = np.pad(counts > 0, 3)
+    isolated = (counts > 0) & (sliding_window_view(filled, (7, 7)).sum(axis=(2, 3)) <= 3)
+    lone = (counts > 0) & (counts <= LONE_ROWS) & ~isolated
     depth = np.log(np.where(counts > LONE_ROWS, counts, np.nan))
     extent = (cloud.low[0], cloud.high[0], cloud.low[1], cloud.high[1])
     limits: Any = {"vmin": np.log(LONE_ROWS), "vmax": np.log(max(counts.max(), 30.0))}
@@ -44,7 +45,8 @@ def draw_cloud(ax: "Axes", cloud: Cloud, colour: str = BLUE) -> None:
     image.set_zorder(2.1)
     image.sticky_edges.x.clear()
     image.sticky_edges.y.clear()
-    dots(ax, x[lone], y[lone], color=colour, markersize=2.6, alpha=0.45 if lone.sum() > 200 else 0.8)
+    dots(ax, x[isolated], y[isolated], markersize=3.8, alpha=0.9)
+    dots(ax, x[lone], y[lone], markersize=2.6, alpha=0.45)
     ax.set_autoscale_on(True)
     ax.autoscale_view()
 
@@ -53,9 +55,11 @@ def density_note(cloud: Cloud) -> str:
     return "" if cloud.cells is None else "Darker means more rows; dots are rows that stand alone."
 
 
-def draw_smoother(ax: "Axes", cloud: Cloud, quantile: float | None = None, **style: Any) -> None:
+def draw_smoother(ax: "Axes", cloud: Cloud, quantile: float | None = None) -> None:
     x, y = smooth(cloud, quantile)
-    ax.plot(x, y, color=RED, linewidth=1.8, marker="D" if len(x) < 5 else "", zorder=3, gid="smoother", **style)
+    if cloud.cells is not None:
+        ax.plot(x, y, color="white", linewidth=3.2, zorder=3)
+    ax.plot(x, y, color=RED, linewidth=1.8, marker="D" if len(x) < 5 else "", zorder=3, gid="smoother")
 
 
 def draw_level_means(ax: "Axes", cloud: Cloud, quantile: float | None = None) -> None:
@@ -86,4 +90,5 @@ def name_rows(ax: "Axes", named: Array) -> None:
         taken.append((*(place + offset), half))
         leader = {"arrowstyle": "-", "linewidth": 0.5, "shrinkA": 0, "shrinkB": 3} if abs(offset[1]) > 10 else None
         style: Any = {"ha": "center", "va": "center", "fontsize": SMALL - 0.5, "color": INK, "arrowprops": leader}
-        ax.annotate(text, (x, y), offset, textcoords="offset points", zorder=5, **style)
+        box = {"facecolor": "white", "edgecolor": "none", "alpha": 0.75, "pad": 0.4}
+        ax.annotate(text, (x, y), offset, textcoords="offset points", zorder=5, bbox=box, **style)

@@ -23,7 +23,10 @@ WIDTH, HEIGHT = 4.8, 3.4
 
 @dataclass(frozen=True)
 class Panel:
-    """One pair of axes, with its numbers already computed. Sizes are in inches."""
+    """One pair of axes, with its numbers already computed.
+
+    Sizes are in inches; `margin` is the part of the width that labels take. `solid` asks for three dimensions.
+    """
 
     draw: Callable[["Axes"], None]
     title: str
@@ -33,6 +36,7 @@ class Panel:
     width: float = WIDTH
     height: float = HEIGHT
     solid: bool = False
+    margin: float = 0.8
 
 
 def fitted_text(text: str, width: int, lines: int = 2) -> str:
@@ -50,6 +54,13 @@ def reference_line(ax: "Axes", level: float = 0.0, *, upright: bool = False) -> 
 def name_ticks(axis: Any, names: Sequence[str], width: int, lines: int = 2) -> None:
     axis.set_ticks(range(len(names)), [fitted_text(name, width, lines) for name in names])
     axis.grid(False)
+
+
+def name_rows_of_chart(ax: "Axes", names: Sequence[str]) -> None:
+    """One row per name, from the top down."""
+    name_ticks(ax.yaxis, names, 22)
+    ax.tick_params(axis="y", length=0, labelcolor=INK)
+    ax.set_ylim(len(names) - 0.4, -0.6)
 
 
 def legend(ax: "Axes", entries: Sequence[tuple[Any, str]], title: str | None = None, **placement: Any) -> None:

@@ -1,6 +1,5 @@
 """The size and shape of the standardised residuals: scale-location and the normal Q-Q plot."""
 
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING
@@ -8,16 +7,15 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from leastwise.data.arrays import Array
+from leastwise.diagnostics.subject import NOT_LEAST_SQUARES, Lens, Subject, View
 from leastwise.engine.rows import Rows
-from leastwise.errors import LeastwiseError
-from leastwise.inference.heteroskedastic import FULL_LEVERAGE, Leverage
 from leastwise.model.fit import Fit
 from leastwise.reporting.plots.cloud import MAX_POINTS, Points, clouds
 from leastwise.reporting.plots.marks import density_note, dots, draw_cloud, draw_smoother
 from leastwise.reporting.plots.panel import GREY, RED, Panel
 from leastwise.reporting.plots.request import Request
 from leastwise.reporting.plots.residuals import fitted_name
-from leastwise.reporting.plots.row_values import Reading, RowValues, require_residuals
+from leastwise.reporting.plots.row_values import Reading, RowValues
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -28,24 +26,26 @@ BINS, REACH = 3500, 14.0
 
 @dataclass(frozen=True, eq=False)
 class Standardiser:
-    """e / (σ√(1 - h)), with h taken as zero where the estimator has no leverage or it is out of reach."""
+    """The residuals that the checks examine, as e / (σ√(1 - h)). `share` is residual degrees of freedom per row."""
 
-    sigma: float
-    leverage: Leverage | None
+    lens: Lens
+    share: float
 
     @classmethod
-    def of(cls, fit: Fit) -> "Standardiser":
-        require_residuals(fit)
-        if fit.method not in ("ridge", "lad", "eiv", "iv"):
-            with suppress(LeastwiseError):
-                return cls(fit.sigma, Leverage.of(fit.sample, fit.solution.estimate))
-        return cls(fit.sigma, None)
+    def of(cls, subject: Subject) -> "Standardiser":
+        return cls(subject.lens, subject.estimate.df_resid / subject.estimate.nobs)
+
+    def with_leverage(self, values: RowValues) -> tuple[Array, Array]:
+        """A row that is fitted exactly has no standardised residual."""
+        view = View(self.lens, values.rows)
+        return np.where(view.inflation > 0, view.residual * np.sqrt(view.inflation * self.share), np.nan), view.leverage
 
     def __call__(self, values: RowValues) -> Array:
-        if self.leverage is None:
-            return values.residual / self.sigma
-        leverage = self.leverage.values(values.rows)
-        return np.where(leverage < FULL_LEVERAGE, values.residual / (self.sigma * np.sqrt(1 - leverage)), np.nan)
+        return self.with_leverage(values)[0]
+
+
+def least_squares_note(fit: Fit) -> str:
+    return "From least squares on the same model." * (fit.method in NOT_LEAST_SQUARES)
 
 
 def _root_sizes(standardise: Standardiser, values: RowValues) -> Points:
@@ -53,14 +53,14 @@ def _root_sizes(standardise: Standardiser, values: RowValues) -> Points:
 
 
 def scale_location_panels(request: Request) -> list[Panel]:
-    (cloud,) = clouds(request.fit, [partial(_root_sizes, Standardiser.of(request.fit))])
+    (cloud,) = clouds(request.fit, [partial(_root_sizes, Standardiser.of(Subject.of(request.fit)))])
 
     def draw(ax: "Axes") -> None:
         draw_cloud(ax, cloud)
         draw_smoother(ax, cloud)
         ax.set_ylim(bottom=0)
 
-    note = f"The line is level if the spread is constant. {density_note(cloud)}"
+    note = f"The line is level if the spread is constant. {least_squares_note(request.fit)} {density_note(cloud)}"
     return [Panel(draw, "Scale and location", fitted_name(request), "√|standardised residual|", note)]
 
 
@@ -78,7 +78,7 @@ def _tally(reading: Reading, standardise: Standardiser, binned: bool, rows: Rows
 def _ordered(fit: Fit) -> tuple[Array, Array, float]:
     """Standardised residuals in order, their ranks and their count. A bin is its mean, at its middle rank."""
     binned = fit.nobs > MAX_POINTS
-    tally = fit.sample.fold(partial(_tally, Reading.of(fit), Standardiser.of(fit), binned))
+    tally = fit.sample.fold(partial(_tally, Reading.of(fit), Standardiser.of(Subject.of(fit)), binned))
     if not binned:
         z = np.sort(np.concatenate(tally))
         return z, np.arange(1.0, len(z) + 1), len(z)
@@ -98,19 +98,13 @@ def qq_panels(request: Request) -> list[Panel]:
 
     lower = np.geomspace(1, (count + 1) / 2, 30)
     steps = np.concatenate([lower, count + 1 - lower[-2::-1]])
-    # Least squares centres its residuals on zero; other fits need not, so the line goes through their mean.
-    centre = float(np.average(z, weights=np.gradient(ranks))) if len(z) > 1 else 0.0
-    centred = request.fit.method != "lad" and (
-        request.fit.design.formula.intercept or request.fit.design.formula.effects
-    )
-    centre, scale = (0.0, 1.0) if centred else (centre, np.sqrt(max(1 - centre**2, 0.0)))
-    low, high = (centre + scale * ndtri(betaincinv(steps, count + 1 - steps, tail)) for tail in (0.025, 0.975))
+    low, high = (ndtri(betaincinv(steps, count + 1 - steps, tail)) for tail in (0.025, 0.975))
 
     def draw(ax: "Axes") -> None:
         ax.fill_between(expected(steps), low, high, color=GREY, alpha=0.18, linewidth=0, gid="band")
         ends = expected(steps[[0, -1]])
-        ax.plot(ends, centre + scale * ends, color=RED, linewidth=1.2, zorder=3, gid="fit")
+        ax.plot(ends, ends, color=RED, linewidth=1.2, zorder=3, gid="fit")
         dots(ax, expected(ranks), z, alpha=0.75)
 
-    note = "Normal errors keep about 95% of the points in the band."
+    note = f"The band is a pointwise 95% range for normal errors. {least_squares_note(request.fit)}"
     return [Panel(draw, "Normal Q-Q", "Normal quantile", "Standardised residual", note)]

@@ -36,7 +36,7 @@ def _draw_solid(ax: Any, grid: tuple[Array, Array, Array], points: Array, height
     ax.plot_surface(
         *grid, color=SKY, alpha=0.45, shade=False, edgecolor=BLUE, linewidth=0.25, rstride=2, cstride=2, zorder=2
     )
-    size = np.interp(points.shape[1], [30, 1500], [4.5, 2.2])
+    size = np.interp(points.shape[1], [30, 1500], [5, 3])
     for side, marker, colour, layer in ((points[3] < 0, "o", GREY, 1), (points[3] >= 0, "^", RED, 3)):
         ax.plot(*points[:3, side], marker, color=colour, markersize=size, markeredgewidth=0, alpha=0.7, zorder=layer)
     for axis in (ax.xaxis, ax.yaxis, ax.zaxis):

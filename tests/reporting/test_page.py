@@ -1,0 +1,134 @@
+"""The report's contents and its file."""
+
+import base64
+import html
+import pickle
+import re
+from xml.etree import ElementTree
+
+import numpy as np
+import pytest
+from reporting.every_fit import CALLS, DATA, fit_of, simulated
+
+import leastwise as lw
+from leastwise.model.formatting import number
+
+WAGES = "log(wage) ~ education + experience + experience^2 + gender"
+
+
+def written(fit, folder, **options):
+    return lw.report(fit, folder / "report.html", **options).read_text("utf-8")
+
+
+def section(page, name):
+    return re.search(rf'<section[^>]* id="{name}">(.*?)</section>', page, re.S)[1]
+
+
+def words(markup):
+    return " ".join(html.unescape(re.sub(r"<[^>]*>", " ", markup)).replace("−", "-").split())
+
+
+def pictures(markup):
+    return [ElementTree.fromstring(base64.b64decode(data)) for data in re.findall(r'base64,([^"]*)"', markup)]
+
+
+@pytest.mark.parametrize("name", CALLS)
+def test_every_fit_has_a_report(name, tmp_path):
+    fit = fit_of(name)
+    checked, explained = lw.check(fit), lw.explain(fit)
+    page = written(fit, tmp_path, checked=checked, explained=explained)
+    assert checked.conclusion in words(section(page, "conclusion"))
+    assert all(effect.sentence in words(section(page, "meaning")) for effect in explained.values())
+    assert all(number(value) in words(section(page, "estimates")) for value in fit.coef.values())
+    assert all(f"{one.verdict}" in words(section(page, key)) for key, one in checked.items())
+    assert f"{fit.nobs:,} observations" in section(page, "methods")
+    assert pictures(page)
+    assert not re.search(r"\b(nan|None)\b", words(page[page.index("<body>") :]).replace("None of", ""))
+
+
+def test_order_plots_and_the_call_that_reproduces_it(tmp_path, monkeypatch):
+    dag = "ability -> education -> wage; ability -> wage; experience -> wage; gender -> wage"
+    options = {"title": 'The "wage" gap', "labels": {"education": "schooling"}, "smallest": np.float32(0.5)}
+    page = written(lw.ols(WAGES, lw.example("wages")), tmp_path, dag=lw.Dag(dag), exposure="education", **options)
+    sections = re.findall(r'<section id="(\w+)"', page)
+    assert sections == ["conclusion", "meaning", "estimates", "assumptions", "methods", "reproduce"]
+    beside = {"linearity": "Residuals against", "exogeneity": "Causal graph", "normality": "Normal Q-Q"}
+    assert all(f'alt="{title}' in section(page, key) for key, title in beside.items())
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "report.html").unlink()
+    exec(html.unescape(re.search(r"<pre>(.*?)</pre>", section(page, "reproduce"), re.S)[1]), {})
+    assert (tmp_path / "report.html").read_text("utf-8") == page
+
+
+def test_a_remedy_is_shown_before_and_after(tmp_path):
+    fit = lw.ols("y ~ x + d + g", simulated(1000))
+    after = lw.check(fit)["linearity"].remedy.apply()
+    shown = section(written(fit, tmp_path), "linearity")
+    cells = [
+        f"{number(f.coef['x'], 3)} {number(f.ci_low['x'], 3)} to {number(f.ci_high['x'], 3)}" for f in (fit, after)
+    ]
+    assert "Verdict ✕ problem ✓ no evidence" in words(shown)
+    assert f"x {cells[0]} {cells[1]}" in words(shown)
+    assert f"x^2 – {number(after.coef['x^2'], 3)}" in words(shown)
+    for picture in pictures(shown):
+        assert len([mark for mark in picture.iter("{http://www.w3.org/2000/svg}use") if "href" in mark.attrib]) == 1000
+    assert len(pictures(shown)) == 2
+
+
+def test_methods_paragraph(tmp_path):
+    fit = lw.ols("y ~ x + gappy | firm | d ~ z", DATA, weights="w")
+    paragraph = words(section(written(fit, tmp_path, labels={"y": "yield"}), "methods"))
+    assert "We regressed yield on d, x and gappy by two-stage least squares. We instrumented d with z." in paragraph
+    assert "fixed effects for firm (12 groups). Observations were weighted by w." in paragraph
+    assert "226 observations, after we left out 14 rows (14 missing gappy)." in paragraph
+    assert fit.spread.label in paragraph
+
+
+@pytest.mark.parametrize("rows", [1200, 4000, 80_000])
+def test_the_file_stays_small(rows, tmp_path):
+    data = simulated(rows)
+    data = data.with_columns(y=data["y"] + data["size"] * data["x"].abs() * np.random.default_rng(0).normal(size=rows))
+    page = written(lw.ols("y ~ x + d*g", data, vcov="iid"), tmp_path)
+    sizes = [len(image) for image in re.findall(r'base64,([^"]*)"', page)]
+    # The most pictures that a report can hold, each as large as the largest here.
+    assert len(page) - sum(sizes) + 15 * max(sizes) < 2_000_000
+
+
+def test_the_input_and_an_old_report_are_safe(tmp_path, monkeypatch):
+    DATA.write_csv(source := tmp_path / "data.csv")
+    (tmp_path / "link.html").symlink_to(source)
+    (old := tmp_path / "report.html").write_text("old")
+    fit, before = lw.ols("y ~ 1", source), source.read_bytes()
+    for path in (source, tmp_path / "link.html"):
+        with pytest.raises(lw.LeastwiseError, match="is an input"):
+            lw.report(fit, path)
+
+    def full_disk(path, content):
+        path.write_text("half")
+        raise OSError(28, "No space left on device")
+
+    monkeypatch.setattr(type(old), "write_bytes", full_disk)
+    with pytest.raises(lw.LeastwiseError, match="No space left"):
+        lw.report(fit, old)
+    assert (source.read_bytes(), old.read_text(), len(list(tmp_path.iterdir()))) == (before, "old", 3)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda: {"fit": DATA}, "takes a fit"),
+        (lambda: {"fit": pickle.loads(pickle.dumps(fit_of("mean")))}, "pickled"),
+        (lambda: {"path": None}, "takes the path"),
+        (lambda: {"path": "report.pdf"}, r"must end in \.html"),
+        (lambda: {"path": "nowhere/report.html"}, "does not exist"),
+        (lambda: {"checked": lw.check(fit_of("tiny"))}, "this same fit"),
+        (lambda: {"explained": "text"}, "lw.explain"),
+        (lambda: {"exposure": "x"}, "dag="),
+        (lambda: {"labels": {"yy": "Yield"}}, "Did you mean"),
+    ],
+)
+def test_mistakes_are_explained(change, message, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(lw.LeastwiseError, match=message):
+        lw.report(**{"fit": fit_of("mean"), "path": "report.html", **change()})
+    assert not list(tmp_path.iterdir())
