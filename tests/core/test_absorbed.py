@@ -187,6 +187,14 @@ def test_huge_offsets_are_absorbed():
         close(lw.ols(f"y ~ x | {part}", moved).t, lw.ols(f"y ~ x | {part}", data).t)
 
 
+@pytest.mark.parametrize("part", ["firm", "firm + year"])
+@pytest.mark.parametrize("name", ["x", "y"])
+def test_small_variation_on_a_large_offset_is_kept(name, part):
+    data = PANEL.assign(x=np.round(4 * PANEL.x), y=np.round(2 * PANEL.y))
+    moved = data.assign(**{name: data[name] + 1.7e12})
+    close(lw.ols(f"y ~ x + z | {part}", moved).t, lw.ols(f"y ~ x + z | {part}", data).t)
+
+
 @pytest.mark.parametrize("shape", ["chain", "few movers", "random", "three large"])
 def test_large_designs_against_a_sparse_solve(shape):
     rng, n = np.random.default_rng(0), 24_000
@@ -200,7 +208,7 @@ def test_large_designs_against_a_sparse_solve(shape):
     keys = dict(zip("abc", [a, *others], strict=False))
     x, y = rng.normal(size=(2, n)) + others[0] / 10
     fit = lw.ols(f"y ~ x | {' + '.join(keys)}", {"x": x, "y": y, **keys}, vcov="HC0")
-    kept = fit.residuals().is_not_null().to_numpy() & np.isfinite(fit.residuals().to_numpy())
+    kept = np.isfinite(fit.residuals().to_numpy())
     effects = sparse.hstack([sparse.eye_array(own.max() + 1).tocsr()[own[kept]] for own in keys.values()])
     gram = effects.T @ effects
     solve = linalg.splu((gram + 1e-10 * sparse.eye_array(gram.shape[0])).tocsc(), "MMD_AT_PLUS_A", 0.0).solve

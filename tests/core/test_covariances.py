@@ -1,7 +1,10 @@
 """Every covariance against its n × n formula."""
 
+from decimal import Decimal
+
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 import statsmodels.formula.api as smf
 from linearmodels.panel import PooledOLS
@@ -146,6 +149,7 @@ LABELS = {
     "float": lambda s: s / 7 - 1,
     "huge": lambda s: s + 2**62,
     "unsigned": lambda s: s.astype("uint64") + np.uint64(2**63),
+    "decimal": lambda s: s.map(lambda v: Decimal(2**60 + v)),
     "narrow": lambda s: (s * 22 - 121).astype("int8"),
     "spread": lambda s: (s - 6) * 10**18,
     "date": lambda s: pd.to_datetime(s, unit="D"),
@@ -161,6 +165,13 @@ def test_labels_of_any_type(kind):
     data = DATA.assign(site=LABELS[kind](DATA.site))
     same_fit(lw.ols("y ~ x", data, cluster="site"), lw.ols("y ~ x", DATA, cluster="site"))
     same_fit(lw.ols("y ~ x | site", data, cluster="site"), lw.ols("y ~ x | site", DATA))
+
+
+@pytest.mark.parametrize("dtype", [pl.Decimal(20, 0), pl.Int128, pl.UInt64], ids=str)
+def test_wide_integer_labels(dtype):
+    data = DATA.assign(site=DATA.site.astype("Int64").mask(DATA.index == 30))
+    wide = pl.from_pandas(data.assign(site=data.site + 2**60)).cast({"site": dtype})
+    same_fit(lw.ols("y ~ x", wide, cluster="site"), lw.ols("y ~ x", data, cluster="site"))
 
 
 @weighted
@@ -322,3 +333,34 @@ def test_default_table(formula, data, options, vcov, named):
     assert fit.vcov == vcov
     assert named in text
     assert 'vcov="iid"' in text
+
+
+@pytest.mark.parametrize(
+    ("estimator", "instruments", "options"),
+    [
+        (lw.ols, " | d ~ z1", {"cluster": "site"}),
+        (lw.ols, "", {"cluster": ["site", "batch"]}),
+        (lw.lad, "", {"cluster": "site"}),
+        (lw.eiv, "", {"cluster": "site", "reliability": {"x": 0.9}}),
+        (lw.ols, " | d ~ z1", {}),
+        (lw.ols, "", {"time": "t"}),
+        (lw.eiv, "", {"reliability": {"x": 0.9}}),
+    ],
+)
+def test_no_default_gives_an_error_for_what_one_cluster_or_row_identifies(estimator, instruments, options):
+    data = DATA.assign(treated=DATA.site == 11 if "cluster" in options else DATA.index == 20)
+    fit = estimator("y ~ x + treated" + instruments, data, **options)
+    assert np.isnan(fit.se["treated"])
+    assert fit.se["x"] > 0
+
+
+def test_values_from_r():
+    """estimatr's lm_robust and iv_robust, and fixest 0.14.2's feols, on `make_panel()`."""
+    adjusted = lw.ols("y ~ x + z | firm + year", PANEL)
+    close([*adjusted.se.values(), *adjusted.df.values()], [0.22242337, 0.22668081, 9.9166923, 9.6722951], 1e-7)
+    close(adjusted.with_vcov("CR1").se, [0.21799676, 0.22179987], 1e-7)
+    close(adjusted.with_vcov(cluster=["firm", "year"]).se, [0.22452464, 0.20540483], 1e-7)
+    close(lw.ols("y ~ x + z | firm", PANEL, vcov="DK", time="year", lags=2).se, [0.19448557, 0.16152773], 1e-7)
+    instrumented = lw.ols("y ~ x | d ~ z1 + z2", PANEL, vcov="HC3")
+    close(instrumented.se, [0.28608305, 0.15097412, 0.12792793], 1e-7)
+    close(instrumented.with_vcov("CR2", cluster="site").df, [7.2805784, 7.8284238, 7.5646666], 1e-7)

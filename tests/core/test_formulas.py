@@ -209,3 +209,11 @@ def test_as_many_terms_as_rows():
     assert fit.df_resid == 0
     assert np.isnan(values(fit.se)).all()
     assert "no standard errors" in " ".join(str(fit).split())
+
+
+@pytest.mark.parametrize("terms", ["(x - 1)", "(0 + x + z)"])
+def test_an_intercept_removed_in_brackets(terms):
+    try:
+        assert "Intercept" not in lw.ols(f"y ~ {terms}", DATA).terms
+    except lw.LeastwiseError as error:
+        assert "intercept" in str(error)

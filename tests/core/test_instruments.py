@@ -172,3 +172,9 @@ def test_a_regressor_that_the_instruments_fit_exactly():
     close(fit.se, lw.ols("y ~ x + I(z1 + z2)", DATA, vcov="HC1").se)
     assert not fit.instrument_summary.weak
     assert "weak" not in str(fit)
+
+
+def test_an_exact_fit():
+    fit = lw.ols("y ~ x | d ~ z1 + z2", DATA.assign(y=0.1 * DATA.d + DATA.x))
+    close(np.ravel(fit.anderson_rubin.intervals), [0.1, 0.1])
+    assert np.isnan(fit.instrument_summary.sargan.p)

@@ -192,6 +192,14 @@ def test_a_first_block_far_from_the_rest(block_rows):
     close([*fit.coef.values(), *fit.se.values()], [*coef, *se], 1e-11)
 
 
+@pytest.mark.parametrize("vcov", ["iid", "HC1", None])
+def test_many_rows_nearly_collinear_with_a_large_category(vcov):
+    data = make_data(50_000).assign(fixed=lambda d: d.many.str[1:].astype(int) * 0.1 + 1000)
+    fit = lw.ols("y ~ x + many + fixed + near", data.assign(near=data.fixed + 1e-5 * data.z), vcov=vcov)
+    assert fit.dropped_terms == ("fixed",)
+    close(fit.t["near"], lw.ols("y ~ x + many + z", data, vcov=vcov).t["z"], 1e-7)
+
+
 def test_the_frame_is_left_alone():
     data = DATA.copy(deep=True)
     for fit in (

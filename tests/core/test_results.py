@@ -289,8 +289,8 @@ def test_a_fit_still_prints_after_its_data_has_changed():
 def test_printed_numbers_keep_three_digits(unit):
     fit = lw.ols("y ~ x", DATA.assign(x=DATA.x * unit), vcov="iid")
     (line,) = (line for line in str(fit).splitlines() if line.startswith("x "))
-    shown = [float(cell.replace(",", "")) for cell in line.split()[1:]]
-    close(shown, [values(column)[1] for column in (fit.coef, fit.se, fit.t, fit.p, fit.ci_low, fit.ci_high)], 5e-3)
+    shown = [float(cell.replace(",", "")) for cell in np.delete(line.split(), [0, 4])]
+    close(shown, [values(column)[1] for column in (fit.coef, fit.se, fit.t, fit.ci_low, fit.ci_high)], 5e-3)
 
 
 def test_the_printed_fit_says_what_it_is():

@@ -134,3 +134,10 @@ def test_panels_observed_on_different_days_of_the_month():
 def test_automatic_lags_follow_the_rows_used():
     padded = pd.concat([DATA, DATA.assign(t=DATA.t + 150, y=np.nan)], ignore_index=True)
     same_fit(lw.ols("y ~ x", padded, time="t"), lw.ols("y ~ x", DATA, time="t"))
+
+
+def test_a_seasonal_effect_is_no_panel():
+    data, options = DATA.assign(weekday=DATA.t % 7), {"time": "t", "vcov": "NW", "lags": 3}
+    for term in ("x", "lag(x)"):
+        absorbed, explicit = (lw.ols(f"y ~ {term} {part}", data, **options) for part in ("| weekday", "+ C(weekday)"))
+        close([absorbed.coef[term], absorbed.se[term]], [explicit.coef[term], explicit.se[term]])
