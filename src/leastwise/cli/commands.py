@@ -41,7 +41,7 @@ def completion(shell: str) -> None:
     \b
     bash: eval "$(leastwise completion bash)"
     zsh:  eval "$(leastwise completion zsh)"
-    fish: leastwise completion fish | source
+    fish: source (leastwise completion fish | psub)
     """
     from click.shell_completion import BashComplete, FishComplete, ZshComplete
 

@@ -32,8 +32,10 @@ def files(_context: click.Context, _parameter: click.Parameter, start: str) -> l
 def columns(context: click.Context, _parameter: click.Parameter, start: str) -> list[str]:
     from leastwise.cli.request import Request
 
+    # While an option still lacks its value, click leaves the arguments unassigned.
+    name = context.params.get("data") or next(iter(context.args), "-")
     try:
-        names = Request(context.params).dataset.columns if context.params.get("data") not in (None, "-") else []
+        names = [] if name == "-" else Request(context.params | {"data": name, "output": None}).dataset.columns
     except LeastwiseError:
         return []
     return [name for name in names if name.startswith(start) and name.isprintable()]

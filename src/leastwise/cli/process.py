@@ -1,16 +1,20 @@
 """The process around a command: its streams, warnings, signals and exit status."""
 
+import codecs
 import gc
 import io
 import signal
 import sys
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
+from leastwise.cli.startup import defer_numpy_extras
 from leastwise.errors import LeastwiseError, LeastwiseWarning
 
 BAD_INPUT, INTERRUPTED, PIPE_CLOSED, TERMINATED = 2, 130, 141, 143
+_SPELLED = "leastwise.spelled"
+_SPELLINGS = {"²": "^2", "³": "^3", "×": "x", "−": "-", "ρ": "rho", "β": "beta", "χ": "chi", "Σ": "sum", "√": "sqrt"}
 
 
 def main(args: Sequence[str] | None = None) -> int:
@@ -21,11 +25,12 @@ def main(args: Sequence[str] | None = None) -> int:
     gc.set_threshold(200_000)
     # Unwinding, unlike the default action, removes temporary files.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(TERMINATED))
+    codecs.register_error(_SPELLED, _spell_out)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="backslashreplace")
+            stream.reconfigure(errors=_SPELLED)
     try:
-        return _run(sys.argv[1:])
+        return _run(sys.argv[1:], defer_numpy_extras)
     except KeyboardInterrupt:
         return INTERRUPTED
     finally:
@@ -33,7 +38,7 @@ def main(args: Sequence[str] | None = None) -> int:
         gc.freeze()
 
 
-def _run(args: Sequence[str]) -> int:
+def _run(args: Sequence[str], prepare: Callable[[], None] | None = None) -> int:
     import click
 
     from leastwise.cli.commands import leastwise
@@ -43,7 +48,7 @@ def _run(args: Sequence[str]) -> int:
         with warnings.catch_warnings():
             warnings.simplefilter("default", LeastwiseWarning)
             warnings.showwarning = _show_warning
-            return int(leastwise.main(args or ["--help"], "leastwise", standalone_mode=False) or 0)
+            return int(leastwise.main(args or ["--help"], "leastwise", standalone_mode=False, obj=prepare) or 0)
     except click.Abort:
         return INTERRUPTED
     except PipeClosed:
@@ -56,6 +61,13 @@ def _run(args: Sequence[str]) -> int:
         return _refuse(str(error))
     except MemoryError:
         return _refuse("The machine ran out of memory. Use fewer terms or rows, or absorb large categories.")
+
+
+def _spell_out(error: UnicodeError) -> tuple[str, int]:
+    """Stand-ins for what the terminal's encoding lacks."""
+    assert isinstance(error, UnicodeEncodeError)
+    lacking = error.object[error.start : error.end]
+    return "".join(_SPELLINGS.get(char, ascii(char)[1:-1]) for char in lacking), error.end
 
 
 def _refuse(message: str) -> int:

@@ -38,11 +38,12 @@ def _number(cell: Cell, reach: tuple[float, float] | None) -> str:
     return box.format(reach[0] + 0.4, "right", left) + box.format(reach[1] + 0.4, "left", right)
 
 
-def _row(row: Row, reaches: list[tuple[float, float]] | None, style: str) -> str:
+def _row(row: Row, reaches: list[tuple[float, float]] | None, style: str, span: int = 1) -> str:
+    """The label spans the `span` rows of its term, so that wrapping does not part an estimate from its error."""
     texts = [_number(cell, reaches[at] if reaches else None) for at, cell in enumerate(row.cells)]
     cells = "".join(f'<td style="text-align:center;white-space:nowrap;{style}">{text}</td>' for text in texts)
-    label = f'<th scope="row" style="text-align:left;font-weight:normal;{style}">{escape(row.label)}</th>'
-    return f'<tr style="background:none">{label if row.label else "<td></td>"}{cells}</tr>'
+    label = f'<th scope="row" rowspan="{span}" style="text-align:left;font-weight:normal;{style}">'
+    return f'<tr style="background:none">{f"{label}{escape(row.label)}</th>" * bool(span)}{cells}</tr>'
 
 
 def html_table(content: Content) -> str:
@@ -54,7 +55,10 @@ def html_table(content: Content) -> str:
     lines += [f"<tr><td></td>{''.join(heading.format(escape(name)) for name in row)}</tr>" for row in content.header]
     lines += ["</thead>", "<tbody>"]
     reaches = content.reaches(typeset_width)
-    lines += [_row(row, reaches, f"padding:{'.25em .6em 0' if row.label else '0 .6em .2em'}") for row in content.body]
+    for term in content.estimates:
+        first, *below = term.rows
+        lines.append(_row(first, reaches, "vertical-align:top;padding:.25em .6em 0", len(term.rows)))
+        lines += [_row(row, reaches, "vertical-align:top;padding:0 .6em .2em", 0) for row in below]
     lines += ["</tbody>", f'<tbody style="border-top:{_LIGHT}">']
     lines += [_row(row, None, "padding:.15em .6em") for row in content.summary]
     # With no width of its own, the note wraps to the table and does not stretch it.

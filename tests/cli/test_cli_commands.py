@@ -1,0 +1,178 @@
+"""The commands other than `fit`, and the examples in the help and the manual."""
+
+import io
+import re
+from pathlib import Path
+
+import numpy as np
+import openpyxl
+import polars as pl
+import pytest
+import statsmodels.formula.api as smf
+
+import leastwise as lw
+from leastwise.cli.commands import EXAMPLES, leastwise
+from leastwise.cli.predict import _beside
+
+WAGES = pl.read_csv(lw.example("wages"))
+MODEL = "example:wages 'wage ~ education + tenure'"
+MANUAL = (Path(__file__).parents[2] / "docs/command-line.md").read_text("utf-8")
+HELP_EXAMPLES = [*EXAMPLES, *(example for command in leastwise.commands.values() for example in command.examples)]
+
+
+@pytest.mark.parametrize("example", [*HELP_EXAMPLES, *re.findall(r"^leastwise (.*example:.*)", MANUAL, re.MULTILINE)])
+def test_examples_work(run, example):
+    status, out, err = run(example)
+    assert status == 0, err
+    assert out or any(path.stat().st_size for path in Path().iterdir())
+
+
+@pytest.mark.parametrize("name", leastwise.commands)
+def test_help_has_examples_and_fits_a_narrow_terminal(run, monkeypatch, name):
+    monkeypatch.setenv("COLUMNS", "56")
+    lines = run(f"{name} --help").out.splitlines()
+    assert "Examples:" in lines
+    assert max(len(line) for line in lines if not line.startswith("  leastwise")) <= 56
+    assert f"`{name}`" in MANUAL
+
+
+@pytest.mark.parametrize(
+    ("line", "key"),
+    [
+        (f"report {MODEL}", "explain"),
+        (f"check {MODEL}", "linearity"),
+        (f"explain {MODEL} --label wage=pay --unit tenure=years --smallest tenure=0.1", "effects"),
+        (f"slopes {MODEL}", "std_error"),
+        ("describe example:macro", "correlation"),
+        (f"compare {MODEL}", "statistics"),
+        (f"predict {MODEL}", "fit"),
+        (f"plot {MODEL} -o p.svg", "output"),
+        (f"sensitivity {MODEL} --term tenure --benchmark education", "term"),
+        ("bias example:wages 'wage ~ tenure' 'wage ~ tenure + education' --term tenure", "bias"),
+        ("dag 'Z -> X -> Y; Z -> Y' --exposure X --outcome Y --instrument Z", "leaks"),
+    ],
+)
+def test_json_everywhere(run, line, key):
+    assert repr(key) in repr(run(f"{line} --format json").json)
+
+
+@pytest.mark.parametrize(
+    "line",
+    ["fit", "check --format json", "explain --format text", "slopes", "compare", "predict", "plot", "report"],
+)
+def test_output_never_replaces_the_data(run, line):
+    output = {"plot": "link.png", "report": "link.html"}.get(line, "link.csv" if " " not in line else "link.out")
+    WAGES.write_csv("data.csv")
+    Path(output).symlink_to("data.csv")
+    status, out, err = run(f"{line} data.csv 'wage ~ tenure' --output {output}")
+    assert (status, out) == (2, "")
+    assert "is an input" in err
+    assert pl.read_csv("data.csv").equals(WAGES)
+
+
+def test_strict_fails_only_on_a_problem(run):
+    rng = np.random.default_rng(0)
+    x, noise = rng.normal(size=(2, 500))
+    pl.DataFrame({"x": x, "sound": x + noise, "bent": x + x**2 + noise}).write_csv("d.csv")
+    assert run("check d.csv 'sound ~ x' --strict").status == run("check d.csv 'bent ~ x'").status == 0
+    for command in ("check", "report"):
+        status, out, _ = run(f"{command} d.csv 'bent ~ x' --strict")
+        assert status == 1
+        assert "problem" in out
+
+
+def test_a_graph_from_text_or_a_file(run):
+    graph = "experience -> {tenure wage}; tenure -> wage"
+    Path("graph.txt").write_text(graph, encoding="utf-8-sig")
+    check = "check example:wages 'wage ~ tenure' --exposure tenure --strict"
+    assert run(f"{check} --dag graph.txt") == run(f"{check} --dag '{graph}'")
+    assert run(f"{check} --dag graph.txt").status == 1
+    assert "neither a file nor a graph" in run(f"{check} --dag absent.txt").err
+    assert "is an input" in run(f"{check} --dag graph.txt -o graph.txt").err
+
+
+def test_dag_names_controls_and_roles(run):
+    graph = "Z -> X; Z -> Y; X -> D; D -> Y; A -> Y; B -> X; X -> C"
+    found = run(f"dag '{graph}' --exposure X --outcome Y --control D --format json").json
+    assert (found["adjustment_sets"], found["instruments"]) == ([["Z"]], ["B"])
+    assert found["roles"]["C"] == "post-treatment"
+    assert found["judgement"]["recommended"] == ["Z"]
+    assert "Remove: D (mediator)" in run(f"dag '{graph}' --exposure X --outcome Y --control D").out
+    assert "both ends" in run(f"dag '{graph}' --exposure X").err
+
+
+def test_report_prints_all_three_and_writes_the_page(run):
+    out = run(f"report {MODEL} -o r.html --title 'Pay <b>'").out
+    fit = lw.ols("wage ~ education + tenure", lw.example("wages"))
+    assert str(fit) in out
+    assert str(lw.explain(fit)) in out
+    assert "linearity" in out.lower()
+    assert "Pay &lt;b&gt;" in Path("r.html").read_text("utf-8")
+
+
+def test_compare_tests_nested_models(run):
+    peer = [smf.ols(formula, WAGES.to_pandas()).fit() for formula in ("wage ~ tenure", "wage ~ tenure + region")]
+    line = "compare example:wages 'wage ~ tenure' 'wage ~ tenure + region' --vcov iid"
+    (test,) = run(f"{line} --format json").json["nested"]["tests"]
+    assert (test["statistic"], test["p"]) == pytest.approx(peer[1].compare_f_test(peer[0])[:2])
+    assert "Change in R²" in run(f"{line} -o t.xlsx").out
+    assert openpyxl.load_workbook("t.xlsx").active["B2"].value == pytest.approx(peer[0].params["tenure"])
+    assert run(f"{line} --format latex").out.endswith("\\end{table}\n")
+    assert "--output" in run(f"{line} --format word").err
+    assert "not nested" in run("compare example:wages 'wage ~ tenure' 'wage ~ education'").out
+
+
+def test_each_formula_may_have_its_own_options(run):
+    line = "compare example:wages 'wage ~ tenure' 'wage ~ tenure --vcov HC3' --vcov iid --format json"
+    errors = [own["std_error"] for own in run(line).json["terms"][0]["values"]]
+    peer = smf.ols("wage ~ tenure", WAGES.to_pandas()).fit()
+    assert errors == pytest.approx([peer.bse["tenure"], peer.HC3_se["tenure"]])
+    assert "No such option" in run("compare example:wages 'wage ~ tenure --vcovv iid'").err
+    WAGES.rename({"tenure": "a --b"}).write_csv("odd.csv")
+    assert "a --b" in run("compare odd.csv 'wage ~ `a --b`'").out
+
+
+def test_predictions_for_new_rows(run):
+    Path("new.csv").write_text("id,education,tenure\n=a,12,1\nb,,2\nc,16,3\n")
+    line = f"predict {MODEL} --vcov iid --new new.csv --interval prediction --level 0.9 --keep id"
+    table = pl.read_csv(io.StringIO(run(line).out))
+    new = pl.read_csv("new.csv").drop_nulls().to_pandas()
+    peer = smf.ols("wage ~ education + tenure", WAGES.to_pandas()).fit().get_prediction(new).summary_frame(0.1)
+    assert table["id"].to_list() == ["'=a", "b", "c"]
+    assert table.drop_nulls().drop("id").to_numpy() == pytest.approx(
+        peer[["mean", "obs_ci_lower", "obs_ci_upper"]].to_numpy()
+    )
+    assert run(f"{line} --format json").json[1] == {"id": "b", "fit": None, "low": None, "high": None}
+    assert run(f"{line} -o out.parquet").status == 0
+    assert pl.read_parquet("out.parquet").drop("id").equals(table.drop("id"))
+    assert "is an input" in run(f"{line} -o new.csv").err
+
+
+def test_residuals_line_up_with_the_rows(run):
+    rows = pl.DataFrame(run(f"predict {MODEL} --residuals --exclude 1,2 --keep wage --format json").json)
+    assert rows["residual"].is_null().arg_true().to_list() == [1, 2]
+    assert (rows["fitted"] + rows["residual"] - rows["wage"]).abs().max() < 1e-12
+    assert "Leave out --interval" in run(f"predict {MODEL} --residuals --interval confidence").err
+
+
+@pytest.mark.parametrize(("left", "right"), [(3, 7), (7, 3), (20, 1), (1, 20)])
+def test_kept_columns_stay_beside_their_rows(left, right):
+    numbers = pl.DataFrame({"a": range(20)})
+    joined = pl.concat(_beside(numbers.iter_slices(left), numbers.rename({"a": "b"}).iter_slices(right)))
+    assert joined["a"].to_list() == joined["b"].to_list() == list(range(20))
+
+
+def test_a_warning_is_one_line_on_standard_error(run):
+    Path("new.csv").write_text("region\nwest\nmoon\n")
+    status, out, err = run("predict example:wages 'wage ~ region' --new new.csv")
+    assert (status, out.splitlines()[2]) == (0, "NA")
+    assert re.fullmatch(r"Warning: [^\n]*'moon'[^\n]*\n", err)
+
+
+def test_describe_and_slopes_as_csv(run):
+    groups = pl.read_csv(io.StringIO(run("describe example:wages wage --by gender --format csv").out))
+    means = WAGES.group_by("gender").agg(pl.col("wage").mean()).sort("gender")["wage"]
+    assert groups["mean"].to_list() == pytest.approx(means.to_list())
+    slopes = pl.read_csv(io.StringIO(run("slopes example:wages 'wage ~ tenure + tenure^2' --format csv").out))
+    square, linear, _ = np.polyfit(WAGES["tenure"], WAGES["wage"], 2)
+    assert slopes["estimate"].item() == pytest.approx(linear + 2 * square * WAGES["tenure"].mean())
