@@ -7,10 +7,12 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from leastwise.design.coding import CodedTerm
 from leastwise.diagnostics import error_verdicts, model_verdicts
+from leastwise.diagnostics.curvature import Curvature
 from leastwise.diagnostics.data_notes import OutcomeEnds, missing_data
 from leastwise.diagnostics.findings import TITLES, Check, Finding, Ruling
-from leastwise.diagnostics.form import Curvature, Curves, FormProbe, FormTests, numeric_terms
+from leastwise.diagnostics.form import Curves, FormProbe, FormTests, numeric_terms
 from leastwise.diagnostics.normality import Shape, ShapeProbe
 from leastwise.diagnostics.outliers import Extremes
 from leastwise.diagnostics.serial import SerialTests
@@ -63,11 +65,12 @@ def holm(p_values: list[float]) -> list[bool]:
     return rejected
 
 
-def _linearity(subject: Subject, curvature: Curvature) -> _Case:
+def _linearity(subject: Subject, tests: FormTests, terms: list[CodedTerm]) -> _Case:
     try:
-        return _case(curvature.shown, partial(model_verdicts.judge_linearity, subject, curvature))
+        curvature = Curvature.of(tests, terms)
     except Untestable as reason:
         return _untestable(str(reason))
+    return _case(curvature.tests, partial(model_verdicts.judge_linearity, subject, curvature))
 
 
 def _autocorrelation(subject: Subject) -> _Case:
@@ -119,7 +122,7 @@ def _residual_cases(subject: Subject) -> tuple[dict[str, _Case], list[str]]:
     variance = VarianceTests(subject, plan, deciding, found["variance"])
     textbook = VarianceTests(subject, plan, detail, found["white"])
     cases = {
-        "linearity": _linearity(subject, Curvature(FormTests(subject, sample, plan, found["form"]), terms)),
+        "linearity": _linearity(subject, FormTests(subject, sample, plan, found["form"]), terms),
         "homoskedasticity": _case(
             (variance.deciding(), textbook.breusch_pagan(), textbook.white()),
             partial(error_verdicts.judge_variance, fit, variance),

@@ -20,7 +20,6 @@ from leastwise.formula.expressions import columns_of
 from leastwise.inference.distributions import t_p_value
 from leastwise.model.fit import Fit
 from leastwise.model.formatting import number
-from leastwise.model.prediction import input_rows
 
 # A pile holds this share of the rows, at least this many, and this many times those at the next value.
 PILE_SHARE, PILE_ROWS, PILE_RATIO = 0.02, 5, 4
@@ -132,7 +131,7 @@ def missing_data(fit: Fit) -> Iterator[str]:
     read = {name for v in design.formula.variables if v not in design.levels for name in columns_of(v.expression)}
     numeric = [name for name in design.formula.columns if name in read and name not in sample.source.text_columns]
     gaps, spreads = sample.source.fold(partial(_compare, sample.recipe, numeric))
-    lost, total = sum(causes.values()), input_rows(fit)
+    lost, total = sum(causes.values()), fit.input_rows
     through = [f"{name} is missing in {count:,}" for name, count in sorted(gaps.items(), key=lambda c: (-c[1], c[0]))]
     through += [
         f"{c.removesuffix(' not finite')} is not finite in {n:,}"

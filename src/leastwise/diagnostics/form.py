@@ -1,7 +1,6 @@
 """Functional form: Ramsey's RESET, and the square of each regressor."""
 
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -19,7 +18,7 @@ from leastwise.diagnostics.scores import (
     new_directions,
     regression_sums,
 )
-from leastwise.diagnostics.subject import Subject, Untestable, View, guarded, noted, unavailable
+from leastwise.diagnostics.subject import Subject, View, guarded, noted, unavailable
 from leastwise.engine.sample import Sample
 from leastwise.inference.distributions import chi2_p_value, f_p_value
 from leastwise.inference.records import Plan, Test
@@ -27,7 +26,7 @@ from leastwise.model.fit import Fit
 
 NULL = "the mean is linear in the terms"
 NO_CURVE = "No curve can be added: the model already fits a separate mean for each value of its regressors."
-_POWERS = [0, 1]
+POWERS = [0, 1]
 
 
 def numeric_terms(subject: Subject) -> list[CodedTerm]:
@@ -81,7 +80,7 @@ class Curves:
         return curves
 
 
-def _regression(view: View) -> tuple[Array, Array]:
+def curve_regression(view: View) -> tuple[Array, Array]:
     return np.vstack([view.basis, view.extra]), view.residual
 
 
@@ -90,7 +89,7 @@ class FormProbe:
     clusters: tuple[Key, ...]
 
     def __call__(self, view: View) -> tuple[Any, ...]:
-        columns, residual = _regression(view)
+        columns, residual = curve_regression(view)
         sums, actual = regression_sums(self.clusters, view, columns, residual), view.actual
         # As in HC3: a row of high leverage hides its own error, and passes it on to the other residuals.
         columns *= residual * view.inflation
@@ -101,9 +100,10 @@ class FormTests:
     """Tests of the columns of `Curves`, given the summary of a `FormProbe`."""
 
     def __init__(self, subject: Subject, sample: Sample, plan: Plan, summary: tuple[Any, ...]) -> None:
-        self._subject, self._plan, self._sums, self._meat = subject, plan, Sums(*summary[0]), summary[1]
-        self._dependence = Dependence(subject, sample, plan, _regression, self._sums)
-        rank, gram = len(subject.estimate.coef), self._sums.gram
+        self.subject, self.plan, self.sums, self._meat = subject, plan, Sums(*summary[0]), summary[1]
+        self.sample = sample
+        self._dependence = Dependence(subject, sample, plan, curve_regression, self.sums)
+        rank, gram = len(subject.estimate.coef), self.sums.gram
         overlap = gram[rank:, :rank] if summary[2] is None else summary[2]
         self._leftovers = np.hstack([-overlap, np.eye(len(overlap))])
         # Effects can absorb a curve entirely, and what they leave is rounding.
@@ -116,24 +116,25 @@ class FormTests:
         sample = subject.extended(Curves.of(subject, [term.start for term in terms]))
         return cls(subject, sample, plan, subject.measure(FormProbe(plan.clusters), sample))
 
-    def _directions(self, curves: list[int]) -> Array:
-        return new_directions(self._sums.gram, self._leftovers[curves], self._squares[curves])
+    def directions(self, curves: list[int]) -> Array:
+        """What these curves add to the regressors, as orthonormal combinations of `curve_regression`'s columns."""
+        return new_directions(self.sums.gram, self._leftovers[curves], self._squares[curves])
 
-    def partial_r2(self, curves: list[int]) -> float:
-        """The share of the residual sum of squares that these curves explain."""
-        return min(float(np.square(self._directions(curves) @ self._sums.totals).sum() / self._sums.squares), 1.0)
+    def explained(self, directions: Array) -> float:
+        """The share of the residual sum of squares along orthonormal directions."""
+        return min(float(np.square(directions @ self.sums.totals).sum() / self.sums.squares), 1.0)
 
     def test(self, curves: list[int], name: str, *, cautious: bool = False) -> Test:
-        directions = self._directions(curves)
-        count, df = len(directions), self._subject.estimate.df_resid
+        directions = self.directions(curves)
+        count, df = len(directions), self.subject.estimate.df_resid
         if not count:
             return unavailable(name, NULL, NO_CURVE)
         if count >= df:
             return unavailable(name, NULL, "Too few rows are left over to add a curve.")
-        if self._plan.kind == "iid":
-            return self._classical(self.partial_r2(curves), count, name)
+        if self.plan.kind == "iid":
+            return self._classical(self.explained(directions), count, name)
         independent = independent_test(
-            directions @ self._sums.totals, directions @ self._meat @ directions.T, name, NULL
+            directions @ self.sums.totals, directions @ self._meat @ directions.T, name, NULL
         )
         if not self._dependence:
             return independent
@@ -141,8 +142,8 @@ class FormTests:
         return more_cautious(dependent, independent) if cautious else dependent
 
     def _classical(self, share: float, count: int, name: str) -> Test:
-        df = self._subject.estimate.df_resid
-        if self._subject.instrumented:
+        df = self.subject.estimate.df_resid
+        if self.subject.instrumented:
             return Test(f"{name}, classical score form", NULL, df * share, count, chi2_p_value(df * share, count), "χ²")
         statistic = share / count / (1 - share) * (df - count) if share < 1 else np.inf
         return Test(
@@ -150,50 +151,12 @@ class FormTests:
         )
 
     def reset(self, *, cautious: bool = False) -> Test:
-        test = self.test(_POWERS, "RESET", cautious=cautious)
+        test = self.test(POWERS, "RESET", cautious=cautious)
         if np.isnan(test.p):
             return test
-        source = " from the first-stage fits" * self._subject.instrumented
-        effects = ", without the absorbed effects" * bool(self._subject.sample.absorption)
+        source = " from the first-stage fits" * self.subject.instrumented
+        effects = ", without the absorbed effects" * bool(self.subject.sample.absorption)
         return noted(test, f"It adds the square and cube of the fitted values{source}{effects}.")
-
-
-@dataclass(frozen=True, eq=False)
-class Curvature:
-    """RESET and the squares, as `check` combines them. `terms` are those whose squares were added."""
-
-    tests: FormTests
-    terms: list[CodedTerm]
-
-    @cached_property
-    def _reset(self) -> Test:
-        return self.tests.reset(cautious=True)
-
-    @cached_property
-    def squares(self) -> list[tuple[int, Test]]:
-        """Positions in `terms`, the most curved first. A term with two values has no square."""
-        tests = [self.tests.test([2 + at], f"Square of {t.name}", cautious=True) for at, t in enumerate(self.terms)]
-        return sorted(((at, test) for at, test in enumerate(tests) if test.p >= 0), key=lambda pair: pair[1].p)
-
-    @cached_property
-    def deciding(self) -> Test:
-        """Half of the error rate goes to RESET, and the squares share the other half (Bonferroni)."""
-        parts = [(test.p * len(self.squares), test) for _, test in self.squares[:1]]
-        parts += [(self._reset.p, self._reset)] * (self._reset.p >= 0)
-        if not parts:
-            raise Untestable(self._reset.note)
-        p, best = min(parts, key=lambda part: part[0])
-        note = f"The strongest is {best.name}; its p-value is adjusted for the others."
-        return replace(best, name="RESET and each regressor's square", p=min(p * len(parts), 1.0), note=note)
-
-    @property
-    def shown(self) -> tuple[Test, ...]:
-        return self.deciding, self._reset, *(test for _, test in self.squares[:3])
-
-    @property
-    def partial_r2(self) -> float:
-        """Of the powers of the fitted values, or of one square if that explains more."""
-        return max(self.tests.partial_r2(curves) for curves in (_POWERS, *([2 + at] for at, _ in self.squares[:3])))
 
 
 def reset(fit: Fit) -> Test:

@@ -7,8 +7,9 @@ import numpy as np
 
 from leastwise.diagnostics.changes import comparable_terms, largest_move, try_refit
 from leastwise.diagnostics.collinearity import condition_index, inflation_between_variables, term_positions
+from leastwise.diagnostics.curvature import Curvature
 from leastwise.diagnostics.findings import Remedy, Ruling, joined
-from leastwise.diagnostics.form import Curvature, FormTests, numeric_terms
+from leastwise.diagnostics.form import FormTests, numeric_terms
 from leastwise.diagnostics.respecify import Proposal, proposals
 from leastwise.diagnostics.subject import Subject, Untestable
 from leastwise.diagnostics.thresholds import ALPHA, HIGH_VIF, MATERIAL_CHANGE, MATERIAL_R2, NOTABLE_VIF
@@ -21,7 +22,7 @@ from leastwise.model.formatting import number
 from leastwise.model.instrumented import InstrumentSummary
 
 MOST_INSTRUMENTS_TRIED = 6
-FEW_CLUSTERS = 10
+LARGE_CURVE = 0.2
 
 
 def _straight(fit: Fit) -> bool:
@@ -29,8 +30,8 @@ def _straight(fit: Fit) -> bool:
     try:
         subject = Subject.of(fit)
         terms = numeric_terms(subject)
-        curvature = Curvature(FormTests.run(subject, subject.robust_plan, terms), terms)
-        return curvature.deciding.p >= ALPHA or curvature.partial_r2 < MATERIAL_R2
+        curvature = Curvature.of(FormTests.run(subject, subject.robust_plan, terms), terms)
+        return curvature.tests[0].p >= ALPHA or curvature.partial_r2 < MATERIAL_R2
     except Untestable:
         return True
 
@@ -38,7 +39,7 @@ def _straight(fit: Fit) -> bool:
 def _respecified(subject: Subject, curvature: Curvature) -> tuple[Proposal, Fit, bool] | None:
     """The first proposal that removes the curvature, or else the most promising one."""
     first = None
-    for proposal in proposals(subject, [curvature.terms[at] for at, _ in curvature.squares]):
+    for proposal in proposals(subject, curvature.curved):
         if better := try_refit(subject.fit, str(proposal.formula)):
             if _straight(better):
                 return proposal, better, True
@@ -62,11 +63,13 @@ def _effect_of(proposal: Proposal, fit: Fit, better: Fit) -> str:
 
 def judge_linearity(subject: Subject, curvature: Curvature, significant: bool) -> Ruling:
     if not significant:
-        df = curvature.deciding.df
-        weak = " So few independent groups or periods give the test little power." * (
-            isinstance(df, tuple) and df[1] < FEW_CLUSTERS
-        )
-        return Ruling("no evidence", f"No curve in the fitted values or in a regressor improves the fit.{weak}")
+        summary = "No curve in the fitted values or in a regressor improves the fit by more than chance could."
+        if curvature.partial_r2 >= LARGE_CURVE:
+            summary += (
+                f" One explains {curvature.partial_r2:.0%} of the residual variation, but rests on too few "
+                "independent rows to tell, so plot the residuals."
+            )
+        return Ruling("no evidence", summary)
     share = curvature.partial_r2
     size = f"The relation is curved: a curve explains {number(100 * share, 2)}% of the residual variation"
     if share < MATERIAL_R2:

@@ -14,7 +14,6 @@ from leastwise.inference.heteroskedastic import Leverage
 from leastwise.inference.records import Test, unit_rows
 from leastwise.model.fit import Fit
 from leastwise.model.hypothesis_tests import require_fit
-from leastwise.model.prediction import input_rows
 
 NULL = "no row is an outlier"
 MOST_ROWS = 10
@@ -108,7 +107,7 @@ def influence(fit: Fit, *, dfbetas: bool = True) -> Any:
     """
     require_fit(fit, "influence")
     subject = Subject.of(fit)
-    estimate, count = subject.estimate, input_rows(fit)
+    estimate, count = subject.estimate, fit.input_rows
     terms = [fit.design.names[column] for column in subject.solution.columns] if dfbetas else []
     names = ["leverage", "cooks_d", "studentized", *(f"dfbetas[{term}]" for term in terms)]
     require_memory(24.0 * count * len(names), "The influence of every row", "Use dfbetas=False, or lw.check.")

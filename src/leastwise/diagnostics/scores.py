@@ -112,11 +112,11 @@ class Dependence:
         return bool(self.plan.clusters) or self.plan.kind in ("NW", "DK")
 
     @cached_property
-    def _by_cluster(self) -> list[Array]:
+    def by_cluster(self) -> list[Array]:
         return [occupied(grouped) for grouped in self.sums.clusters]
 
     @cached_property
-    def _long_run(self) -> Covariance:
+    def long_run(self) -> Covariance:
         subject, totals = self.subject, self.sums.totals
         identity, nobs = np.eye(len(totals)), subject.estimate.nobs
         scores = _CentredScores(
@@ -135,10 +135,10 @@ class Dependence:
 
     def test(self, directions: Array, name: str, null: str) -> Test:
         if self.plan.clusters:
-            return clustered_test([directions @ sums for sums in self._by_cluster], self.plan.clusters, name, null)
+            return clustered_test([directions @ sums for sums in self.by_cluster], self.plan.clusters, name, null)
         name = f"{name}, {'Newey-West' if self.plan.kind == 'NW' else 'Driscoll-Kraay'} score form"
         identity = np.eye(len(directions))
-        spread = replace(self._long_run, to_terms=identity, meat=directions @ self._long_run.meat @ directions.T)
+        spread = replace(self.long_run, to_terms=identity, meat=directions @ self.long_run.meat @ directions.T)
         return joint_test(spread, identity, directions @ self.sums.totals, name, null)
 
 

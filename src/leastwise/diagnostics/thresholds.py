@@ -13,8 +13,8 @@ CLEAR_VARIATION, CLEAR_CORRELATION, NOISE_MULTIPLE = 0.2, 0.1, 4.0
 NEAR_UNIT_ROOT = 0.9
 NOTABLE_VIF, HIGH_VIF = 5.0, 10.0
 # Non-normality is material with fewer residual degrees of freedom than this, and a shape beyond either limit.
-SMALL_SAMPLE_DF, MATERIAL_SKEWNESS, MATERIAL_KURTOSIS = 50, 1.0, 3.0
+SMALL_SAMPLE_DF, MATERIAL_SKEWNESS, MATERIAL_KURTOSIS = 30, 1.0, 3.0
 # A row is named if it moves an estimate by this many standard errors; an outlier needs less.
 INFLUENTIAL_DFBETAS, OUTLIER_DFBETAS = 1.0, 0.25
-# Leaving out the named rows must move an estimate this far, or half as far if a conclusion changes.
-MATERIAL_MOVE = 1.0
+# Leaving out the named rows must move an estimate by this many standard errors, or half as far if a conclusion changes.
+MATERIAL_MOVE = 2.0

@@ -23,7 +23,8 @@ class VarianceProbe:
     """Columns are 1, the unweighted regressors, the squared fitted value, and then either all the regressors'
     `products`, or else the squared distance from their centre and the log of any weight.
 
-    With `studentised`, each squared residual is divided by 1 - leverage. `scale` brings their mean to about 1.
+    With `studentised`, each squared residual is divided by 1 - leverage, and the two squares are
+    damped by log(1 + ·). `scale` brings the mean of the squared residuals to about 1.
     """
 
     first: int
@@ -59,6 +60,8 @@ class VarianceProbe:
             columns[at + 1] = 0.0 if view.root is None else np.log(view.root)
         if not self.studentised:
             return columns, self.scale * np.square(view.even_residual) - 1
+        # Squares of a skewed regressor would let one row decide the test.
+        np.log1p(columns[count + 1 : count + 3], out=columns[count + 1 : count + 3])
         return columns, self.scale * np.square(view.residual) * view.inflation - (view.inflation > 0)
 
     def __call__(self, view: View) -> Sums:
