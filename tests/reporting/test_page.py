@@ -6,6 +6,7 @@ import pickle
 import re
 from xml.etree import ElementTree
 
+import matplotlib
 import numpy as np
 import pytest
 from reporting.every_fit import CALLS, DATA, fit_of, simulated
@@ -73,6 +74,13 @@ def test_a_remedy_is_shown_before_and_after(tmp_path):
     for picture in pictures(shown):
         assert len([mark for mark in picture.iter("{http://www.w3.org/2000/svg}use") if "href" in mark.attrib]) == 1000
     assert len(pictures(shown)) == 2
+
+
+def test_the_authors_plot_style_neither_shows_nor_changes(tmp_path):
+    plain = written(fit_of("mean"), tmp_path)
+    with matplotlib.rc_context({"text.usetex": True, "axes.facecolor": "black", "font.size": 30}):
+        assert written(fit_of("mean"), tmp_path) == plain
+        assert matplotlib.rcParams["font.size"] == 30
 
 
 def test_methods_paragraph(tmp_path):

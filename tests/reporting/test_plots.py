@@ -13,27 +13,30 @@ from matplotlib.figure import Figure
 from reporting.every_fit import CALLS, DATA, fit_of
 
 import leastwise as lw
+from leastwise.engine.sample import Sample
 from leastwise.reporting.plots import KINDS
 from leastwise.reporting.plots.canvas import PlainNumbers, render
 
-NO_RESIDUALS = {"residuals", "regressors", "scale_location", "qq", "influence", "component_residual"}
+NO_RESIDUALS = {"residuals", "regressors", "scale_location", "qq", "autocorrelation", "influence", "component_residual"}
 NO_REGRESSORS = {"fit", "regressors", "added_variable", "component_residual", "predictions", "surface", "collinearity"}
 REFUSED = {
     "mean": NO_REGRESSORS,
     "effects alone": NO_REGRESSORS | {"coefficients"},
-    "ridge": {"added_variable", "influence"},
-    "eiv": {"added_variable", "influence"},
-    "quantile": {"influence"},
+    "ridge": {"added_variable"},
+    "eiv": {"added_variable"},
+    "weights and gaps": {"autocorrelation"},
     "exact": NO_RESIDUALS,
     "saturated": NO_RESIDUALS,
-    "tiny": {"surface"},
+    "tiny": {"surface", "collinearity", "scale_location", "qq", "autocorrelation", "influence"},
 }
 WITH_SENSITIVITY = {"ols", "weights and gaps", "no intercept", "effects", "lags"}
 
 
 @pytest.mark.parametrize("name", CALLS)
-def test_every_kind_draws_or_says_why_not(name):
-    fit, refused = fit_of(name), set()
+def test_every_kind_draws_or_says_why_not(name, monkeypatch):
+    fit, refused, fold = fit_of(name), set(), Sample.fold
+    # What a pass runs must survive the trip to a worker.
+    monkeypatch.setattr(Sample, "fold", lambda self, step, *size: fold(self, pickle.loads(pickle.dumps(step)), *size))
     for kind in KINDS:
         ax = Figure().subplots()
         try:
@@ -43,9 +46,8 @@ def test_every_kind_draws_or_says_why_not(name):
         assert ax.has_data() == (kind not in refused)
         assert np.isfinite([ax.get_xlim(), ax.get_ylim()]).all()
     expected = REFUSED.get(name, set()) | {"graph"}
-    expected |= {"ridge_path"} - {"ridge_path" * (name == "ridge")}
-    expected |= {"autocorrelation"} - {"autocorrelation" * ("time" in fit.call.options)}
-    expected |= {"sensitivity"} - {"sensitivity" * (name in WITH_SENSITIVITY)}
+    expected |= set() if name == "ridge" else {"ridge_path"}
+    expected |= set() if name in WITH_SENSITIVITY else {"sensitivity"}
     assert refused == expected
 
 
@@ -133,12 +135,14 @@ def test_a_figure_shows_in_a_notebook_and_pickles():
     assert picture.startswith(b"\x89PNG")
 
 
-def test_matplotlib_loads_on_use_and_pyplot_never(tmp_path):
+def test_matplotlib_loads_on_use_and_other_heavy_modules_never(tmp_path):
     script = (
         "import sys, leastwise as lw, leastwise.reporting.plots, leastwise.reporting.page\n"
         "assert 'matplotlib' not in sys.modules\n"
-        "lw.plot(lw.ols('y ~ x', {'x': [1, 2, 3, 4], 'y': [1, 3, 2, 5]}), output='a.png')\n"
-        "assert 'matplotlib.pyplot' not in sys.modules"
+        "fit = lw.ols('y ~ x', {'x': [1, 2, 3, 4, 5, 6], 'y': [1, 3, 2, 5, 4, 7]})\n"
+        "lw.plot(fit, output='a.png'), lw.report(fit, 'a.html')\n"
+        "loaded = {'matplotlib.pyplot', 'scipy.stats', 'pandas', 'networkx'} & set(sys.modules)\n"
+        "assert not loaded, loaded"
     )
     subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
 

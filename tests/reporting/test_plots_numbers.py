@@ -7,7 +7,7 @@ import statsmodels.api as sm
 import statsmodels.formula.api as smf
 from matplotlib.figure import Figure
 from reporting.every_fit import DATA, fit_of, simulated
-from scipy import stats
+from scipy import signal, stats
 
 import leastwise as lw
 from leastwise.data import sources
@@ -207,3 +207,47 @@ def test_units_do_not_change_the_shape(scale):
     scaled = DATA.with_columns(pl.col("x", "y") * scale)
     plain, other = (line(lw.plot(lw.ols("y ~ x", data)), "smoother") for data in (DATA, scaled))
     np.testing.assert_allclose(other / scale, plain, atol=1e-9)
+
+
+@pytest.mark.parametrize("kind", ["residuals", "component_residual", "scale_location"])
+def test_blocks_do_not_change_a_plot_of_whitened_rows_with_gaps(kind, block_rows):
+    fit = fit_of("ar1")
+    expected = line(lw.plot(fit, kind), "rows")
+    block_rows(16)
+    np.testing.assert_allclose(line(lw.plot(fit, kind), "rows"), expected, atol=1e-10)
+
+
+def test_the_numbered_rows_have_the_largest_cooks_distance():
+    peer = smf.ols("y ~ x + size", FRAME).fit().get_influence()
+    figure, distances = lw.plot(lw.ols("y ~ x + size", DATA), "influence"), peer.cooks_distance[0]
+    named = {int(text.get_text()): text.xy for text in figure.axes[0].texts if text.get_text().isdigit()}
+    assert list(named) == np.argsort(-distances)[:5].tolist()
+    for row, place in named.items():
+        assert place == pytest.approx((peer.hat_matrix_diag[row], peer.resid_studentized_internal[row]))
+    leverage, z = line(figure, "contour")
+    (level,) = np.unique(np.round(z**2 * leverage / (1 - leverage) / 3, 9))
+    assert any(f"Cook's distance {level:g}." in text.get_text() for text in figure.axes[0].texts)
+
+
+def test_autocorrelations_follow_time_and_match_statsmodels():
+    rng = np.random.default_rng(4)
+    x, errors = rng.normal(size=5000), signal.lfilter([1], [1, -0.7], rng.normal(size=5000))
+    data = pl.DataFrame({"t": np.arange(5000), "x": x, "y": x + errors})
+    lags, drawn = line(lw.plot(lw.ols("y ~ x", data.sort("x"), time="t"), "autocorrelation"), "fit")
+    peer = sm.tsa.acf(smf.ols("y ~ x", data.to_pandas()).fit().resid, nlags=20)[1:]
+    assert lags.tolist() == list(range(1, 21))
+    # Ours are corrected for fitting and for the pairs lost at each lag, both of order lags / n.
+    np.testing.assert_allclose(drawn, peer, atol=0.002)
+
+
+def test_inflation_factors_are_the_diagonal_of_the_inverse_correlation():
+    expected = np.linalg.inv(np.corrcoef(DATA.select("d", "z", "v").to_numpy().T)).diagonal()
+    np.testing.assert_allclose(line(lw.plot(lw.ols("y ~ v + z + d", DATA), "collinearity"), "fit")[0], expected)
+
+
+def test_a_confounder_on_the_dashed_contour_erases_the_estimate():
+    peer = smf.ols("y ~ x + d", FRAME).fit()
+    (contour,) = marks(lw.plot(lw.ols("y ~ x + d", DATA), "sensitivity", term="d"), "contour")
+    with_d, with_y = contour.get_paths()[0].vertices.T / 100
+    bias = peer.bse["d"] * np.sqrt(peer.df_resid * with_y * with_d / (1 - with_d))
+    np.testing.assert_allclose(bias, peer.params["d"], rtol=0.002)

@@ -162,7 +162,7 @@ def finding_view(request: Request, finding: Finding) -> FindingView:
         paragraphs=_paragraphs(request, finding, panel),
         tests=tests,
         image=image_of(panel) if panel else None,
-        wide=panel is not None and panel.width > 1.25 * WIDTH,
+        wide=panel is not None and panel.width > 1.1 * WIDTH,
         remedy=_remedy(request, finding, finding.remedy) if finding.remedy else None,
     )
 

@@ -2,8 +2,11 @@
 
 import base64
 import re
-from dataclasses import dataclass
+import warnings
+from dataclasses import dataclass, replace
+from typing import Any
 
+import matplotlib
 from matplotlib.layout_engine import TightLayoutEngine
 
 from leastwise.reporting.plots.canvas import figure_of, render
@@ -11,6 +14,9 @@ from leastwise.reporting.plots.panel import Panel
 
 # A report has at most 15 pictures with many dots, which keeps it under 2 MB once they are encoded.
 MAX_BYTES = 85_000
+# A smaller drawing has larger words once it fills a phone's width.
+SHRINK = 0.9
+_DEFAULT_STYLE: Any = {name: value for name, value in matplotlib.rcParamsDefault.items() if name != "backend"}
 _DOT = r'\s*<use xlink:href="#(\w+)" x="(-?\d+(?:\.\d)?)\d*" y="(-?\d+(?:\.\d)?)\d*"'
 _LIKE_DOTS = re.compile(r'(?:<use [^>]*?( style="[^"]*")/>)(?:\s*<use [^>]*?\1/>)+')
 
@@ -30,8 +36,8 @@ def _with_style_once(run: re.Match[str]) -> str:
     return f"<g{run[1]}>{dots}</g>"
 
 
-def image_of(panel: Panel) -> Image:
-    figure = figure_of([panel], scale=1.0)
+def _svg(panel: Panel) -> bytes:
+    figure = figure_of([replace(panel, width=SHRINK * panel.width, height=SHRINK * panel.height)], scale=1.0)
     # Laying out once, here, spares the two trial drawings that an attached layout engine makes.
     figure.set_layout_engine(None)
     TightLayoutEngine(pad=0.6).execute(figure)
@@ -39,6 +45,15 @@ def image_of(panel: Panel) -> Image:
         svg = _LIKE_DOTS.sub(_with_style_once, render(figure, "svg", dpi, text_as_text=True).decode()).encode()
         if len(svg) <= MAX_BYTES or b"<image" not in svg:
             break
+    return svg
+
+
+def image_of(panel: Panel) -> Image:
+    # A report looks the same whatever style its author has set for other plots.
+    with matplotlib.rc_context(_DEFAULT_STYLE), warnings.catch_warnings():
+        # The browser supplies any letter that Matplotlib's font lacks.
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        svg = _svg(panel)
     axes = f"{panel.y} against {panel.x}." if panel.x and panel.y else ""
     description = " ".join(f"{panel.title}. {axes} {panel.note}".split())
     source = "data:image/svg+xml;base64," + base64.b64encode(svg).decode()

@@ -19,8 +19,9 @@ from matplotlib.ticker import FixedLocator, Formatter, MaxNLocator
 from leastwise.reporting.plots.panel import GREY, INK, PALE, SMALL, Panel, fitted_text
 
 DPI = 200
+LETTERS_ACROSS = 64
 # Dates and random names would make two runs differ, and journals refuse Type 3 fonts.
-_SAVING: Any = {"svg.hashsalt": "leastwise", "pdf.fonttype": 42, "savefig.bbox": None}
+_SAVING: Any = {"svg.hashsalt": "leastwise", "pdf.fonttype": 42, "savefig.bbox": None, "savefig.facecolor": "auto"}
 _METADATA: dict[str, Any] = {
     "png": {},
     "svg": dict.fromkeys(("Date", "Creator", "Format", "Type")),
@@ -43,6 +44,13 @@ class PlainNumbers(Formatter):
         return self.fix_minus(f"{x:,.10g}")
 
     def format_ticks(self, values: Any) -> list[str]:
+        """Along the bottom, long labels are thinned so that they do not run together."""
+        labels = self._labels(values)
+        crowding = sum(len(label) + 2 for label in labels) if getattr(self.axis, "axis_name", "") == "x" else 0
+        every = max(1, math.ceil(crowding / LETTERS_ACROSS))
+        return [label if (at - 1) % every == 0 else "" for at, label in enumerate(labels)]
+
+    def _labels(self, values: Any) -> list[str]:
         step, largest = np.abs(np.diff(values)).min(initial=np.inf), np.abs(values).max(initial=0)
         if not 0 < step < np.inf:
             return [self(value) for value in values]
@@ -86,7 +94,11 @@ def draw(panel: Panel, ax: Axes, *, titled: bool = True) -> None:
     if titled:
         pad = 8 + 10.5 * len(note.splitlines())
         title = fitted_text(panel.title, int(panel.width * 9))
-        texts.append(ax.set_title(title, loc="left", fontsize=10.5, color=INK, fontweight="bold", pad=pad, y=1))
+        texts.append(
+            ax.set_title(
+                title, loc="left", fontsize=10.5, color=ax.xaxis.label.get_color(), fontweight="bold", pad=pad, y=1
+            )
+        )
     texts.append(ax.set_xlabel(fitted_text(panel.x, 26 if ax.name == "3d" else 50)))
     texts.append(ax.set_ylabel(fitted_text(panel.y, 26 if ax.name == "3d" else 36)))
     if box := ax.get_legend():

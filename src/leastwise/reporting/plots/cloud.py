@@ -15,7 +15,7 @@ from leastwise.data.arrays import Array
 from leastwise.data.summaries import Range
 from leastwise.engine.rows import Rows
 from leastwise.model.fit import Fit
-from leastwise.reporting.plots.row_values import Reading, RowValues
+from leastwise.reporting.plots.row_values import Reading, RowValues, fold_rows
 
 MAX_POINTS = 4000
 ACROSS, UP = 150, 96
@@ -121,7 +121,7 @@ def _edges(x: Array) -> Array:
 def clouds(fit: Fit, placings: Sequence[Placing], edges: Sequence[Array | None] = ()) -> list[Cloud]:
     """One cloud per placing, all from the same passes. `edges` may fix where a cloud's slices are cut."""
     reading, result = Reading.of(fit), []
-    surveys = fit.sample.fold(partial(_survey, reading, placings))
+    surveys = fold_rows(fit, partial(_survey, reading, placings))
     samples = [survey[2].table for survey in surveys]
     plans = [
         (placing, *_limits(survey[1]), _edges(sample[0]) if fixed is None else fixed)
@@ -130,7 +130,7 @@ def clouds(fit: Fit, placings: Sequence[Placing], edges: Sequence[Array | None] 
         )
     ]
     if max(survey[0] for survey in surveys) > MAX_POINTS:
-        counted = fit.sample.fold(partial(_count, reading, plans))
+        counted = fold_rows(fit, partial(_count, reading, plans))
     else:
         counted = [(None, _slice_sums(plan[3], *sample)) for plan, sample in zip(plans, samples, strict=True)]
     for (_, low, high, _), sample, (grid, sums) in zip(plans, samples, counted, strict=True):

@@ -112,6 +112,7 @@ def ridge_path_panels(request: Request) -> list[Panel]:
             style: Any = {"color": COLOURS[at], "linestyle": DASHES[at % len(DASHES)], "linewidth": 1.6, "gid": "fit"}
             entries.append((ax.plot(penalties[shown], paths[shown, column], **style)[0], request.label(terms[column])))
         ax.set_xscale("log")
+        ax.locator_params(axis="x", numticks=6)
         ax.xaxis.set_major_formatter("{x:g}")
         ax.minorticks_off()
         reference_line(ax)

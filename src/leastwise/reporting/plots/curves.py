@@ -66,6 +66,8 @@ def mark_axis(ax: "Axes", response: Response, lever: Lever) -> None:
             ax.tick_params(axis="x", labelrotation=90)
         else:
             name_ticks(ax.xaxis, names, 48 // len(names))
+    elif response.extent(lever).binary:
+        ax.set_xticks([0, 1])
     elif response.extent(lever).dated:
         from matplotlib import dates
 
@@ -74,13 +76,15 @@ def mark_axis(ax: "Axes", response: Response, lever: Lever) -> None:
         ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]
 
 
-def _draw_curve(ax: "Axes", curve: Curve, lever: Lever, colour: str, series: int = 0, shift: float = 0) -> Any:
+def _draw_curve(
+    ax: "Axes", curve: Curve, lever: Lever, colour: str, series: int = 0, shift: float = 0, shade: float = 0.18
+) -> Any:
     low, high = curve.y - curve.margin, curve.y + curve.margin
     if lever.category:
         ax.vlines(curve.x + shift, low, high, color=colour, linewidth=1.6, zorder=3, gid="band")
         return ax.plot(curve.x + shift, curve.y, MARKERS[series], color=colour, markersize=5, zorder=3, gid="fit")[0]
     if np.isfinite(curve.margin).any():
-        ax.fill_between(curve.x, low, high, color=colour, alpha=0.18, linewidth=0, zorder=2.6, gid="band")
+        ax.fill_between(curve.x, low, high, color=colour, alpha=shade, linewidth=0, zorder=2.6, gid="band")
     dash = DASHES[series % len(DASHES)]
     return ax.plot(curve.x, curve.y, color=colour, linewidth=1.8, linestyle=dash, zorder=3, gid="fit")[0]
 
@@ -92,7 +96,7 @@ def _band_note(fit: Fit, curve: Curve) -> str:
     weak = " The instruments are weak, so it is unreliable." * bool(
         fit.instrument_summary and fit.instrument_summary.weak
     )
-    return f"{percent(fit.level)} confidence interval{of}.{weak}"
+    return f"With {percent(fit.level)} confidence intervals{of}.{weak}"
 
 
 def _partial_residuals(response: Response, lever: Lever, less: float, values: RowValues) -> Points:
@@ -178,7 +182,9 @@ def curved(response: Response) -> list[Lever]:
     found: list[Lever] = []
     for lever in response.levers:
         if lever.levels is None:
-            found += [lever] * (not lever.plain)
+            # A yes/no variable is better seen as two curves along its partner.
+            beside = response.extent(lever).binary and any(other in found for other in response.partners(lever))
+            found += [lever] * (not lever.plain and not beside)
         elif lever.partners and len(lever.levels) <= MAX_NAMED_LEVELS:
             found += [lever] * all(other.category and other not in found for other in response.partners(lever))
     return found
@@ -203,7 +209,8 @@ def prediction_panel(request: Request, response: Response, lever: Lever, by: Lev
 
     def draw(ax: "Axes") -> None:
         shifts = (np.arange(len(curves)) - (len(curves) - 1) / 2) * min(0.18, 0.7 / len(curves))
-        lines = [_draw_curve(ax, c, lever, COLOURS[at], at, shifts[at]) for at, c in enumerate(curves)]
+        shade = min(0.18, 0.4 / len(curves))
+        lines = [_draw_curve(ax, c, lever, COLOURS[at], at, shifts[at], shade) for at, c in enumerate(curves)]
         if by:
             legend(ax, [(line, c.name) for line, c in zip(lines, curves, strict=True)], request.label(by.name))
         mark_axis(ax, response, lever)

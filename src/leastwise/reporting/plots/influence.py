@@ -34,7 +34,7 @@ def influence_panels(request: Request) -> list[Panel]:
     df = subject.estimate.df_resid
     standardised = measures.studentized * np.sqrt(df / (df - 1 + measures.studentized**2))
     named = np.stack([measures.leverage, standardised, rows])[:, np.isfinite(standardised)]
-    named = named[:, : min(NAMED_ROWS, max(fit.nobs // 5, 1))]
+    named = named[:, : min(NAMED_ROWS, max(fit.nobs // 5, 2))]
     largest = max(np.nanmax(measures.cooks_d, initial=0.0), 1e-12)
     steps = np.array([1, 2, 5]) * 10.0 ** np.floor(np.log10(largest))
     distance = min(float(steps[steps <= largest * 1.001][-1]), 0.5)

@@ -1,12 +1,15 @@
 """What can be plotted for each row of a block, computed when it is asked for."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from leastwise.data.arrays import Array
 from leastwise.engine.rows import Recipe, Rows
+from leastwise.engine.sample import MAX_BLOCK_CELLS
 from leastwise.errors import LeastwiseError
 from leastwise.estimators.instruments import Stages
 from leastwise.model.fit import Fit
@@ -37,6 +40,13 @@ def first_stage_residual(fit: Fit, columns: list[int], weights: Array) -> Array 
     factor = fit.solution.factor
     beyond = slice(Stages.of(fit.sample, factor).instrumented, None)
     return np.asarray(factor.coordinates[beyond, columns] @ weights @ factor.to_basis[beyond])
+
+
+def fold_rows(fit: Fit, function: Callable[[Rows], Any]) -> Any:
+    """One pass, in blocks short enough that a large category's indicators can be spelled out."""
+    sample = fit.sample
+    short = min(sample.block_rows(), max(512, MAX_BLOCK_CELLS // fit.design.width))
+    return sample.fold(function, sample.fixed_block_rows or short)
 
 
 def require_residuals(fit: Fit) -> None:

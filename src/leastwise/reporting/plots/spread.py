@@ -15,7 +15,7 @@ from leastwise.reporting.plots.marks import density_note, dots, draw_cloud, draw
 from leastwise.reporting.plots.panel import GREY, RED, Panel
 from leastwise.reporting.plots.request import Request
 from leastwise.reporting.plots.residuals import fitted_name
-from leastwise.reporting.plots.row_values import Reading, RowValues
+from leastwise.reporting.plots.row_values import Reading, RowValues, fold_rows
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -78,7 +78,7 @@ def _tally(reading: Reading, standardise: Standardiser, binned: bool, rows: Rows
 def _ordered(fit: Fit) -> tuple[Array, Array, float]:
     """Standardised residuals in order, their ranks and their count. A bin is its mean, at its middle rank."""
     binned = fit.nobs > MAX_POINTS
-    tally = fit.sample.fold(partial(_tally, Reading.of(fit), Standardiser.of(Subject.of(fit)), binned))
+    tally = fold_rows(fit, partial(_tally, Reading.of(fit), Standardiser.of(Subject.of(fit)), binned))
     if not binned:
         z = np.sort(np.concatenate(tally))
         return z, np.arange(1.0, len(z) + 1), len(z)

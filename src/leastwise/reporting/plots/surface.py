@@ -14,7 +14,7 @@ from leastwise.reporting.plots.marks import dots
 from leastwise.reporting.plots.panel import BLUE, GREY, INK, RED, SKY, SMALL, Panel, fitted_text
 from leastwise.reporting.plots.request import Request
 from leastwise.reporting.plots.response import Response, lever_values
-from leastwise.reporting.plots.row_values import Reading, RowValues
+from leastwise.reporting.plots.row_values import Reading, RowValues, fold_rows
 
 STEPS = 25
 SAMPLED_ROWS, EXTREME_ROWS = 1500, 40
@@ -70,7 +70,7 @@ def surface_panels(request: Request, *, solid: bool = True) -> list[Panel]:
     x, y = np.meshgrid(*(response.grid(lever, STEPS) for lever in pair))
     z = response.value({pair[0]: x.ravel(), pair[1]: y.ravel()}).reshape(x.shape)
     grid = (x, y, np.where(np.isfinite(z), z, np.nan))
-    count, *kept = fit.sample.fold(partial(_rows_to_show, Reading.of(fit), response, pair))
+    count, *kept = fold_rows(fit, partial(_rows_to_show, Reading.of(fit), response, pair))
     table = np.hstack([part.table for part in kept])
     points = table[1:, np.unique(table[0], return_index=True)[1]]
     adjusted = len(response.levers) > 2 or bool(fit.design.formula.effects)
