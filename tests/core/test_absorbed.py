@@ -156,6 +156,27 @@ def test_serial_errors_and_unclustered_default():
     close(lw.ols("y ~ x + z | year", PANEL).df, dense.term_df())
 
 
+@pytest.mark.parametrize("part", ["year", "year + b"])
+def test_unclustered_degrees_of_freedom_without_explicit_effects_stay_conservative(part, monkeypatch):
+    monkeypatch.setattr("leastwise.inference.heteroskedastic.EXACT_WORK", 0)
+    data = make_data(N).assign(year=np.arange(N) % 30, b=np.arange(N) % 4, pos=lambda d: d.pos**2)
+    effects = np.hstack([dummies(data[key]) for key in part.split(" + ")])
+    dense = Dense(columns(data, "x", "pos", constant=False), data.y, effects=effects)
+    fit = lw.ols(f"y ~ x + pos | {part}", data)
+    close(fit.se, errors(dense.vcov("HC2")))
+    ratios = np.array(list(fit.df.values())) / dense.term_df()
+    assert ratios.max() <= 1 + 1e-8
+    assert ratios.min() > 0.4
+
+
+@pytest.mark.parametrize("design", [three_way, age_period_cohort])
+def test_the_rank_of_three_large_effects_is_never_too_low(design, monkeypatch):
+    monkeypatch.setattr("leastwise.engine.absorption.EXACT_RANK_GROUPS", 0)
+    data, kept, effects, part = prepared(design)
+    exact = len(kept) - 1 - np.linalg.matrix_rank(effects)
+    assert exact - 2 <= lw.ols(f"y ~ x | {part}", data, vcov="iid").df_resid <= exact
+
+
 def test_spellings_agree():
     same_fit(lw.ols("y ~ x | year + firm", PANEL), lw.ols("y ~ x | firm + year", PANEL))
     joined = PANEL.assign(both=PANEL.g + PANEL.year.astype(str))

@@ -1,6 +1,7 @@
 """Every covariance against its n × n formula."""
 
 from decimal import Decimal
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -153,7 +154,7 @@ LABELS = {
     "narrow": lambda s: (s * 22 - 121).astype("int8"),
     "spread": lambda s: (s - 6) * 10**18,
     "date": lambda s: pd.to_datetime(s, unit="D"),
-    "instant": lambda s: pd.to_datetime(s + 1_700_000_000 * 10**9),
+    "microseconds": lambda s: pd.to_datetime(s + 1_700_000_000 * 10**6, unit="us"),
     "category": lambda s: pd.Categorical(s, categories=range(40, -1, -1)),
     "mixed": lambda s: s.map(lambda v: v if v % 2 else f"s{v}"),
     "padded": lambda s: s.map(lambda v: "0" * v + "1"),
@@ -255,14 +256,14 @@ def test_cluster_dummies_leave_the_other_errors_alone():
     close([explicit.se["x"], explicit.df["x"]], [absorbed.se["x"], absorbed.df["x"]])
 
 
-def refitted_p(x, y, groups, restrictions, null, weights):
-    """The share of all 2^G sign patterns whose refit is at least as extreme as the data."""
+def refitted_p(x, y, groups, restrictions, null, weights, multipliers=(1, -1)):
+    """The share of all patterns of multipliers whose refit is at least as extreme as the data."""
     root, member = np.sqrt(weights), dummies(groups)
     x, y, count = x * root[:, None], y * root, member.shape[1]
     solver, bread = np.linalg.pinv(x), np.linalg.inv(x.T @ x)
     gap = np.linalg.solve(restrictions @ bread @ restrictions.T, restrictions @ solver @ y - null)
     fitted = x @ (solver @ y - bread @ restrictions.T @ gap)
-    signs = 1 - 2 * (np.arange(2**count)[:, None] >> np.arange(count) & 1)
+    signs = np.array(list(product(multipliers, repeat=count)))
     outcomes = fitted + signs @ member.T * (y - fitted)
     coef = outcomes @ solver.T
     scores = ((outcomes - coef @ x.T)[:, None] * (restrictions @ solver)) @ member
@@ -294,6 +295,15 @@ def test_wild_bootstrap_of_rows_against_every_refit():
     fit = lw.ols("y ~ x", data, vcov="bootstrap", draws=99_999)
     exact = refitted_p(columns(data, "x"), data.y.to_numpy(), data.index, np.eye(2)[1:], 0, np.ones(13))
     close(fit.p["x"], exact, 0, 0.0064)
+
+
+def test_few_clusters_get_webbs_six_multipliers():
+    data, webb = DATA.assign(site=DATA.site % 5), np.sqrt([1, 0.5, 1.5])
+    fit, x = lw.ols("y ~ z + pos", data, vcov="bootstrap", cluster="site", draws=99_999), columns(data, "z", "pos")
+    for p, rows in ((fit.p["z"], [1]), (fit.f.p, [1, 2])):
+        close(
+            p, refitted_p(x, data.y.to_numpy(), data.site, np.eye(3)[rows], 0, np.ones(120), [*webb, *-webb]), 0, 0.0064
+        )
 
 
 def test_the_bootstrap_is_seeded():

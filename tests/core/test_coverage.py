@@ -70,3 +70,13 @@ def test_anderson_rubin_with_a_useless_instrument():
         z, v, e = rng.normal(size=(3, 150))
         covered.append(1 in lw.ols("y ~ 1 | x ~ z", {"z": z, "x": v, "y": 2 * v + 0.3 * e}).anderson_rubin)
     assert np.mean(covered) >= 0.9
+
+
+@pytest.mark.parametrize("options", [{}, {"cluster": "c"}, {"time": "t"}], ids=str)
+def test_default_joint_tests_keep_their_size(options):
+    rng, t, rejected = np.random.default_rng(0), np.arange(100), []
+    for _ in range(400):
+        y, a, b, d = rng.normal(size=(4, 100))
+        data = {"y": y, "a": a, "b": b, "d": d, "t": t, "c": np.sqrt(t).astype(int)}
+        rejected.append(lw.ols("y ~ a + b + d", data, **options).f.p < 0.05)
+    assert 0.01 <= np.mean(rejected) <= 0.085

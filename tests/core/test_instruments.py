@@ -178,3 +178,11 @@ def test_an_exact_fit():
     fit = lw.ols("y ~ x | d ~ z1 + z2", DATA.assign(y=0.1 * DATA.d + DATA.x))
     close(np.ravel(fit.anderson_rubin.intervals), [0.1, 0.1])
     assert np.isnan(fit.instrument_summary.sargan.p)
+
+
+def test_hansens_j_allows_for_absorbed_effects():
+    """With iid errors it must agree with Sargan's, though absorbing pairs halves the residuals' variance."""
+    z1, z2, v, e = np.random.default_rng(0).normal(size=(4, 20_000))
+    data = {"z1": z1, "z2": z2, "d": z1 + z2 + v, "y": e + 0.02 * z1, "pair": np.arange(20_000) // 2}
+    robust, classical = (lw.ols("y ~ 1 | pair | d ~ z1 + z2", data, vcov=vcov) for vcov in ("HC1", "iid"))
+    close(robust.instrument_summary.sargan.statistic, classical.instrument_summary.sargan.statistic, 0.1)

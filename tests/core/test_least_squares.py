@@ -114,7 +114,8 @@ def test_thirteen_digits(design, intercept, rows, block_rows):
     coef, se, ssr = exact_least_squares(np.column_stack([np.ones(len(y))] * intercept + [x]), y)
     assert not fit.dropped_terms
     close(fit.coef, coef, 1e-13)
-    close([*fit.se.values(), fit.ssr], [*se, ssr], 1e-13)
+    # With no intercept to take the offsets, the residuals are what is left of numbers 10¹⁰ times their size.
+    close([*fit.se.values(), fit.ssr], [*se, ssr], 3e-13 if design is huge_offsets and not intercept else 1e-13)
 
 
 @pytest.mark.parametrize("design", HARD)

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from oracles import check_loss, close, columns, make_data, quantile_by_linprog, values
+from oracles import bartlett, check_loss, close, columns, make_data, quantile_by_linprog, together, values
 from scipy import stats
 
 import leastwise as lw
@@ -93,6 +93,8 @@ def test_errors_are_powells_sandwich(quantile):
     density = stats.norm.pdf(e, scale=width)
     scores = np.linalg.solve(x.T * density @ x, x.T * (quantile - (e < 0)))
     close(fit.covariance, scores @ scores.T, 1e-7)
+    close(fit.with_vcov(cluster="site").covariance, scores @ together(DATA.site) @ scores.T * 12 / 11 * 119 / 117, 1e-7)
+    close(fit.with_vcov(time="t", lags=2).covariance, scores @ bartlett(DATA.t, 2) @ scores.T * 120 / 117, 1e-7)
     iid = quantile * (1 - quantile) / density.mean() ** 2 * np.linalg.inv(x.T @ x)
     close(fit.with_vcov("iid").se, np.sqrt(iid.diagonal()), 0.1)
 
