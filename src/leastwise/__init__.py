@@ -6,13 +6,20 @@ from typing import TYPE_CHECKING, Any
 from leastwise.errors import LeastwiseError, LeastwiseWarning
 
 if TYPE_CHECKING:
+    from leastwise import diagnostics
     from leastwise.causal import Dag
     from leastwise.data.examples import example
     from leastwise.data.files import read
+    from leastwise.diagnostics import check
+    from leastwise.effects import describe, explain, omitted_variable_bias, sensitivity, slopes
     from leastwise.inference.records import Test
     from leastwise.model.fit import Fit
     from leastwise.model.fitting import eiv, gls, lad, ols, ridge
+    from leastwise.model.groups import ols_by
     from leastwise.model.hypothesis_tests import compare, wald
+    from leastwise.reporting.page import report
+    from leastwise.reporting.plots import plot
+    from leastwise.reporting.tables import table
 
 __version__ = "0.1.0"
 
@@ -48,14 +55,25 @@ __all__ = [
     "LeastwiseError",
     "LeastwiseWarning",
     "Test",
+    "check",
     "compare",
+    "describe",
+    "diagnostics",
     "eiv",
     "example",
+    "explain",
     "gls",
     "lad",
     "ols",
+    "ols_by",
+    "omitted_variable_bias",
+    "plot",
     "read",
+    "report",
     "ridge",
+    "sensitivity",
+    "slopes",
+    "table",
     "wald",
 ]
 

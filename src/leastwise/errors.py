@@ -7,6 +7,10 @@ class LeastwiseError(ValueError):
     """Bad input. The message names the cause and the way out."""
 
 
+class DataChanged(LeastwiseError):
+    """A later pass did not find the data that was fitted."""
+
+
 class LeastwiseWarning(UserWarning):
     """Something that the caller should know about a result that is still valid."""
 

@@ -1,7 +1,8 @@
 """Turn a time column into whole steps, and put rows in time order."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -30,21 +31,21 @@ def _calendar(values: Array, unit: str) -> Array:
     return whole // 7 if unit == "week" else whole
 
 
-def _calendar_unit(values: Array) -> str:
-    """The coarsest unit in which distinct dates stay distinct and fall at about the same place."""
-    whole = np.floor(values).astype(np.int64)
-    if not np.diff(whole).all():
-        exact = _calendar(values, "millisecond")
-        return next(unit for unit, length in _MILLISECONDS.items() if not (np.diff(exact) % length).any())
+def _calendar_unit(earlier: Array, later: Array) -> str:
+    """The coarsest unit in which each date falls in a later period than the one before, at about the same place."""
+    days = np.floor([earlier, later]).astype(np.int64)
+    if (days[0] == days[1]).any():
+        gaps = _calendar(later, "millisecond") - _calendar(earlier, "millisecond")
+        return next(unit for unit, length in _MILLISECONDS.items() if not (gaps % length).any())
     for unit, months in _MONTHS.items():
-        periods = _calendar(values, unit)
-        starts = (periods * months).astype("datetime64[M]").astype("datetime64[D]").astype(np.int64)
+        periods = _calendar(days, unit)
+        offsets = days - (periods * months).astype("datetime64[M]").astype("datetime64[D]").astype(np.int64)
         # The slack admits month ends, and first or last business days.
-        if np.diff(periods).all() and np.ptp(whole - starts) <= 7:
+        if (periods[1] > periods[0]).all() and np.abs(offsets[1] - offsets[0]).max() <= 7:
             return unit
-    if not np.ptp(whole % 7):
+    if not ((days[1] - days[0]) % 7).any():
         return "week"
-    return "business day" if np.is_busday(whole.astype("datetime64[D]")).all() else "day"
+    return "business day" if np.is_busday(days.astype("datetime64[D]")).all() else "day"
 
 
 def _packed_days(values: Array, spelling: str) -> Array:
@@ -79,9 +80,9 @@ def _parts_per_unit(name: str, values: Array) -> int:
 
 @dataclass(frozen=True)
 class Clock:
-    """Counts steps of the `column` from its first value.
+    """Counts steps of the time `column`.
 
-    `periods` is the number of distinct times, and `repeats` says whether any has several rows.
+    `periods` is the number of distinct steps, out of `span`.
     """
 
     column: str
@@ -91,24 +92,49 @@ class Clock:
     origin: int = 0
     step: int = 1
     periods: int = 0
-    repeats: bool = False
+    span: int = 0
 
-    def _counts(self, values: Array) -> Array:
+    def counts(self, values: Array) -> Array:
+        """Whole units since the first time."""
         if self.unit:
-            return _calendar(_packed_days(values, self.spelling) if self.spelling else values, self.unit)
-        return (
-            values.astype(np.int64, copy=False) if self.parts == 1 else np.round(values * self.parts).astype(np.int64)
-        )
+            values = _calendar(_packed_days(values, self.spelling) if self.spelling else values, self.unit)
+        elif self.parts > 1:
+            values = np.round(values * self.parts)
+        return values.astype(np.int64, copy=False) - self.origin
 
     def ticks(self, values: Array) -> Array:
-        counts = self._counts(values) - self.origin
-        return counts if self.step == 1 else counts // self.step
+        return self.counts(values) // self.step
 
     @property
     def step_text(self) -> str:
         if self.unit:
             return f"{self.step} {self.unit}" + "s" * (self.step > 1)
         return f"{self.step / self.parts:g}"
+
+
+def _clock(name: str, values: Array, dated: bool, pairs: tuple[Any, Any]) -> Clock:
+    """`values` are the distinct times, in order. `pairs` indexes each earlier time and the one that follows it."""
+    if len(values) < 2 or not len(values[pairs[0]]):
+        raise LeastwiseError(f"The time column {name!r} needs at least two different times for one unit.")
+    spelling = "" if dated else _packed_spelling(values)
+    if dated or spelling:
+        days = _packed_days(values, spelling) if spelling else values
+        clock = Clock(name, _calendar_unit(days[pairs[0]], days[pairs[1]]), spelling=spelling)
+    else:
+        clock = Clock(name, parts=_parts_per_unit(name, values) if values.dtype.kind == "f" else 1)
+    counts = clock.counts(values)
+    gaps = counts[pairs[1]] - counts[pairs[0]]
+    step = 1 if gaps.min() == 1 else int(np.gcd.reduce(gaps))
+    clock = replace(clock, origin=int(counts[0]), step=step)
+    if gaps.min() != step or not step:
+        raise LeastwiseError(
+            f"The times in {name!r} are irregular: their common step is {clock.step_text}, but no two rows are "
+            "one step apart. Number the periods 1, 2, 3, ... in a new column."
+        )
+    ticks = counts if step == 1 else (counts - counts[0]) // step
+    return replace(
+        clock, periods=1 + int(np.count_nonzero(ticks[1:] != ticks[:-1])), span=1 + int(ticks[-1] - ticks[0])
+    )
 
 
 def _distinct_times(name: str, block: Block) -> tuple[Distinct, int, int]:
@@ -118,42 +144,50 @@ def _distinct_times(name: str, block: Block) -> tuple[Distinct, int, int]:
 
 
 def learn_clock(source: Source, name: str) -> Clock:
-    distinct, rows, dated = source.fold_chunks(partial(_distinct_times, name)) or (Distinct(np.empty(0)), 0, False)
-    values = distinct.values
-    if len(values) < 2:
-        raise LeastwiseError(f"The time column {name!r} needs at least two different times.")
-    spelling = "" if dated else _packed_spelling(values)
-    if dated or spelling:
-        clock = Clock(name, _calendar_unit(_packed_days(values, spelling) if spelling else values), spelling=spelling)
-    else:
-        clock = Clock(name, parts=_parts_per_unit(name, values) if values.dtype.kind == "f" else 1)
-    counts = clock.ticks(values)
-    gaps = np.diff(counts)
-    step = 1 if gaps.min() == 1 else int(np.gcd.reduce(gaps))
-    clock = Clock(name, clock.unit, clock.parts, spelling, int(counts[0]), step, len(values), rows > len(values))
-    if gaps.min() != step:
-        raise LeastwiseError(
-            f"The times in {name!r} are irregular: their common step is {clock.step_text}, but no two rows are "
-            "one step apart. Number the periods 1, 2, 3, ... in a new column."
-        )
-    return clock
+    distinct, _, dated = source.fold_chunks(partial(_distinct_times, name)) or (Distinct(np.empty(0)), 0, False)
+    return _clock(name, distinct.values, dated, (slice(-1), slice(1, None)))
+
+
+def times_repeat(source: Source, name: str) -> bool:
+    summary = source.fold_chunks(partial(_distinct_times, name))
+    return summary is not None and summary[1] > len(summary[0].values)
+
+
+def _units(chunk: Chunk, panel: tuple[str, ...]) -> Array:
+    """A number for each row's unit; -1 where it is missing."""
+    units = chunk.coded(panel[0]).codes
+    for coded in map(chunk.coded, panel[1:]):
+        combined = np.unique(units * len(coded.labels) + coded.codes, return_inverse=True)[1]
+        units = np.where((units < 0) | (coded.codes < 0), -1, combined)
+    return units
+
+
+def panel_clock(name: str, panel: tuple[str, ...], block: Block) -> Clock:
+    """From the differences within each unit, for a block that holds all the rows."""
+    times, units = block.numbers(name), _units(block.chunk, panel)
+    present = np.isfinite(times) & (units >= 0)
+    times, units = times[present], units[present]
+    values = np.unique(times)
+    cells = units * len(values) + np.searchsorted(values, times)
+    units, places = np.divmod(cells if (cells[1:] > cells[:-1]).all() else np.sort(cells), max(len(values), 1))
+    follows = (units[1:] == units[:-1]) & (places[1:] != places[:-1])
+    pairs = np.divmod(np.unique(places[:-1][follows] * len(values) + places[1:][follows]), max(len(values), 1))
+    return _clock(name, values, block.chunk.numbers(name).dated, pairs)
 
 
 def in_time_order(clock: Clock, panel: tuple[str, ...], chunk: Chunk) -> Chunk:
     """The chunk sorted by panel and time. Rows that lack either are set apart from all others."""
     times = chunk.numbers(clock.column)[:]
     absent = ~np.isfinite(times)
-    ticks = clock.ticks(np.where(absent, times[np.argmin(absent)], times) if absent.any() else times)
-    stride = int(np.ptp(ticks)) + PANEL_GAP if len(ticks) else 0
-    units: Array | None = None
-    for name in panel:
-        coded = chunk.coded(name)
-        absent |= coded.codes < 0
-        units = (
-            coded.codes if units is None else np.unique(units * len(coded.labels) + coded.codes, return_inverse=True)[1]
-        )
-    if units is not None:
-        ticks = ticks + units * stride
+    ticks = clock.counts(np.where(absent, np.nan_to_num(times[np.argmin(absent)]), times) if absent.any() else times)
+    series: Any = _units(chunk, panel) if panel else 0
+    absent |= series < 0
+    if clock.step > 1:
+        # A time between the steps, as new data may have, is no lag of those on them.
+        ticks, offsets = np.divmod(ticks, clock.step)
+        series = series if not offsets.any() else np.unique(series * clock.step + offsets, return_inverse=True)[1]
+    if np.ndim(series) and len(ticks):
+        ticks += series * (int(np.ptp(ticks)) + PANEL_GAP)
     if absent.any():
         ticks[absent] = ticks.max() + PANEL_GAP * np.arange(1, absent.sum() + 1)
     if (ticks[1:] > ticks[:-1]).all():

@@ -104,11 +104,9 @@ def _factorise(values: Array) -> tuple[Array, Array]:
         return values.astype(np.intp), np.array([False, True])
     if values.dtype.kind in "iu" and len(values):
         low, high = int(values.min()), int(values.max())
-        # Compact integers are their own codes, with no hashing or sorting.
+        # Compact integers need no hashing or sorting. The codes are a copy, safe from changes to the data.
         if high - low <= 2 * len(values) + 1000 and high < 2**62:
-            low = 0 if 0 <= low <= 1 else low
-            values = values.astype(np.intp, copy=False)
-            return values - low if low else values, np.arange(low, high + 1)
+            return values.astype(np.intp, copy=False) - low, np.arange(low, high + 1)
     starts = np.flatnonzero(values[1:] != values[:-1]) + 1
     if 0 < len(starts) < len(values) // 2:
         starts = np.append(0, starts)

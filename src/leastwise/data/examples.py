@@ -12,3 +12,7 @@ def example(name: str) -> Path:
     if name not in EXAMPLES:
         raise LeastwiseError(f"There is no example {name!r}. {suggestion(str(name), EXAMPLES)}")
     return Path(__file__).parents[1] / "examples" / f"{name}.csv"
+
+
+def example_name(paths: list[Path]) -> str | None:
+    return next((name for name in EXAMPLES if paths == [example(name)]), None)

@@ -49,7 +49,9 @@ def _from_numpy(name: str, values: Array) -> Column:
     if kind in "Mm":
         return Numbers(days(values), dated=kind == "M")
     if kind in "OUST":
-        return _from_objects(name, (values.astype(str) if kind == "S" else values).tolist())
+        return _from_objects(
+            name, (np.strings.decode(values, "utf-8", "backslashreplace") if kind == "S" else values).tolist()
+        )
     raise _unusable(name, values.dtype)
 
 
@@ -74,6 +76,10 @@ def _from_labels(name: str, codes: Array, labels: list[Any]) -> Column:
     missing = np.array([*map(_is_missing, labels), True])
     present = [label for label, absent in zip(labels, missing, strict=False) if not absent]
     codes = np.where(missing, -1, np.cumsum(~missing) - 1)[codes]
+    present = [
+        int(label) if isinstance(label, Decimal) and label.is_finite() and label == label.to_integral() else label
+        for label in present
+    ]
     kinds = set(map(type, present))
     if any(issubclass(kind, complex) for kind in kinds):
         raise _unusable(name, "complex")
@@ -101,8 +107,9 @@ def _text(codes: Array, labels: Array) -> Coded:
 
 
 def _zoned(local: Array, universal: Array) -> Numbers:
-    """Dates keep the local calendar; times of day need a clock without daylight saving."""
-    return Numbers(universal if np.nansum(local % 1) else local, dated=True)
+    """One time a day keeps the local calendar; several need a clock without daylight saving."""
+    within_days = not np.diff(np.floor(np.unique(local[np.isfinite(local)]))).all()
+    return Numbers(universal if within_days else local, dated=True)
 
 
 def _from_pandas(name: str, series: Any) -> Column:
@@ -159,7 +166,11 @@ def _from_polars(name: str, series: Any) -> Column:
     pl = sys.modules["polars"]
     dtype = series.dtype
     if dtype.is_numeric() or dtype in (pl.Boolean, pl.Null):
-        if dtype.is_decimal() or dtype in (pl.Null, pl.Int128) or (dtype == pl.Boolean and series.null_count()):
+        if dtype in (pl.Int128, pl.UInt128) or (dtype.is_decimal() and not dtype.scale):
+            # Identifiers must stay exact: as 64-bit integers if they fit, else as text.
+            narrow = series.cast(pl.Int64, strict=False)
+            return _from_polars(name, narrow if narrow.null_count() == series.null_count() else series.cast(pl.String))
+        if dtype.is_decimal() or dtype == pl.Null or (dtype == pl.Boolean and series.null_count()):
             series = series.cast(pl.Float64)
         whole = series.n_chunks() == 1 and not series.null_count()
         return Numbers(series.to_numpy() if whole or (len(series) <= 100_000 and dtype.is_float()) else series)

@@ -11,7 +11,7 @@ from leastwise.data.blocks import Block
 from leastwise.data.columns import Coded, Numbers
 from leastwise.data.levels import Levels
 from leastwise.design.coding import CodedTerm, code_terms
-from leastwise.design.evaluate import Learned, evaluate
+from leastwise.design.evaluate import Learned, evaluate, evaluate_single
 from leastwise.design.matrix import Indicators, Matrix
 from leastwise.design.selection import either
 from leastwise.errors import LeastwiseError
@@ -29,7 +29,7 @@ def labels_of(variable: Variable, block: Block, learned: Learned) -> Coded:
     inner = labelled(variable)
     if isinstance(inner, Name):
         return block.chunk.coded(inner.column).take(block.rows)
-    return Numbers(evaluate(inner, block, learned)).coded()
+    return Numbers(evaluate_single(inner, block, learned)).coded()
 
 
 @dataclass(frozen=True, eq=False)

@@ -25,7 +25,7 @@ _FUNCTIONS: dict[str, Callable[[Any], Any]] = {
     "asinh": np.arcsinh,
     "I": np.asarray,
 }
-_ARITHMETIC: dict[str, Any] = {"+": np.add, "-": np.subtract, "*": np.multiply, "/": np.divide}
+_ARITHMETIC: dict[str, Any] = {"+": np.add, "-": np.subtract, "*": np.multiply}
 _LOGIC: dict[str, Any] = {
     "==": np.equal,
     "!=": np.not_equal,
@@ -42,11 +42,12 @@ _LOGIC: dict[str, Any] = {
 def evaluate(expression: Expression, block: Block, learned: Learned) -> Array:
     """One float64 per row; for poly and bs, columns × rows. The result may be a view of the user's data."""
     if isinstance(expression, Call) and width(expression):
-        return learned[expression](_single(expression.argument, block, learned))
-    return np.asarray(_single(expression, block, learned))
+        return learned[expression](evaluate_single(expression.argument, block, learned))
+    return np.asarray(evaluate_single(expression, block, learned))
 
 
-def _single(expression: Expression, block: Block, learned: Learned) -> Any:
+def evaluate_single(expression: Expression, block: Block, learned: Learned) -> Any:
+    """As `evaluate`, where several columns are an error."""
     match expression:
         case Name(column):
             return block.floats(column)
@@ -61,35 +62,42 @@ def _single(expression: Expression, block: Block, learned: Learned) -> Any:
                 raise LeastwiseError(f"{render(expression)} makes several columns, so it cannot be used in arithmetic.")
             if function in ("lag", "diff"):
                 earlier = _lagged(argument, block, learned, expression.option("steps", 1))
-                return earlier if function == "lag" else _single(argument, block, learned) - earlier
-            values = _single(argument, block, learned)
+                return earlier if function == "lag" else evaluate_single(argument, block, learned) - earlier
+            values = evaluate_single(argument, block, learned)
             if function not in _FUNCTIONS:
                 return learned[expression](values)
-            base = expression.option("base")
+            base, values = expression.option("base"), _finite(values) if function == "exp" else values
             return np.log(values) / np.log(base) if base else _FUNCTIONS[function](values)
+
+
+def _finite(values: Any) -> Any:
+    """NaN for infinity, which 1/x or exp(x) would otherwise turn back into a number."""
+    return values + 0 * values
 
 
 def _lagged(argument: Expression, block: Block, learned: Learned, steps: int) -> Array:
     earlier = block.chunk.earlier(steps)[block.rows]
-    return np.where(earlier >= 0, _single(argument, Block(block.chunk, earlier.clip(min=0)), learned), np.nan)
+    return np.where(earlier >= 0, evaluate_single(argument, Block(block.chunk, earlier.clip(min=0)), learned), np.nan)
 
 
 def _operation(operation: Operation, block: Block, learned: Learned) -> Any:
     operator = operation.operator
     if operator in _LOGIC and (compared := _compared_with_text(operation, block)) is not None:
         return compared
-    values = [_single(operand, block, learned) for operand in operation.operands]
+    values = [evaluate_single(operand, block, learned) for operand in operation.operands]
     if operator in _LOGIC:
         return np.where(np.isfinite(values[0]) & np.isfinite(values[-1]), _LOGIC[operator](*values), np.nan)
     if len(values) == 1:
         return -values[0]
+    if operator == "/":
+        return values[0] / _finite(values[1])
     if operator != "^":
         return _ARITHMETIC[operator](*values)
     base, exponent = values
-    if np.ndim(exponent) == 0 and exponent != 0:
+    if np.ndim(exponent) == 0 and exponent > 0:
         return base * base if exponent == 2 else base * base * base if exponent == 3 else base**exponent
     # NaN^0 and 1^NaN are 1, which would hide a missing value.
-    return np.where(np.isnan(base) | np.isnan(exponent), np.nan, base**exponent)
+    return np.where(np.isfinite(base) & np.isfinite(exponent), base**exponent, np.nan)
 
 
 def _compared_with_text(operation: Operation, block: Block) -> Array | None:

@@ -15,7 +15,7 @@ from leastwise.data.levels import Levels, SeenLabels
 from leastwise.data.sources import Source
 from leastwise.design import transforms
 from leastwise.design.design import Design, labelled, labels_of
-from leastwise.design.evaluate import Learned, evaluate
+from leastwise.design.evaluate import Learned, evaluate, evaluate_single
 from leastwise.design.selection import Selection, either
 from leastwise.design.transforms import LEARNED_FUNCTIONS, Transform
 from leastwise.errors import LeastwiseError, listing, suggestion
@@ -87,7 +87,7 @@ class _Learning:
             call: transforms.summarise(
                 call,
                 self.drafts.get(call),
-                evaluate(call.argument, block, self.learned)[kept],
+                evaluate_single(call.argument, block, self.learned)[kept],
                 None if copies is None else copies[kept],
             )
             for call in self.calls

@@ -27,6 +27,7 @@ class Selection:
 
     weights: str | None = None
     freq: str | None = None
+    time: str | None = None
     required: tuple[str, ...] = ()
     alive: tuple[tuple[Key, Array], ...] = ()
     excluded: tuple[int, ...] = ()

@@ -154,9 +154,8 @@ class Absorption:
         squares, *grouped = sums or sample.fold(partial(_column_sums, keys), sample.block_rows(keys[0].size))
         lengths = np.sqrt(squares)
         tables = self.solver.solve([np.ascontiguousarray(part.sums.T) for part in grouped], lengths[1:])
-        for table, (_, earlier) in zip(tables, sample.recipe.effects, strict=False):
-            table += earlier
-        return sample.changed(effects=tuple(zip(keys, tables, strict=True))), lengths
+        # A correction stays a table of its own, since adding it to a large effect would round it away.
+        return sample.changed(effects=(*sample.recipe.effects, *zip(keys, tables, strict=True))), lengths
 
 
 def with_absorption(sample: Sample, effects: Sequence[Key], clusters: Sequence[Key]) -> Sample:
@@ -177,7 +176,7 @@ def with_absorption(sample: Sample, effects: Sequence[Key], clusters: Sequence[K
             raise LeastwiseError(f"No rows are left: each is alone in its group of {names}. Absorb a coarser effect.")
         cells = cells.take(np.flatnonzero(left))
         alive = tuple((key, rows > 0) for key, rows in zip(effects, counts, strict=True))
-        sample = replace(sample.changed(selection=replace(sample.recipe.selection, alive=alive)), fingerprint={})
+        sample = replace(sample.changed(selection=replace(sample.recipe.selection, alive=alive)), fingerprint=[])
         if design.levels or design.learned:
             sample, pending = (
                 sample.changed(design=learn_design(design.formula, sample.source, sample.recipe.selection)),

@@ -13,8 +13,8 @@ from leastwise.engine.rows import Rows
 from leastwise.engine.sample import Sample
 from leastwise.formula.expressions import Name
 
-# Relative size of what counts as rounding: a file with 15 digits, a float32 column, an iterative solve.
-NOISE, SINGLE_NOISE, ITERATIVE_NOISE = 1e-13, 2e-7, 1e-11
+# Relative size of what counts as rounding: a file with 15 digits, and a float32 column.
+NOISE, SINGLE_NOISE = 1e-13, 2e-7
 # Extended precision is free for a small fit, and worth its cost for a large one beyond this loss.
 CHEAP_WORK, EXTREME_LOSS, MAX_EXACT_WIDTH = 2e7, 1e10, 500
 
@@ -89,12 +89,11 @@ def _single_precision(sample: Sample, width: int) -> Array:
 
 def factorise(sample: Sample) -> tuple[Sample, Factor]:
     """The factor, and the sample with its shift and absorbed effects fixed. Later passes must use that sample."""
-    design, raw_lengths, precision = sample.design, None, NOISE
+    design, raw_lengths = sample.design, None
     if sample.absorption is None:
         moments = take_moments(sample)
     else:
         sample, moments, raw_lengths = sample.absorption.remove_effects(sample)
-        precision = ITERATIVE_NOISE if sample.absorption and sample.absorption.iterative else NOISE
     first, gram = int(not design.formula.intercept), moments.gram
     shift = np.zeros(len(gram))
     if moments.shift is not None:
@@ -109,7 +108,7 @@ def factorise(sample: Sample) -> tuple[Sample, Factor]:
         mix = _embedded(result.mix, first)
         return sample, Factor(moments, _moved(mix, -shift), mix, np.arange(first, len(gram)), np.sqrt(result.pivots))
     floors = SINGLE_NOISE * raw_lengths * _single_precision(sample, len(gram))
-    return _factorise_carefully(sample, moments, shift, precision * raw_lengths[first:], floors[first:], tolerated)
+    return _factorise_carefully(sample, moments, shift, NOISE * raw_lengths[first:], floors[first:], tolerated)
 
 
 def _factorise_carefully(

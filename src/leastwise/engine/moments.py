@@ -16,14 +16,16 @@ from leastwise.errors import LeastwiseError
 
 @dataclass(eq=False)
 class Moments:
-    """`gram` is for columns less `shift`. `log_weights` is the sum of log precisions, for the likelihood.
+    """`gram` is for columns less `shift`. `count` includes the copies of the `rows`.
 
+    `log_weights` is the sum of log precisions, for the likelihood.
     `outcome` is the outcome's spread before any effects were absorbed.
     """
 
     gram: Array
     shift: Array | None
     count: int
+    rows: int
     log_weights: float
     outcome: Spread | None
     checksum: Array = field(init=False)
@@ -40,6 +42,7 @@ class Moments:
     def merge(self, other: "Moments") -> "Moments":
         self.gram += other.gram if self.shift is None or other.shift is self.shift else other.gram_at(self.shift)
         self.count += other.count
+        self.rows += other.rows
         self.log_weights += other.log_weights
         self.outcome = merge(self.outcome, other.outcome)
         return self
@@ -57,7 +60,7 @@ def _summarise(recipe: Recipe, block: Block) -> tuple[Moments | None, dict[str, 
         elif root is not None and rows.copies is not None:
             log_weights = float(np.log(root * root / rows.copies) @ rows.copies)
         outcome = Spread(design.outcome(rows.block), None if root is None else root * root) if recipe.effects else None
-        moments = Moments(rows.matrix.gram(), rows.shift, rows.count, log_weights, outcome)
+        moments = Moments(rows.matrix.gram(), rows.shift, rows.count, rows.block.length, log_weights, outcome)
     return moments, causes, rows.checksum, np.abs(rows.checksum)
 
 
@@ -71,4 +74,8 @@ def take_moments(sample: Sample) -> Moments:
     if not np.isfinite(moments.gram.trace()):
         column = min(int(np.argmin(np.isfinite(moments.gram.diagonal()))), sample.design.width - 1)
         raise LeastwiseError(f"The values of {sample.design.names[column]} are too large to square. Rescale them.")
+    sizes = result[3][: sample.design.dense_width]
+    if sizes.min() < 1e-130 and (tiny := (sizes > 0) & (sizes < 1e-130)).any():
+        name = sample.design.names[sample.design.dense_columns[np.argmax(tiny)]]
+        raise LeastwiseError(f"The values of {name} are too small to square. Rescale them.")
     return moments

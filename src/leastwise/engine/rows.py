@@ -15,6 +15,8 @@ from leastwise.design.matrix import Matrix
 from leastwise.design.selection import Selection, either
 
 _PROBE_PERIOD = 1021
+# Places in a block, as shares of its length, that no period in the data lines up with.
+_SCATTER = np.sqrt(np.arange(2, 33) * np.pi) * 7 % 1
 
 
 @dataclass(slots=True)
@@ -60,9 +62,9 @@ def _probe_table(size: int) -> Array:
 
 
 def _probe(block: Block) -> Array:
-    """Fixed, irregular weights by row number, so that a checksum notices rows that have moved."""
-    if not isinstance(block.rows, slice):
-        return _probe_table(0).take((block.rows + block.chunk.offset) % _PROBE_PERIOD)
+    """Fixed, irregular weights by input row, so that a checksum notices rows that have moved."""
+    if not isinstance(block.rows, slice) or block.chunk.positions is not None:
+        return _probe_table(0).take(block.positions % _PROBE_PERIOD)
     start = (block.chunk.offset + block.rows.start) % _PROBE_PERIOD
     return _probe_table(1 << block.length.bit_length())[start : start + block.length]
 
@@ -71,7 +73,7 @@ def _probe(block: Block) -> Array:
 class Recipe:
     """All that a worker needs to load a block.
 
-    `shift` is subtracted from the design's columns; until it is known, each block uses its own means.
+    `shift` is subtracted from the design's columns; until it is known, each block uses its own.
     `effects` pairs each absorbed key with its table of groups × columns.
     `extras` each append columns, computed from the block and its shifted, unweighted columns so far.
     `dense` turns indicators into ordinary columns.
@@ -104,25 +106,29 @@ class Recipe:
             weight, copies = (None if values is None else values[kept] for values in (weight, copies))
             sums = matrix.dense @ probe
         others = [group.codes @ probe for group in matrix.indicators] + ([] if weight is None else [weight @ probe])
+        if self.selection.time is not None:
+            others.append(block.floats(self.selection.time) @ probe)
         checksum = np.concatenate([sums, others]) if others else sums
         root = None if weight is None else np.sqrt(weight)
         if not block.length:
             return Rows(block, matrix, root, copies, self.shift, checksum, dropped)
-        shift = self._shifted(matrix, sums)
+        shift = self._shifted(matrix)
         if self.dense or self.extras or self.effects:
             matrix = self._completed(block, matrix)
         if root is not None:
             matrix.dense *= root
         return Rows(block, matrix, root, copies, shift, checksum, dropped)
 
-    def _shifted(self, matrix: Matrix, sums: Array) -> Array | None:
-        """Subtract about the mean from each column, so that cross-products keep their digits."""
+    def _shifted(self, matrix: Matrix) -> Array | None:
+        """Subtract a typical value from each column, so that cross-products keep their digits."""
         if not self.design.formula.intercept:
             return None
         shift = self.shift
         if shift is None:
             shift = np.zeros(self.design.width)
-            shift[matrix.places] = sums / sums[0]
+            # A median of a few rows is cheap, and an outlier cannot make it round the others away.
+            some = np.sort(matrix.dense.take((_SCATTER * matrix.dense.shape[1]).astype(np.intp), axis=1), axis=1)
+            shift[matrix.places] = some[:, some.shape[1] // 2]
             shift[0] = 0.0
         if shift.any():
             matrix.dense -= shift[matrix.places, None]

@@ -10,13 +10,13 @@ import numpy as np
 from leastwise.data import sources
 from leastwise.data.arrays import Array
 from leastwise.data.blocks import Block
-from leastwise.data.clock import Clock, in_time_order, learn_clock
+from leastwise.data.clock import Clock, in_time_order, learn_clock, panel_clock
 from leastwise.data.sources import Source
 from leastwise.design.design import Design
 from leastwise.design.learning import no_rows_left
 from leastwise.design.matrix import Matrix
 from leastwise.engine.rows import Recipe, Rows
-from leastwise.errors import LeastwiseError
+from leastwise.errors import DataChanged, LeastwiseError
 
 if TYPE_CHECKING:
     from leastwise.engine.absorption import Absorption
@@ -34,12 +34,25 @@ class Timeline:
     panel: tuple[str, ...] = ()
 
     @cached_property
-    def clock(self) -> Clock:
+    def calendar(self) -> Clock:
+        """The clock of all the times together, which takes no more than a pass."""
         return learn_clock(self.source, self.time)
 
     @cached_property
+    def clock(self) -> Clock:
+        """The clock by which each unit advances. Units may be dated apart, as fiscal years are."""
+        if not self.panel:
+            return self.calendar
+        clock: Clock = self._gathered.fold_chunks(partial(panel_clock, self.time, self.panel))
+        return clock
+
+    @cached_property
+    def _gathered(self) -> Source:
+        return self.source.gathered("Putting rows in time order")
+
+    @cached_property
     def ordered(self) -> Source:
-        return self.source.gathered("Putting rows in time order", partial(in_time_order, self.clock, self.panel))
+        return self._gathered.gathered("Putting rows in time order", partial(in_time_order, self.clock, self.panel))
 
 
 def _visit(recipe: Recipe, function: Callable[[Rows], Any], block: Block) -> tuple[Any, Array, Array]:
@@ -47,11 +60,15 @@ def _visit(recipe: Recipe, function: Callable[[Rows], Any], block: Block) -> tup
     return function(rows) if rows.block.length else None, rows.checksum, np.abs(rows.checksum)
 
 
-def _visit_with_past(recipe: Recipe, function: Callable[[Rows, int], Any], reach: int, block: Block) -> Any:
+def _visit_with_past(
+    recipe: Recipe, function: Callable[[Rows, int], Any], reach: int, block: Block
+) -> tuple[Any, Array, Array]:
     assert isinstance(block.rows, slice)
-    rows = recipe.load(Block(block.chunk, slice(max(0, block.rows.start - reach), block.rows.stop)))
-    first = int(np.searchsorted(rows.block.index, block.rows.start))
-    return function(rows, first) if first < rows.block.length else None
+    start, begin = block.rows.start, max(0, block.rows.start - reach)
+    rows = recipe.load(Block(block.chunk, slice(begin, block.rows.stop)))
+    past = recipe.load(Block(block.chunk, slice(begin, start))) if begin < start else None
+    first, checksum = (past.block.length, rows.checksum - past.checksum) if past else (0, rows.checksum)
+    return function(rows, first) if first < rows.block.length else None, checksum, np.abs(rows.checksum)
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,7 +83,7 @@ class Sample:
     recipe: Recipe
     timeline: Timeline | None = None
     absorption: "Absorption | None" = None
-    fingerprint: dict[int, tuple[Array, Array]] = field(default_factory=dict)
+    fingerprint: list[tuple[Array, Array]] = field(default_factory=list)
     fixed_block_rows: int = 0
 
     @property
@@ -83,7 +100,9 @@ class Sample:
 
     def fold(self, function: Callable[[Rows], Any], block_rows: int = 0) -> Any:
         """One pass: `function` on the usable rows of every block, merged as `data.summaries.merge` says."""
-        result = self.source.fold(partial(_visit, self.recipe, function), block_rows or self.block_rows())
+        return self._verified(self.source.fold(partial(_visit, self.recipe, function), block_rows or self.block_rows()))
+
+    def _verified(self, result: Any) -> Any:
         if result is not None:
             self.verify(*result[1:])
         if result is None or not result[1][0]:
@@ -91,9 +110,11 @@ class Sample:
         return result[0]
 
     def verify(self, checksum: Array, size: Array) -> None:
-        expected, expected_size = self.fingerprint.setdefault(id(self.source), (checksum, size))
+        if not self.fingerprint:
+            self.fingerprint.append((checksum, size))
+        expected, expected_size = self.fingerprint[0]
         if expected is not checksum and (np.abs(checksum - expected) > 1e-11 * (size + expected_size)).any():
-            raise LeastwiseError("The data has changed since the model was fitted. Fit it again, or fit a copy.")
+            raise DataChanged("The data has changed since the model was fitted. Fit it again, or fit a copy.")
 
     def no_rows(self) -> LeastwiseError:
         design = self.design
@@ -104,7 +125,7 @@ class Sample:
         after those of the `reach` steps before them; `rows.block.ticks` are their times."""
         ordered = self.in_time_order()
         visit = partial(_visit_with_past, ordered.recipe, function, reach)
-        return ordered.source.fold(visit, max(self.block_rows(), 4 * reach))
+        return self._verified(ordered.source.fold(visit, self.fixed_block_rows or max(self.block_rows(), 4 * reach)))
 
     def in_time_order(self) -> "Sample":
         assert self.timeline is not None

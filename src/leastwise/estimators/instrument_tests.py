@@ -145,7 +145,7 @@ class InstrumentTests:
         regressor = self._column(self._endogenous[0])
         residual = self._outcome - slope * regressor
         unit = np.linalg.norm(residual[stages.exogenous :]) / np.linalg.norm(regressor[stages.exogenous :])
-        if not unit:
+        if not self.solution.estimate.ssr:
             return ConfidenceSet(((slope, slope),), level)
         # The covariance is quadratic in the outcome, so three regressions give it for every slope.
         (at_estimate, spread), (first, far), (_, both) = map(

@@ -83,29 +83,32 @@ def _vertex_step(columns: Array, residuals: Array, lengths: Array) -> Array:
     )
 
 
+def _typical(residuals: Array, outcome: Array, lengths: Array) -> float:
+    """The median distance from the line, among rows that are not on it."""
+    off = np.abs(residuals) > 1e-14 * np.abs(outcome)
+    return float(np.median(np.abs(residuals[off]) / lengths[off])) if off.any() else 0.0
+
+
 def solve_quantile(columns: Array, outcome: Array, quantile: float, start: Array, *, rough: bool = False) -> Array:
     """Coefficients that minimise the check loss, for `columns` of shape terms × rows."""
     lengths = np.sqrt(np.einsum("ij,ij->j", columns, columns)) + 1e-150
     coef, residuals = start, outcome - start @ columns
+    typical = _typical(residuals, outcome, lengths)
     for _ in range(8):
-        # Only the signs of far residuals matter, so capping them makes the accuracy independent of outliers.
-        distances = np.abs(residuals) / lengths
-        typical = np.median(distances[distances > 0]) if distances.any() else 0.0
         if not typical:
             return coef
+        # Only the signs of far residuals matter, so capping them makes the accuracy independent of outliers.
         capped = np.clip(residuals, -1e3 * typical * lengths, 1e3 * typical * lengths)
         step = _frisch_newton(columns, capped, quantile, 1e-4 if rough else 1e-10)
-        moved = step @ columns
-        crossed = ((capped != residuals) & (np.abs(moved) > 0.5 * np.abs(capped))).any()
-        coef, residuals = coef + step, residuals - moved
+        crossed = ((capped != residuals) & (np.abs(step @ columns) > 0.5 * np.abs(capped))).any()
+        coef = coef + step
+        residuals = outcome - coef @ columns
         # Once most of the distance is gone, the tolerance must be applied to what is left.
-        if not crossed and (np.abs(residuals) / lengths).clip(max=1e3 * typical).mean() > 1e-2 * typical:
-            break
-        if not crossed and np.abs(residuals).sum() <= 1e-15 * np.abs(outcome).sum():
+        before, typical = typical, _typical(residuals, outcome, lengths)
+        if not crossed and typical > 1e-2 * before:
             break
     if rough:
         return coef
-    residuals = outcome - coef @ columns
     step = _vertex_step(columns, residuals, lengths)
     moved = step @ columns
     loss = check_loss(np.clip(residuals, -np.abs(moved), np.abs(moved)) - moved, quantile)

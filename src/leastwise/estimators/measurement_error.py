@@ -64,6 +64,7 @@ def errors_in_variables(sample: Sample, factor: Factor, reliability: Mapping[int
         nobs=start.nobs,
         df_resid=start.df_resid,
         classical=classical / max(start.df_resid, 1),
+        start=start,
         regressors=start.basis,
         deviations=centred.T @ factor.to_basis,
         loadings=loadings,

@@ -148,7 +148,7 @@ def _density_products(basis: Array, residual: Array, bandwidth: float, rows: Row
     return (columns * density) @ columns.T, (columns * precision) @ columns.T
 
 
-def _bandwidth(residuals: Array, quantile: float, count: int) -> float:
+def _bandwidth(residuals: Array, quantile: float, count: int, rounding: float) -> float:
     """Hall and Sheather's rule, on the scale of the residuals, as in R's quantreg."""
     z = normal_quantile(quantile)
     density = np.exp(-z * z / 2) / np.sqrt(2 * np.pi)
@@ -159,7 +159,8 @@ def _bandwidth(residuals: Array, quantile: float, count: int) -> float:
         residuals.std(ddof=1) if len(residuals) > 1 else 0.0,
         np.ptp(np.quantile(residuals, [0.25, 0.75])) / 1.34,
     )
-    scale = min(sd, spread) if spread > 1e-9 * sd else sd
+    # With many ties the quartiles coincide but for rounding.
+    scale = min(sd, spread) if spread > 1e-9 * np.quantile(np.abs(residuals), 0.9) + rounding else sd
     return float((normal_quantile(quantile + step) - normal_quantile(quantile - step)) * scale)
 
 
@@ -170,8 +171,12 @@ def quantile_regression(sample: Sample, factor: Factor, quantile: float) -> Solu
     width, problem = len(start.coef), _Problem(sample.design, start.basis, quantile)
     position = _optimum(sample, problem, count, coordinates[:width, -1]) if start.ssr else coordinates[:width, -1]
     loss, ssr, drawn = sample.fold(partial(_residuals, problem, position, BANDWIDTH_ROWS / count))
-    residual = start.residual + (coordinates[:width, -1] - position) @ start.basis
-    bandwidth = _bandwidth(np.concatenate(drawn), quantile, count) if start.ssr else 0.0
+    residual = -position @ start.basis
+    residual[-1] += 1.0
+    residual[0] += 0.0 if factor.moments.shift is None else factor.moments.shift[-1]
+    residual *= bool(start.ssr)
+    rounding = 1e-13 * float(np.linalg.norm(position)) / np.sqrt(factor.moments.gram[0, 0])
+    bandwidth = _bandwidth(np.concatenate(drawn), quantile, count, rounding) if start.ssr else 0.0
     bread, classical = np.zeros((width, width)), np.zeros((width, width))
     if bandwidth:
         slope, products = sample.fold(partial(_density_products, start.basis, residual, bandwidth))
@@ -190,6 +195,7 @@ def quantile_regression(sample: Sample, factor: Factor, quantile: float) -> Solu
         nobs=count,
         df_resid=start.df_resid,
         classical=classical,
+        start=start,
         quantile=quantile,
         zero=1e-7 * bandwidth,
     )

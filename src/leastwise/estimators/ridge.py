@@ -19,7 +19,9 @@ def ridge(sample: Sample, factor: Factor, penalty: float | None) -> Solution:
     squares = np.square(coordinates[free:]).sum(axis=0)
     spreads = squares if free else np.maximum(gram.diagonal() - gram[0] ** 2 / gram[0, 0], 0.0)
     slopes = [j for j in design.columns["exogenous"][free:] if squares[j] > 1e-26 * np.square(coordinates[:, j]).sum()]
-    require_regressor(sample, slopes if design.terms else [])
+    if not design.terms:
+        raise LeastwiseError("Ridge needs a regressor to shrink. For the mean alone, use ols.")
+    require_regressor(sample, slopes)
     sd = np.sqrt(spreads[slopes] / gram[0, 0])
     if (sd <= 1e-7 * np.sqrt(squares[slopes] / gram[0, 0])).any():
         raise LeastwiseError("Ridge scales each term by its spread, and one is constant. Keep the intercept instead.")
@@ -43,15 +45,23 @@ def ridge(sample: Sample, factor: Factor, penalty: float | None) -> Solution:
             return np.asarray(result)
         return np.column_stack([(coordinates[0, -1] - result @ coordinates[0, slopes]) / coordinates[0, 0], result])
 
-    grid = search = np.geomspace(1e-6 * values[-1] ** 2, 1e4 * values[0] ** 2, PATH_POINTS)
-    chosen = penalty is None
-    for _ in range(6 if chosen else 0):
-        best = int(np.argmin(profile(search)[2]))
-        penalty = float(search[best])
-        search = np.geomspace(search[max(best - 1, 0)], search[min(best + 1, len(search) - 1)], 41)
+    def gcv_rises(penalty: float) -> bool:
+        shrunk = penalty / (values**2 + penalty)
+        ssr, df, _ = profile(np.array([penalty]))
+        return bool(np.square(shrunk * along) @ (1 - shrunk) * (nobs - df[0]) > ssr[0] * (shrunk @ (1 - shrunk)))
+
+    grid, chosen = np.geomspace(1e-6 * values[-1] ** 2, 1e4 * values[0] ** 2, PATH_POINTS), penalty is None
+    if penalty is None:
+        # The minimum is flat, so the sign of the slope finds more digits than the values could.
+        best = int(np.argmin(profile(grid)[2]))
+        low, high = grid[max(best - 1, 0)], grid[min(best + 1, PATH_POINTS - 1)]
+        for _ in range(48):
+            middle = (low + high) / 2
+            low, high = (low, middle) if gcv_rises(middle) else (middle, high)
+        penalty = float(high)
     penalties = np.unique([*grid, penalty])
     (ssr, df, gcv), path = profile(penalties), coefficients(penalties)
-    at, columns = int(np.searchsorted(penalties, penalty)), [0] * free + slopes  # type: ignore[arg-type]
+    at, columns = int(np.searchsorted(penalties, penalty)), [0] * free + slopes
     residual = (coordinates[:, -1] - coordinates[:, columns] @ path[at]) @ factor.to_basis
     undefined = np.full((len(columns), len(columns)), np.nan)
     estimate = Estimate(

@@ -1,6 +1,5 @@
 """Parse linear hypotheses such as "a + 2*b = 1" or "a = b = 0" over the names of a fit's terms."""
 
-import math
 import re
 from collections.abc import Sequence
 from itertools import pairwise
@@ -62,8 +61,10 @@ class _Parser:
         if self.at < len(self.text):
             raise pointing(self.text, self.at, "Expected +, -, *, / or = here in the hypothesis.")
         for form in forms:
-            if not all(map(math.isfinite, form.values())) or not any(w for key, w in form.items() if key is not None):
-                raise LeastwiseError(f"The hypothesis {self.text!r} must restrict some term, with finite numbers.")
+            if not all(abs(w) < 1e100 for w in form.values()) or not any(
+                w for key, w in form.items() if key is not None
+            ):
+                raise LeastwiseError(f"The hypothesis {self.text!r} must restrict some term, with numbers below 1e100.")
         return forms
 
     def sum(self, depth: int) -> Linear:

@@ -5,7 +5,7 @@ from functools import lru_cache
 
 from leastwise.errors import LeastwiseError
 from leastwise.formula.arithmetic import arithmetic, check_depth, operand
-from leastwise.formula.expressions import UNARY_PRECEDENCE, Constant, Name, Operation, columns_of
+from leastwise.formula.expressions import UNARY_PRECEDENCE, Call, Constant, Name, Operation, columns_of
 from leastwise.formula.terms import Formula, Term, Variable, term_name
 from leastwise.formula.tokens import Tokens
 
@@ -46,6 +46,8 @@ class _Parser:
         while tokens.accept("|"):
             if tokens.part_has("~"):
                 self.first_stage(1)
+            elif tokens.peek()[:2] == ("number", "0"):
+                tokens.next()
             else:
                 self.absorbed()
         if tokens.peek().kind != "end":
@@ -80,11 +82,13 @@ class _Parser:
         return Variable.of(expression)
 
     def first_stage(self, depth: int) -> None:
+        intercept = self.intercept
         endogenous = self.sum(depth + 1)
         self.tokens.expect("~", "Instruments are written 'endogenous ~ instruments'.")
         instruments = self.sum(depth + 1)
         if not endogenous:
             raise self.tokens.error("Name the endogenous regressor, as in 'y ~ x | d ~ z'.")
+        self.intercept = intercept
         self.endogenous |= endogenous
         self.instruments |= instruments
 
@@ -93,7 +97,7 @@ class _Parser:
         while True:
             token = self.tokens.peek()
             key = operand(self.tokens, 0)
-            key = key.argument if getattr(key, "function", "") == "C" else key  # type: ignore[union-attr]
+            key = key.argument if isinstance(key, Call) and key.function == "C" else key
             if not isinstance(key, Name):
                 raise self.tokens.error("An absorbed effect is a column, or columns joined by '^'.", token)
             effect.append(key.column)
@@ -111,7 +115,7 @@ class _Parser:
         while sign:
             if tokens.peek().kind == "number" and tokens.peek().text in ("0", "1"):
                 present = (tokens.next().text == "1") == (sign == "+")
-                self.intercept = present if depth == 0 else self.intercept
+                self.intercept = present
             elif sign == "+" and depth == 0 and tokens.accept("["):
                 self.first_stage(depth)
                 tokens.expect("]")

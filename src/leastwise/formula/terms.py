@@ -74,5 +74,5 @@ class Formula:
         if self.effects:
             parts.append(" + ".join("^".join(map(quote, effect)) for effect in self.effects))
         if self.endogenous:
-            parts.append(f"{' + '.join(_sum(self.endogenous))} ~ {' + '.join(_sum(self.instruments))}")
+            parts.append(f"{' + '.join(_sum(self.endogenous))} ~ {' + '.join(_sum(self.instruments)) or '1'}")
         return " | ".join(parts)

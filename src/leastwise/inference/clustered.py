@@ -8,11 +8,11 @@ import numpy as np
 from leastwise.data.arrays import Array
 from leastwise.data.levels import Key, combine_keys
 from leastwise.data.memory import require_memory
-from leastwise.data.summaries import Grouped, GroupedProducts
 from leastwise.design.matrix import Matrix
 from leastwise.engine.rows import Rows
 from leastwise.engine.sample import Sample
 from leastwise.errors import LeastwiseError
+from leastwise.inference.blind import blind_to_clusters
 from leastwise.inference.estimate import Estimate
 from leastwise.inference.records import Covariance, Plan
 
@@ -72,53 +72,14 @@ def clustered(
     fewest, nobs = min(groups.values()), estimate.nobs
     scale = fewest / (fewest - 1) * (nobs - 1) / (nobs - parameter_count(sample, estimate, keys))
     meats = [scale * (scores @ scores.T) for _, scores in sums]
-    blind, share = None, 1e-10
-    if plan.careful and type(estimate) is Estimate:
-        found = [_blind(sample, estimate, key, meat, groups[key.name]) for key, meat in zip(keys, meats, strict=False)]
-        blind, share = np.vstack(found), 1e-3 if sample.absorption else share
-    return Covariance(
+    spread = Covariance(
         kind="CR1",
         label=cluster_label("CR1", groups),
         to_terms=estimate.to_terms,
         meat=meats[0] if len(keys) == 1 else meats[0] + meats[1] - meats[2],
         df=fewest - 1,
         fallback=None if len(keys) == 1 else meats[0] + meats[1],
-        blind=blind,
-        blind_share=share,
         groups=groups,
         correction=scale,
     )
-
-
-def _leverage_sums(estimate: Estimate, key: Key, rows: Rows) -> Grouped:
-    basis = rows.matrix.combine(estimate.basis)
-    return Grouped(key.codes(rows.block), [np.einsum("ij,ij->j", basis, basis)], key.size)
-
-
-def _chosen_products(estimate: Estimate, key: Key, numbering: Array, size: int, rows: Rows) -> GroupedProducts | None:
-    codes = numbering[key.codes(rows.block)]
-    inside = np.flatnonzero(codes >= 0)
-    return (
-        GroupedProducts(codes[inside], rows.matrix.take(inside).combine(estimate.basis), size) if len(inside) else None
-    )
-
-
-def _blind(sample: Sample, estimate: Estimate, key: Key, meat: Array, count: int) -> Array:
-    """Directions that live in one cluster, where the residuals sum to zero and so hide the variance."""
-    width = len(meat)
-    # Such a direction has next to no clustered variance, so a fit without one needs no further pass.
-    if not width or (count > width and np.linalg.eigvalsh(meat)[0] > 0.25 * estimate.sigma2 and count > 50):
-        return np.empty((0, width))
-    # Absorbed effects that cross the clusters spread a little of the direction over the other clusters.
-    threshold = 0.9 if sample.absorption else 1 - 1e-8
-    leverage = sample.fold(partial(_leverage_sums, estimate, key), sample.block_rows(key.size)).sums[0]
-    found = [np.empty((0, width))]
-    heavy, step = np.flatnonzero(leverage > threshold), max(1, 20_000_000 // width**2)
-    for chosen in (heavy[start : start + step] for start in range(0, len(heavy), step)):
-        numbering = np.full(key.size, -1)
-        numbering[chosen] = np.arange(len(chosen))
-        values, vectors = np.linalg.eigh(
-            sample.fold(partial(_chosen_products, estimate, key, numbering, len(chosen))).products
-        )
-        found.append(vectors.transpose(0, 2, 1)[values > threshold])
-    return np.vstack(found)
+    return blind_to_clusters(sample, estimate, spread, dict(zip(keys, meats, strict=False))) if plan.careful else spread

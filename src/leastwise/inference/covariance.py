@@ -10,11 +10,12 @@ from leastwise.data.levels import Key
 from leastwise.data.summaries import Grouped
 from leastwise.engine.rows import Rows
 from leastwise.engine.sample import Sample
+from leastwise.inference.blind import blind_to_rows
 from leastwise.inference.bootstrap import wild_bootstrap
 from leastwise.inference.cluster_leverage import leverage_adjusted
 from leastwise.inference.clustered import MAX_CR2_CLUSTERS, clustered, score_sums
 from leastwise.inference.estimate import Estimate
-from leastwise.inference.heteroskedastic import heteroskedastic
+from leastwise.inference.heteroskedastic import heteroskedastic, white
 from leastwise.inference.records import Covariance, Plan
 from leastwise.inference.serial import driscoll_kraay, newey_west
 
@@ -28,10 +29,11 @@ def covariance(sample: Sample, estimate: Estimate, plan: Plan, *, per_term: bool
     if kind == "iid":
         meat = np.eye(width) * estimate.sigma2 if estimate.classical is None else estimate.classical
         return Covariance(kind, "classical (iid)", estimate.to_terms, meat, estimate.df_resid)
-    if kind.startswith("HC"):
+    if kind in ("HC2", "HC3"):
         return heteroskedastic(sample, estimate, plan, per_term)
-    if kind in ("NW", "DK"):
-        return (newey_west if kind == "NW" else driscoll_kraay)(sample, estimate, plan)
+    if kind in ("HC0", "HC1", "NW", "DK"):
+        spread = {"NW": newey_west, "DK": driscoll_kraay}.get(kind, white)(sample, estimate, plan)
+        return blind_to_rows(sample, estimate, spread) if plan.careful else spread
     if kind == "CR1":
         return clustered(sample, estimate, plan)
     if kind == "bootstrap":
@@ -72,7 +74,7 @@ def uncorrected_meat(sample: Sample, scores: Estimate, plan: Plan) -> Array:
     lags = plan.lags
     if kind in ("NW", "DK") and lags is None and sample.timeline:
         # The χ² reference needs a short window, not the long one that goes with fixed-b critical values.
-        lags = int(4 * (sample.timeline.clock.periods / 100) ** (2 / 9))
+        lags = int(4 * ((sample.timeline.clock if kind == "NW" else sample.timeline.calendar).periods / 100) ** (2 / 9))
     spread = covariance(sample, scores, Plan(kind, plan.clusters, lags=lags), per_term=False)
     meat = spread.meat if spread.fallback is None or np.linalg.eigvalsh(spread.meat)[0] > 0 else spread.fallback
     return np.asarray(meat / spread.correction)

@@ -6,7 +6,7 @@ import numpy as np
 
 from leastwise.data.arrays import Array
 from leastwise.design.matrix import Matrix
-from leastwise.engine.factor import Factor
+from leastwise.engine.factor import NOISE, Factor
 from leastwise.engine.rows import Rows
 
 
@@ -18,6 +18,7 @@ class Estimate:
     For least squares the basis is orthonormal and spans the regressors, or their first-stage fits.
     Covariances are computed for θ, which is well conditioned whatever the terms are.
     `classical` is the covariance of θ under iid errors, where that is not σ² times the identity.
+    `start` is the least-squares fit of the same terms, for an estimator of another kind.
     """
 
     coef: Array
@@ -28,6 +29,7 @@ class Estimate:
     nobs: int
     df_resid: int
     classical: Array | None = None
+    start: "Estimate | None" = None
 
     @property
     def sigma2(self) -> float:
@@ -51,6 +53,10 @@ def regress(
     to_terms = np.linalg.inv(triangle)
     coef = to_terms @ (basis.T @ outcome)
     residual = outcome - (basis @ (basis.T @ outcome) if instruments is None else regressors @ coef)
+    if np.linalg.norm(residual) <= NOISE * (
+        np.linalg.norm(outcome) + np.abs(coef) @ np.linalg.norm(regressors, axis=0)
+    ):
+        residual = np.zeros_like(residual)
     nobs = factor.moments.count
     return Estimate(
         coef=coef,

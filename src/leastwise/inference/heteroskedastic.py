@@ -222,12 +222,19 @@ def _degrees(sample: Sample, leverage: Leverage, contrasts: Array) -> Array:
     return np.asarray(_run(sample, leverage, 0, contrasts)[2])
 
 
+def white(sample: Sample, estimate: Estimate, plan: Plan) -> Covariance:
+    """HC0 and HC1, which need no leverage."""
+    meat = _projected(estimate, sample.fold(partial(_plain_meat, estimate)))
+    scale, label = (
+        estimate.nobs / estimate.df_resid if plan.kind == "HC1" else 1.0,
+        f"heteroskedasticity-robust ({plan.kind})",
+    )
+    return Covariance(plan.kind, label, estimate.to_terms, meat * scale, estimate.df_resid, correction=scale)
+
+
 def heteroskedastic(sample: Sample, estimate: Estimate, plan: Plan, per_term: bool) -> Covariance:
+    """HC2 and HC3."""
     kind, label = plan.kind, f"heteroskedasticity-robust ({plan.kind})"
-    if kind in ("HC0", "HC1"):
-        meat = _projected(estimate, sample.fold(partial(_plain_meat, estimate)))
-        scale = estimate.nobs / estimate.df_resid if kind == "HC1" else 1.0
-        return Covariance(kind, label, estimate.to_terms, meat * scale, estimate.df_resid, correction=scale)
     leverage = Leverage.of(sample, estimate, explicit=plan.careful)
     contrasts = unit_rows(estimate.to_terms)[:, None] if plan.careful and per_term else None
     meat, blind, term_df = _run(sample, leverage, 1 if kind == "HC2" else 2, contrasts)

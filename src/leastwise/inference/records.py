@@ -21,7 +21,7 @@ class Plan:
     """Which covariance to compute.
 
     `careful` marks a default, which takes extra small-sample care: Bell-McCaffrey degrees of freedom for HC2,
-    CR1 in place of CR2 for very many clusters, and no standard error for a term that one cluster identifies.
+    CR1 in place of CR2 for very many clusters, and no standard error for a term that one row or cluster identifies.
     """
 
     kind: str

@@ -9,6 +9,7 @@ from leastwise.data.arrays import Array
 from leastwise.data.clock import Clock
 from leastwise.data.columns import label_numbers
 from leastwise.data.levels import learn_keys
+from leastwise.data.summaries import Grouped
 from leastwise.engine.rows import Rows
 from leastwise.engine.sample import Sample
 from leastwise.errors import LeastwiseError
@@ -96,15 +97,18 @@ def newey_west(sample: Sample, estimate: Estimate, plan: Plan) -> Covariance:
 def driscoll_kraay(sample: Sample, estimate: Estimate, plan: Plan) -> Covariance:
     """Newey-West on each period's total, with fixest's factor T/(T - 1) · (n - 1)/(n - k)."""
     assert sample.timeline is not None
-    clock = sample.timeline.clock
+    timeline = sample.timeline
+    # Thinly spread times may be units dated apart, which only their own clock brings into common periods.
+    staggered = timeline.panel and timeline.calendar.span > 3 * timeline.calendar.periods
+    clock = timeline.clock if staggered else timeline.calendar
     (key,) = learn_keys(sample.source, [(clock.column,)]).values()
-    ((periods, scores),) = score_sums(sample, estimate, (key,))
-    ticks = clock.ticks(label_numbers(key.levels[0].labels[periods])[0])
-    order, count = np.argsort(ticks), len(periods)
+    ((times, sums),) = score_sums(sample, estimate, (key,))
+    ticks, periods = np.unique(clock.ticks(label_numbers(key.levels[0].labels[times])[0]), return_inverse=True)
+    count = len(ticks)
     if count < 2:
         raise LeastwiseError(
             f"Driscoll-Kraay errors need several periods, but the rows used have one {clock.column!r}."
         )
     lags = automatic_lags(count) if plan.lags is None else plan.lags
-    meat = bartlett_sum(scores[:, order], ticks[order], lags)
+    meat = bartlett_sum(Grouped(periods, sums, count).sums, ticks, lags)
     return _covariance(plan, estimate, clock, meat, lags, count)

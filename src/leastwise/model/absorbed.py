@@ -34,10 +34,9 @@ def estimated_effects(solution: Solution) -> tuple[AbsorbedEffect, ...]:
         return ()
     outcome_less_terms = np.zeros(sample.design.width)
     outcome_less_terms[-1], outcome_less_terms[solution.columns] = 1.0, -solution.estimate.coef
-    tables = dict(sample.recipe.effects)
-    values = [
-        tables[key] @ outcome_less_terms[1:] if key in tables else np.zeros(key.size) for key in absorption.effects
-    ]
+    values = [np.zeros(key.size) for key in absorption.effects]
+    for key, table in sample.recipe.effects:
+        values[absorption.effects.index(key)] += table @ outcome_less_terms[1:]
     first, *others = sorted(absorption.solved)
     for other in others:
         mean = np.average(values[other], weights=absorption.cells.totals(other, absorption.cells.weights))

@@ -4,8 +4,11 @@ import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from numbers import Integral
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
+from leastwise.data.examples import example_name
 from leastwise.data.inputs import Input
 from leastwise.design.design import Design
 from leastwise.errors import LeastwiseError, suggestion
@@ -13,6 +16,9 @@ from leastwise.formula.parser import parse
 from leastwise.formula.terms import Formula
 from leastwise.inference.distributions import checked_level
 from leastwise.inference.records import KINDS
+
+if TYPE_CHECKING:
+    from leastwise.data.files import Dataset
 
 _COMMON = ("vcov", "cluster", "weights", "freq", "time", "panel", "lags", "level", "draws", "seed", "exclude")
 OPTIONS = {
@@ -53,9 +59,14 @@ def _checked(estimator: str, name: str, value: Any) -> Any:
         return int(value)
     if name == "exclude":
         rows = list(value) if hasattr(value, "__iter__") else [value]
-        if not all(isinstance(row, Integral) and int(row) >= 0 for row in rows):
-            raise LeastwiseError("exclude takes row numbers, counted from 0.")
+        if not all(isinstance(row, Integral) and not isinstance(row, bool) and 0 <= int(row) < 2**62 for row in rows):
+            raise LeastwiseError("exclude takes row numbers, counted from 0, and not a mask.")
         return list(map(int, rows))
+    if name == "errors" and not isinstance(value, str):
+        try:
+            return np.asarray(value, dtype=np.float64)
+        except (TypeError, ValueError):
+            raise LeastwiseError("errors must be 'ar1', 'hetero', or a dense matrix of numbers.") from None
     return checked_level(value) if name == "level" else value
 
 
@@ -120,22 +131,42 @@ class Call:
         return formula
 
     def __getstate__(self) -> dict[str, Any]:
-        options = {name: "a matrix" if hasattr(value, "shape") else value for name, value in self.options.items()}
+        options = {
+            **self.options,
+            **({} if isinstance(self.options.get("errors", ""), str) else {"errors": "a matrix"}),
+        }
         return {**self.__dict__, "data": None, "options": options}
+
+    def _files(self) -> tuple["Dataset | None", list[str]]:
+        """The dataset if it is on disk, and its paths as they were given."""
+        dataset = self.data.dataset if self.data else None
+        if not (dataset and dataset.paths):
+            return None, []
+        listed = [str(path) for path in dataset.paths]
+        return dataset, listed if dataset.name.count(", ") + 1 == len(listed) > 1 else [dataset.name]
 
     def python(self) -> str:
         """The call as it would be typed. A frame is called `data`."""
-        dataset = self.data.dataset if self.data else None
-        data = _literal(dataset.name) if dataset and dataset.paths else "data"
-        if dataset and dataset.paths and dataset.options:
+        dataset, paths = self._files()
+        data = "data" if not paths else _literal(paths[0] if len(paths) == 1 else paths)
+        data = f"lw.example({_literal(name)})" if dataset and (name := example_name(dataset.paths)) else data
+        distributed = self.data is not None and self.data.distributed
+        if dataset and (dataset.options or distributed):
             data = f"lw.read({data}{''.join(f', {k}={_literal(v)}' for k, v in dataset.options.items())})"
+            data += ".on_cluster()" * distributed
         options = "".join(f", {name}={_literal(value)}" for name, value in self.options.items())
         return f"lw.{self.estimator}({_literal(self.formula)}, {data}{options})"
 
     def command(self, name: str = "fit") -> str:
         """The same call on the command line."""
-        dataset = self.data.dataset if self.data else None
-        words = ["leastwise", name, dataset.name if dataset and dataset.paths else "DATA", self.formula]
+        dataset, paths = self._files()
+        example = example_name(dataset.paths) if dataset else None
+        words = [
+            "leastwise",
+            name,
+            f"example:{example}" if example else paths[0] if len(paths) == 1 else "DATA",
+            self.formula,
+        ]
         words += ["--estimator", self.estimator] * (self.estimator != "ols")
         for option, value in {**self.options, **(dataset.options if dataset else {})}.items():
             values = [f"{k}={v}" for k, v in value.items()] if isinstance(value, Mapping) else value

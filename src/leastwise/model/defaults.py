@@ -63,13 +63,13 @@ def _default(call: Call, sample: Sample, method: str, clusters: tuple[Key, ...])
         adjustable = plain and len(clusters) == 1 and crossing_groups(sample, clusters[0]) <= MAX_CROSSING_GROUPS
         return Plan("CR2" if adjustable else "CR1", clusters, careful=True)
     if "time" in call.options and sample.absorption is None:
-        return Plan("NW")
+        return Plan("NW", careful=True)
     if method == "gls" and not isinstance(call.options.get("errors"), str):
         return Plan("iid")
     absorption = sample.absorption
     if absorption and sum(map(absorption.groups, absorption.solved[1:])) > MAX_CROSSING_GROUPS:
         plain = False
-    return Plan("HC2", careful=True) if plain else Plan("HC0" if method == "lad" else "HC1")
+    return Plan("HC2" if plain else "HC0" if method == "lad" else "HC1", careful=True)
 
 
 def _check(call: Call, kind: str, method: str, clusters: tuple[Key, ...]) -> None:

@@ -3,6 +3,7 @@
 import math
 from typing import TYPE_CHECKING
 
+from leastwise.errors import DataChanged
 from leastwise.model.formatting import (
     html_paragraph,
     html_table,
@@ -84,7 +85,7 @@ def summary_lines(fit: "Fit") -> list[str]:
         name = "Sum of absolute residuals" if details["quantile"] == 0.5 else "Twice the check loss"
         lines.append(f"{name} = {number(details['objective'], 6)}")
     elif fit.df_resid > 0:
-        degrees = f"{round(fit.df_resid, 1):,}"
+        degrees = f"{fit.df_resid:,.1f}".removesuffix(".0")
         lines.append(f"Standard error of the regression = {number(fit.sigma)} on {degrees} degrees of freedom")
     overall = [] if math.isnan(fit.f.statistic) else [fit.f.result]
     overall += [f"AIC = {fit.aic:,.1f}, BIC = {fit.bic:,.1f}"] if math.isfinite(fit.aic) else []
@@ -124,11 +125,23 @@ def _heading(fit: "Fit") -> str:
     return f"{method_title(fit)}: {' '.join(fit.formula.split())}"
 
 
+def _around_table(fit: "Fit") -> tuple[list[str], list[str]]:
+    try:
+        return [_heading(fit), *lead_lines(fit)], [*summary_lines(fit), *fit.notes]
+    except DataChanged:
+        changed = "The data has changed since this fit, so its further tests cannot be computed."
+        return [_heading(fit), f"{fit.nobs:,} observations"], [
+            f"Standard errors: {fit.spread.label}.",
+            *fit.notes,
+            changed,
+        ]
+
+
 def fit_text(fit: "Fit") -> str:
-    above, below = [_heading(fit), *lead_lines(fit)], [*summary_lines(fit), *fit.notes]
+    above, below = _around_table(fit)
     return "\n".join([*map(paragraph, above), "", text_table(*coefficient_table(fit)), "", *map(paragraph, below)])
 
 
 def fit_html(fit: "Fit") -> str:
-    above, below = [_heading(fit), *lead_lines(fit)], [*summary_lines(fit), *fit.notes]
+    above, below = _around_table(fit)
     return notebook_html(*map(html_paragraph, above), html_table(*coefficient_table(fit)), *map(html_paragraph, below))

@@ -59,6 +59,12 @@ class Fit:
             getattr(self, needs_data)
         return {**self.__dict__, "solution": replace(self.solution, sample=None)}  # type: ignore[arg-type]
 
+    def __copy__(self) -> "Fit":
+        return self
+
+    def __deepcopy__(self, memo: Any) -> "Fit":
+        return self
+
     @property
     def sample(self) -> Sample:
         """The rows, for a further pass."""
@@ -128,6 +134,11 @@ class Fit:
     @property
     def nobs(self) -> int:
         return self.solution.estimate.nobs
+
+    @property
+    def input_rows(self) -> int:
+        """The number of rows in the data, used or not."""
+        return self.solution.factor.moments.rows + sum(self.dropped_rows.values())
 
     @property
     def df_resid(self) -> int:
@@ -210,9 +221,11 @@ class Fit:
 
     @cached_property
     def instrument_summary(self) -> "InstrumentSummary | None":
+        if self.method != "iv":
+            return None
         from leastwise.model.instrumented import summarise_instruments
 
-        return summarise_instruments(self) if self.method == "iv" else None
+        return summarise_instruments(self)
 
     @property
     def anderson_rubin(self) -> Any:

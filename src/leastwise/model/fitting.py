@@ -79,7 +79,9 @@ def ridge(formula: str, data: Any, *, penalty: float | None = None, **options: U
 
 def lad(formula: str, data: Any, *, quantile: float = 0.5, **options: Unpack[Options]) -> Fit:
     """Least absolute deviations, or regression at another `quantile`. The other options are those of `ols`."""
-    return run(Call.of("lad", formula, data, {"quantile": None if quantile == 0.5 else quantile, **options}))
+    return run(
+        Call.of("lad", formula, data, {"quantile": None if _between(quantile, 0.5, 0.5) else quantile, **options})
+    )
 
 
 def eiv(formula: str, data: Any, *, reliability: Mapping[str, float] | None = None, **options: Unpack[Options]) -> Fit:
@@ -98,7 +100,10 @@ def run(call: Call) -> Fit:
     sample, keys = open_sample(call, formula)
     plan, notes = choose_plan(call, sample, keys)
     solution = _solve(call, sample, plan)
-    return Fit.assemble(call, solution, keys, plan, solution_covariance(solution, plan), notes)
+    fit = Fit.assemble(call, solution, keys, plan, solution_covariance(solution, plan), notes)
+    if call.options.get("exclude") and (last := max(call.options["exclude"])) >= fit.input_rows:
+        raise LeastwiseError(f"exclude names row {last:,}, but the data's rows are 0 to {fit.input_rows - 1:,}.")
+    return fit
 
 
 def solution_covariance(solution: Solution, plan: Plan) -> Covariance:
@@ -134,11 +139,7 @@ def _solve(call: Call, sample: Sample, plan: Plan) -> Solution:
 
     if isinstance(errors := options["errors"], str):
         return (generalised.prais_winsten if errors == "ar1" else generalised.feasible_weights)(sample, factor)
-    try:
-        matrix = np.asarray(errors, dtype=np.float64)
-    except (TypeError, ValueError):
-        raise LeastwiseError("errors must be 'ar1', 'hetero', or a dense matrix of numbers.") from None
-    return generalised.known_covariance(sample, factor, matrix, robust=plan.kind != "iid")
+    return generalised.known_covariance(sample, factor, errors, robust=plan.kind != "iid")
 
 
 def _between(value: Any, low: float, high: float) -> bool:

@@ -1,7 +1,7 @@
 """`wald` for linear hypotheses, and `compare` for nested models."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import pairwise
 from typing import Any
@@ -13,7 +13,7 @@ from leastwise.data.blocks import Block
 from leastwise.design.design import Design
 from leastwise.design.matrix import Matrix
 from leastwise.engine.factor import factorise
-from leastwise.errors import LeastwiseError, listing
+from leastwise.errors import DataChanged, LeastwiseError, listing
 from leastwise.formula.hypotheses import parse_hypothesis
 from leastwise.inference.records import Test
 from leastwise.inference.wald import joint_test
@@ -133,10 +133,11 @@ def compare(*fits: Fit) -> Comparison:
 
 
 def _raw_checksums(fit: Fit) -> dict[str, float]:
-    """Fingerprints of the rows used ("Intercept") and of each dense column."""
+    """Fingerprints of the rows used ("Intercept") and of each column, or set of indicators."""
     design, checksum = fit.design, fit.solution.factor.moments.checksum
     names = [design.names[column] for column in design.dense_columns]
-    return dict(zip(names, checksum.tolist(), strict=False))
+    sums = dict(zip([*names, *(term for term in design.terms if term.sparse)], checksum.tolist(), strict=False))
+    return {name: total for key, total in sums.items() for name in ([key] if isinstance(key, str) else key.names)}
 
 
 def require_same_rows(first: Fit, second: Fit) -> None:
@@ -187,6 +188,13 @@ def _restrictions(smaller: Fit, larger: Fit) -> Array:
     )
     if not set(smaller.design.formula.columns) <= set(larger.design.formula.columns):
         raise refusal
+    try:
+        # The smaller model's columns are rebuilt from the larger one's data, so they must come out the same.
+        replace(smaller.sample, source=larger.sample.source).fold(id)
+    except (DataChanged, KeyError):
+        raise LeastwiseError(
+            "The models are not nested: a column of the same name differs between their data."
+        ) from None
     factor = factorise(larger.sample.extended(partial(_columns_of, smaller.design, smaller.solution.columns)))[1]
     inner = factor.coordinates[:, larger.design.width :]
     axes, triangle = np.linalg.qr(factor.coordinates[:, larger.solution.columns])

@@ -17,6 +17,7 @@ from leastwise.data.columns import label_text
 from leastwise.data.frames import build_frame
 from leastwise.data.inputs import Input
 from leastwise.data.levels import Key
+from leastwise.data.memory import require_memory
 from leastwise.data.sources import Source, fold_chunk
 from leastwise.data.threads import core_count
 from leastwise.design.design import Design, labels_of
@@ -50,20 +51,10 @@ def _row_values(design: Design, residual: Array, kind: str, rows: Rows) -> list[
     return [(where, values if kind == "residual" else design.outcome(block) - values)]
 
 
-def _length(block: Block) -> int:
-    return block.length
-
-
-def input_rows(fit: "Fit") -> int:
-    """The number of rows in the data, used or not."""
-    if "freq" in fit.call.options:
-        return int(fit.sample.source.fold_chunks(_length))
-    return fit.nobs + sum(fit.dropped_rows.values())
-
-
 def aligned(fit: "Fit", kind: str) -> Any:
     function = partial(_row_values, fit.design, fit.solution.estimate.residual, kind)
-    values = np.full(input_rows(fit), np.nan)
+    require_memory(24.0 * fit.input_rows, f"One {kind} value per row", "Use predict(output=...) to stream to a file.")
+    values = np.full(fit.input_rows, np.nan)
     for where, part in fit.sample.changed(whitening=None).fold(function):
         values[where] = part
     return build_frame(fit.frame_library, {kind: values}, fit.call.input.index)[kind]
@@ -203,6 +194,8 @@ def _regressor_variables(design: Design) -> list[Any]:
 def _check_interval(fit: "Fit", interval: str | None) -> None:
     if interval not in (None, "confidence", "prediction"):
         raise LeastwiseError(f"interval must be 'confidence', 'prediction' or None, not {interval!r}.")
+    if interval and fit.df_resid <= 0:
+        raise LeastwiseError("The fit has as many parameters as rows, so its predictions have no intervals.")
     if interval and fit.method == "ridge":
         raise LeastwiseError("Ridge estimates have no standard errors, so their predictions have no intervals.")
     if interval and fit.design.formula.effects:
@@ -284,5 +277,9 @@ def predict(
 
         inputs = [*data.paths, *(fit.call.data.paths if fit.call.data else ())]
         return write_batches((build_frame("polars", batch) for batch in batches), output, inputs)
+    expected = (data.dataset.row_estimate() if data.dataset else 0) or 0
+    require_memory(
+        (48.0 if interval else 16.0) * expected, "Holding these predictions", "Give output= to stream them to a file."
+    )
     parts = list(batches)
     return data.build_frame({name: np.concatenate([part[name] for part in parts]) for name in parts[0]}, data.index)

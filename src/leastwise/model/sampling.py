@@ -4,8 +4,10 @@ import re
 from collections.abc import Mapping
 from functools import partial
 
+from leastwise.data.clock import times_repeat
 from leastwise.data.columns import label_numbers
 from leastwise.data.levels import Key, Levels, learn_keys
+from leastwise.data.sources import Source
 from leastwise.design.learning import learn_design, unusable
 from leastwise.design.selection import Selection
 from leastwise.engine.absorption import with_absorption
@@ -58,10 +60,11 @@ def is_time(key: Key, time: str | None) -> bool:
     )
 
 
-def _unit(call: Call, formula: Formula, keys: Keys) -> tuple[str, ...]:
-    """What identifies a series over time: the panel, or else the first effect that is not time."""
+def _unit(call: Call, formula: Formula, keys: Keys, source: Source) -> tuple[str, ...]:
+    """What identifies a series over time: the panel or else, if times repeat, the first effect that is not time."""
     time = call.options["time"]
-    return call.panel or next((e for e in formula.effects if time not in e and not is_time(keys[e], time)), ())
+    guess = next((effect for effect in formula.effects if time not in effect and not is_time(keys[effect], time)), ())
+    return call.panel or (guess if guess and times_repeat(source, time) else ())
 
 
 def open_sample(call: Call, formula: Formula) -> tuple[Sample, Keys]:
@@ -75,10 +78,10 @@ def open_sample(call: Call, formula: Formula) -> tuple[Sample, Keys]:
     keys = learn_keys(source, groupings) if groupings else {}
     timeline, lagged = None, formula.has_lags or (within is not None and within.formula.has_lags)
     if "time" in options:
-        timeline = Timeline(source, options["time"], _unit(call, formula, keys))
+        timeline = Timeline(source, options["time"], _unit(call, formula, keys, source))
         # Rows may share a time when something else in the call says how they are grouped.
         alone = not groupings and options.get("vcov") != "DK"
-        if lagged or (alone and timeline.clock.repeats):
+        if lagged or (alone and times_repeat(source, timeline.time)):
             # Putting the rows in order is also what reports a repeated time.
             source = timeline.ordered
     elif lagged:
@@ -90,6 +93,7 @@ def open_sample(call: Call, formula: Formula) -> tuple[Sample, Keys]:
     selection = Selection(
         weights=weights,
         freq=freq,
+        time=options.get("time"),
         required=tuple(dict.fromkeys(required)),
         excluded=tuple(options.get("exclude", ())),
         undefined=partial(unusable, within) if within else None,
