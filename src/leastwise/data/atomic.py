@@ -16,13 +16,8 @@ def atomic_path(path: str | os.PathLike[str], *, protect: Iterable[Path] = ()) -
     A path in `protect` is never replaced, under whatever name it is reached.
     """
     name = os.fspath(path)
-    if "\0" in name:
-        raise LeastwiseError(f"{name!r} cannot be the name of a file.")
-    temporary = None
+    target, temporary = check_output(path, protect), None
     try:
-        # Following links keeps a link pointing at the new content.
-        target = Path(os.path.realpath(os.path.expanduser(name)))
-        _check_replaceable(name, target, protect)
         suffixes = "".join(Path(name).suffixes[-2:])[-40:]
         temporary = target.with_name(f".leastwise-{os.urandom(8).hex()}{suffixes}")
         mode = stat.S_IMODE(target.stat().st_mode) if target.exists() else None
@@ -32,11 +27,29 @@ def atomic_path(path: str | os.PathLike[str], *, protect: Iterable[Path] = ()) -
             temporary.chmod(mode)
         temporary.replace(target)
     except OSError as error:
-        raise LeastwiseError(f"Cannot write {name!r}: {error.strerror or error}. Choose another path.") from error
+        raise _unwritable(name, error) from error
     finally:
         if temporary is not None:
             with suppress(OSError):
                 temporary.unlink()
+
+
+def check_output(path: str | os.PathLike[str], protect: Iterable[Path] = ()) -> Path:
+    """The file that writing to `path` would replace, or an error if it cannot be written or is in `protect`."""
+    name = os.fspath(path)
+    if "\0" in name:
+        raise LeastwiseError(f"{name!r} cannot be the name of a file.")
+    try:
+        # Following links keeps a link pointing at the new content.
+        target = Path(os.path.realpath(os.path.expanduser(name)))
+        _check_replaceable(name, target, protect)
+    except OSError as error:
+        raise _unwritable(name, error) from error
+    return target
+
+
+def _unwritable(name: str, error: OSError) -> LeastwiseError:
+    return LeastwiseError(f"Cannot write {name!r}: {error.strerror or error}. Choose another path.")
 
 
 def _check_replaceable(name: str, target: Path, protect: Iterable[Path]) -> None:

@@ -1,20 +1,31 @@
 """A source whose chunks live on Dask's workers. Block functions go out and summaries come back."""
 
+import pickle
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import CancelledError
+from contextlib import suppress
 from copy import deepcopy
+from dataclasses import replace
 from functools import partial, reduce
 from itertools import accumulate
 from typing import Any
 
+import numpy as np
+
 from leastwise.data import sources
 from leastwise.data.blocks import Chunk
+from leastwise.data.columns import Numbers
 from leastwise.data.frames import to_column
-from leastwise.data.sources import BlockFunction, Source, fold_chunk, joined
+from leastwise.data.memory import require_memory
+from leastwise.data.progress import Progress
+from leastwise.data.sources import GATHERED_CELL_BYTES, BlockFunction, Source, fold_chunk, joined, single_precision
 from leastwise.data.summaries import merge
 from leastwise.data.threads import single_threaded_blas
 from leastwise.errors import LeastwiseError
 
 FAN_IN = 16
+WAIT_SECONDS = 10
+_POLL_SECONDS = 0.25
 
 
 def _dask() -> Any:
@@ -28,35 +39,48 @@ def _dask() -> Any:
 def connect(address: str) -> Any:
     """A client of the scheduler at `address`, to be used as a context manager."""
     _dask()
-    from distributed import Client
-
     try:
-        return Client(address, timeout=10)
-    except (OSError, ValueError) as error:
+        from distributed import Client
+
+        client = Client(address, timeout=WAIT_SECONDS)
+    except (ImportError, OSError, RuntimeError, ValueError) as error:
         raise LeastwiseError(f"No Dask scheduler answers at {address!r}: {error}") from None
+    try:
+        client.wait_for_workers(1, timeout=WAIT_SECONDS)
+    except TimeoutError:
+        client.close()
+        raise LeastwiseError(f"The scheduler has no workers. Start one with `dask worker {address}`.") from None
+    return client
 
 
 def current_client() -> Any:
     _dask()
-    from distributed import default_client
+    # Dask can be installed without its scheduler.
+    with suppress(ImportError, ValueError):
+        from distributed import default_client
 
-    try:
         return default_client()
-    except ValueError:
-        return None
+    return None
 
 
 def _to_chunk(columns: Sequence[str], frame: Any) -> Chunk:
     frame = frame() if callable(frame) else frame
     labels = {str(label): label for label in frame.columns}
-    return Chunk({name: to_column(name, frame[labels[name]]) for name in columns})
+    return Chunk({name: to_column(name, frame[labels[name]] if name in labels else frame.index) for name in columns})
 
 
-def _outline(chunk: Chunk) -> tuple[int, frozenset[str]]:
-    return chunk.length, chunk.text_columns
+def _outline(chunk: Chunk) -> tuple[int, frozenset[str], frozenset[str]]:
+    if not chunk.length:
+        # The types of an empty partition are only Dask's guess.
+        return 0, frozenset(), frozenset()
+    return chunk.length, chunk.text_columns, single_precision(chunk)
 
 
 def _placed(chunk: Chunk, offset: int) -> Chunk:
+    """An array that came in a message can be unaligned, which slows NumPy and which SciPy rejects."""
+    for name, column in chunk.columns.items():
+        if isinstance(column, Numbers) and isinstance(column.values, np.ndarray) and not column.values.flags.aligned:
+            chunk.columns[name] = replace(column, values=column.values.copy())
     chunk.offset = offset
     return chunk
 
@@ -66,6 +90,16 @@ class _Task:
 
     def __init__(self, content: Any) -> None:
         self.content = content
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        import cloudpickle  # type: ignore[import-untyped]
+
+        # Dask's own pickling gives arrays that are views of a message, and may be read-only or unaligned.
+        return _unpickled, (cloudpickle.dumps(self.content, protocol=4),)
+
+
+def _unpickled(content: bytes) -> _Task:
+    return _Task(pickle.loads(content))
 
 
 def _fold(task: _Task, chunk: Chunk, offset: int, block_rows: int) -> _Task:
@@ -80,37 +114,105 @@ def _merge(*summaries: _Task) -> _Task:
 
 def _gather(task: _Task, *chunks: Chunk) -> Chunk:
     chunk = _placed(joined(chunks), 0)
-    return chunk if task.content is None else task.content(chunk)  # type: ignore[no-any-return]
+    return chunk if task.content is None else task.content(chunk)
+
+
+def _run_locally(results: list[Any], progress: Progress) -> list[Any]:
+    def report(_key: Any, _result: Any, _graph: Any, state: dict[str, Any], _worker: Any) -> None:
+        done = len(state["finished"])
+        progress.update(done / (done + sum(len(state[stage]) for stage in ("ready", "waiting", "running"))))
+
+    return list(_dask().compute(*results, callbacks=[(None, None, None, report, None)]))
+
+
+def _run_on(client: Any, results: list[Any], steps: list[Any], progress: Progress) -> list[Any]:
+    """`steps` are tasks on the way to the `results`. They are watched for the progress bar, and stay on the workers."""
+    from distributed import KilledWorker
+
+    if client.status != "running":
+        raise LeastwiseError("The Dask client that holds this data is closed. Connect, and fit the model again.")
+    futures = client.compute([*results, *steps], optimize_graph=False)
+    try:
+        for future in futures[: len(results)]:
+            while not future.done():
+                with suppress(TimeoutError):
+                    future.exception(timeout=_POLL_SECONDS)
+                progress.update(sum(other.done() for other in futures) / len(futures))
+            if future.status == "error":
+                future.result()
+        return list(client.gather(futures[: len(results)]))
+    except KilledWorker:
+        raise LeastwiseError(
+            "The same task killed several workers, most likely for lack of memory. "
+            "Use smaller partitions or row groups, or workers with more memory."
+        ) from None
+    except CancelledError as error:
+        raise LeastwiseError(f"The Dask cluster dropped the work ({error}). Check it, and fit again.") from None
+    finally:
+        # Without this, a traceback would keep the pass running after Ctrl-C.
+        for future in futures:
+            future.release()
 
 
 class DaskSource(Source):
-    def __init__(self, chunks: list[Any]) -> None:
-        dask = _dask()
+    def __init__(self, chunks: list[Any], width: int, client: Any) -> None:
+        self._client, self._width = client, width
         # Workers can spill to disk; the local scheduler cannot, so it reads the partitions on each pass.
-        self._chunks = list(dask.persist(*chunks)) if current_client() else chunks
-        lengths, texts = zip(*dask.compute(*map(dask.delayed(_outline), self._chunks)), strict=True)
-        self.text_columns = frozenset().union(*texts)
-        self._offsets = [0, *accumulate(lengths)][:-1]
+        self._chunks = client.persist(chunks) if client else chunks
+        lengths, texts, singles = zip(*self._run(list(map(_dask().delayed(_outline), self._chunks))), strict=True)
+        self.text_columns, self._singles = frozenset().union(*texts), frozenset().union(*singles)
+        *self._offsets, self._rows = 0, *accumulate(lengths)
 
     @classmethod
     def of_partitions(cls, partitions: Sequence[Any], columns: Sequence[str]) -> "DaskSource":
         """From delayed frames, or from functions that each load one."""
         convert = _dask().delayed(partial(_to_chunk, list(columns)), name="leastwise-read", traverse=False)
-        return cls([convert(partition) for partition in partitions])
+        try:
+            return cls([convert(partition) for partition in partitions], len(columns), current_client())
+        except LeastwiseError:
+            raise
+        except Exception as error:
+            # Loading runs the user's own graph, which can raise anything.
+            raise LeastwiseError(
+                f"Dask could not load the data. {type(error).__name__}: {str(error)[:1000].strip()}\nCheck that the "
+                "frame can be computed, and that the workers see its files and have this version of leastwise."
+            ) from error
+
+    @property
+    def single_precision_columns(self) -> frozenset[str]:
+        return self._singles
+
+    def _run(self, results: list[Any], steps: Sequence[Any] = ()) -> list[Any]:
+        with Progress("Computing") as progress:
+            if self._client is None:
+                return _run_locally(results, progress)
+            return _run_on(self._client, results, list(steps), progress)
 
     def fold(self, function: BlockFunction, block_rows: int = 0) -> Any:
         delayed = _dask().delayed
         task, block_rows = delayed(_Task(function), traverse=False), block_rows or sources.BLOCK_ROWS
         pairs = zip(self._chunks, self._offsets, strict=True)
         summaries = [delayed(_fold)(task, chunk, offset, block_rows) for chunk, offset in pairs]
+        # A watched summary stays in memory until the pass ends, so only a few are.
+        steps = summaries[:: -(-len(summaries) // FAN_IN)] if len(summaries) > 1 else []
         while len(summaries) > 1:
             summaries = [delayed(_merge)(*summaries[at : at + FAN_IN]) for at in range(0, len(summaries), FAN_IN)]
-        return summaries[0].compute().content
+        return self._run(summaries, steps)[0].content
 
     def chunks(self) -> Iterator[Chunk]:
-        for chunk, offset in zip(self._chunks, self._offsets, strict=True):
-            yield _placed(chunk.compute(), offset)
+        with Progress("Reading") as progress:
+            for chunk, offset in zip(self._chunks, self._offsets, strict=True):
+                yield _placed(self._run([_dask().delayed(_placed)(chunk, offset)])[0], offset)
+                progress.update(offset / max(self._rows, 1))
 
     def gathered(self, purpose: str, arrange: Callable[[Chunk], Chunk] | None = None) -> Source:
-        dask = _dask()
-        return DaskSource(list(dask.persist(dask.delayed(_gather)(_Task(arrange), *self._chunks))))
+        dask, client = _dask(), self._client
+        workers = client.scheduler_info(n_workers=-1)["workers"].values() if client else ()
+        require_memory(
+            GATHERED_CELL_BYTES * self._rows * self._width,
+            f"{purpose} holds every row on one worker, and",
+            "Use fewer rows or columns, or workers with more memory.",
+            limit=min((worker["memory_limit"] or float("inf") for worker in workers), default=None),
+        )
+        whole = dask.delayed(_gather)(_Task(arrange), *self._chunks)
+        return DaskSource([whole] if client else list(dask.persist(whole)), self._width, client)

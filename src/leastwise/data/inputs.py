@@ -33,7 +33,7 @@ class Input:
         self.library = library_of(data)
         self.frame: Any = data
         self.dataset: Dataset | None = None
-        self._distributed = isinstance(data, Distributed)
+        self.distributed = isinstance(data, Distributed)
         keys: list[Any]
         if self.library in ("pandas", "dask") and hasattr(data, "columns"):
             keys = data.columns.tolist()
@@ -46,7 +46,7 @@ class Input:
         elif getattr(getattr(data, "dtype", None), "names", None):
             keys = list(data.dtype.names)
         else:
-            self.dataset, self.frame = data.dataset if self._distributed else _dataset(data, self.library), None
+            self.dataset, self.frame = data.dataset if self.distributed else _dataset(data, self.library), None
             keys = self.dataset.columns
         self._keys = {str(key): key for key in keys}
         self.columns = list(self._keys)
@@ -75,21 +75,25 @@ class Input:
 
     def require(self, names: Iterable[str]) -> None:
         for name in names:
-            if name not in self._keys and not (self.library == "pandas" and name in self.frame.index.names):
+            if name not in self._keys and name not in self._index_names():
                 raise LeastwiseError(f"The data has no column {name!r}. {suggestion(name, self.columns)}")
             if name in self._repeated:
                 raise LeastwiseError(f"The data has two columns named {name!r}. Rename or drop one.")
 
+    def _index_names(self) -> Sequence[Any]:
+        if self.library == "pandas":
+            return list(self.frame.index.names)
+        return [self.frame.index.name] if self.library == "dask" else []
+
     def open(self, names: Sequence[str]) -> Source:
         self.require(names)
-        if self.dataset and not self._distributed:
+        if self.dataset and not self.distributed:
             return open_dataset(self.dataset, names)
         if self.dataset or self.library == "dask":
             from leastwise.data.cluster import DaskSource
 
-            parts = (
-                self.dataset.parts(names) if self.dataset else self.frame[[self._keys[n] for n in names]].to_delayed()
-            )
+            keys = [self._keys[name] for name in names if name in self._keys]
+            parts = self.dataset.parts(names) if self.dataset else self.frame[keys].to_delayed()
             return DaskSource.of_partitions(parts, names)
         columns = {name: self._column(name) for name in names}
         if len(set(map(len, columns.values()))) > 1:

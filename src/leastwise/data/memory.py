@@ -1,11 +1,13 @@
 """Refuse work that cannot fit in memory, before it starts."""
 
 import os
+from functools import cache
 from pathlib import Path
 
 from leastwise.errors import LeastwiseError
 
 
+@cache
 def memory_limit() -> float:
     """Bytes that this process may use: the machine's memory, or its container's share."""
     limits = [float("inf")]
@@ -17,6 +19,7 @@ def memory_limit() -> float:
     return min(limits)
 
 
-def require_memory(size: float, what: str, way_out: str) -> None:
-    if size > 1e8 and size > 0.8 * (limit := memory_limit()):
-        raise LeastwiseError(f"{what} needs about {size / 1e9:,.1f} GB of memory, of {limit / 1e9:,.1f} GB. {way_out}")
+def require_memory(size: float, what: str, way_out: str, limit: float | None = None) -> None:
+    """`limit` is for work that another process does."""
+    if size > 1e8 and size > 0.8 * (most := limit or memory_limit()):
+        raise LeastwiseError(f"{what} needs about {size / 1e9:,.1f} GB of memory, of {most / 1e9:,.1f} GB. {way_out}")

@@ -2,14 +2,15 @@
 
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import closing
 from functools import reduce
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from leastwise.data.blocks import Block, Chunk
-from leastwise.data.columns import concatenate
+from leastwise.data.columns import Numbers, concatenate
 from leastwise.data.frames import to_column
 from leastwise.data.memory import require_memory
 from leastwise.data.progress import Progress
@@ -21,6 +22,8 @@ if TYPE_CHECKING:
 
 BLOCK_ROWS = 32_768
 WHOLE_BYTES = 128 << 20
+# The column, its sorted copy, and a share of the order.
+GATHERED_CELL_BYTES = 24.0
 
 BlockFunction = Callable[[Block], Any]
 
@@ -56,10 +59,19 @@ def joined(chunks: Sequence[Chunk]) -> Chunk:
     return Chunk({name: concatenate([chunk.columns[name] for chunk in chunks]) for name in chunks[0].columns})
 
 
+def single_precision(chunk: Chunk) -> frozenset[str]:
+    return frozenset(name for name, c in chunk.columns.items() if isinstance(c, Numbers) and c.single_precision)
+
+
 class Source(ABC):
     """The columns that one call uses, readable any number of times."""
 
     text_columns: frozenset[str]
+
+    @property
+    @abstractmethod
+    def single_precision_columns(self) -> frozenset[str]:
+        """The columns that are stored as float32."""
 
     @abstractmethod
     def fold(self, function: BlockFunction, block_rows: int = 0) -> Any:
@@ -91,6 +103,10 @@ class MemorySource(Source):
     def only_chunk(self) -> Chunk:
         return self._chunk
 
+    @property
+    def single_precision_columns(self) -> frozenset[str]:
+        return single_precision(self._chunk)
+
     def fold(self, function: BlockFunction, block_rows: int = 0) -> Any:
         block_rows = block_rows or BLOCK_ROWS
         if self._chunk.length <= block_rows:
@@ -109,28 +125,51 @@ def _chunk_of(batch: Any, offset: int = 0) -> Chunk:
     return Chunk({name: to_column(name, batch.get_column(name)) for name in batch.columns}, offset)
 
 
+def _read_ahead(chunks: Generator[Chunk, None, None]) -> Generator[Chunk, None, None]:
+    """Each chunk is read while the one before it is in use."""
+    from concurrent.futures import ThreadPoolExecutor
+
+    with closing(chunks), ThreadPoolExecutor(1) as reader:
+        coming = reader.submit(next, chunks, None)
+        while (chunk := coming.result()) is not None:
+            coming = reader.submit(next, chunks, None)
+            yield chunk
+
+
 class StreamSource(Source):
-    """Files and lazy frames, a batch at a time."""
+    """Files and lazy frames, a batch at a time. `empty` has their columns and no rows."""
 
-    def __init__(self, dataset: "Dataset", first: Chunk) -> None:
-        self._dataset, self._columns, self.text_columns = dataset, list(first.columns), first.text_columns
+    def __init__(self, dataset: "Dataset", empty: Chunk) -> None:
+        self._dataset, self._empty, self.text_columns = dataset, empty, empty.text_columns
+        self._columns = list(empty.columns)
 
-    def chunks(self) -> Iterator[Chunk]:
-        offset, expected = 0, self._dataset.row_estimate()
-        with Progress("Reading") as progress:
-            for batch in self._dataset.batches(self._columns, progress=progress.update):
-                yield _chunk_of(batch, offset)
-                offset += batch.height
-                progress.update(offset / expected if expected else None)
+    @property
+    def single_precision_columns(self) -> frozenset[str]:
+        return single_precision(self._empty)
+
+    def _read(self) -> Generator[Chunk, None, None]:
+        offset = 0
+        for batch in self._dataset.batches(self._columns):
+            yield _chunk_of(batch, offset)
+            offset += batch.height
+
+    def chunks(self) -> Generator[Chunk, None, None]:
+        expected = self._dataset.row_estimate()
+        with Progress("Reading") as progress, closing(_read_ahead(self._read())) as chunks:
+            for chunk in chunks:
+                yield chunk
+                progress.update((chunk.offset + chunk.length) / expected if expected else None)
 
     def fold(self, function: BlockFunction, block_rows: int = 0) -> Any:
         total = None
-        for chunk in self.chunks():
-            total = merge(total, fold_chunk(chunk, function, block_rows or BLOCK_ROWS, core_count()))
+        with closing(self.chunks()) as chunks:
+            for chunk in chunks:
+                total = merge(total, fold_chunk(chunk, function, block_rows or BLOCK_ROWS, core_count()))
         return total
 
     def gathered(self, purpose: str, arrange: Callable[[Chunk], Chunk] | None = None) -> Source:
-        size = 24.0 * (self._dataset.row_estimate() or 0) * len(self._columns)
+        rows = self._dataset.row_estimate() or sum(batch.height for batch in self._dataset.batches(self._columns))
+        size = GATHERED_CELL_BYTES * rows * len(self._columns)
         require_memory(size, f"{purpose} holds every row, and", "Use fewer rows or columns.")
         return MemorySource(_chunk_of(self._dataset.collect(self._columns))).gathered(purpose, arrange)
 
@@ -139,10 +178,15 @@ def open_dataset(dataset: "Dataset", columns: Sequence[str]) -> Source:
     """Columns that are small enough become one chunk, so that their labels are coded once."""
     import polars as pl
 
-    most, batches = WHOLE_BYTES // (8 * len(columns)), []
     with Progress("Reading") as progress:
-        for batch in dataset.batches(columns, progress=progress.update):
-            batches.append(batch)
-            if max(sum(part.height for part in batches), dataset.row_estimate() or 0) > most:
-                return StreamSource(dataset, _chunk_of(batch.head(0)))
-    return MemorySource(_chunk_of(pl.concat(batches) if batches else dataset.collect(columns)))
+        empty = dataset.prepare(columns, progress=progress.update)
+        most, rows, batches = WHOLE_BYTES // (8 * len(columns)), 0, []
+        if (dataset.row_estimate() or 0) <= most:
+            for batch in dataset.batches(columns):
+                batches.append(batch)
+                progress.update(None)
+                if (rows := rows + batch.height) > most:
+                    break
+            else:
+                return MemorySource(_chunk_of(pl.concat(batches)))
+    return StreamSource(dataset, _chunk_of(empty))

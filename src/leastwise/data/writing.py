@@ -1,7 +1,7 @@
 """Stream frames to one file, all or nothing."""
 
-import tempfile
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from itertools import chain
 from pathlib import Path
 
 import polars as pl
@@ -22,8 +22,14 @@ def write_batches(batches: Iterable[pl.DataFrame], path: str | Path, inputs: Ite
                     # A lone empty cell would be an empty line, which readers skip.
                     batch.write_csv(file, include_header=not number, null_value="NA" if batch.width == 1 else "")
         else:
-            with tempfile.TemporaryDirectory() as folder:
-                for number, batch in enumerate(batches):
-                    batch.write_ipc(Path(folder, f"{number:09}.arrow"))
-                pl.scan_ipc(sorted(Path(folder).iterdir())).sink_parquet(temporary)
+            _write_parquet(iter(batches), temporary)
     return Path(path)
+
+
+def _write_parquet(batches: Iterator[pl.DataFrame], path: Path) -> None:
+    from pyarrow.parquet import ParquetWriter
+
+    first = next(batches)
+    with ParquetWriter(path, first.to_arrow().schema, compression="zstd", use_dictionary=False) as writer:
+        for batch in chain([first], batches):
+            writer.write_table(batch.to_arrow())

@@ -9,7 +9,7 @@ from urllib.parse import unquote
 
 import polars as pl
 
-from leastwise.data.files.dataset import Loader, Progress, Source
+from leastwise.data.files.dataset import Loader, Progress, Source, batch_rows
 from leastwise.data.files.location import File, reading
 from leastwise.data.files.options import Options
 from leastwise.data.files.store import Store, size_of
@@ -26,32 +26,52 @@ class _Table:
     constants: dict[str, str | int | None]
 
     def scan(self) -> pl.LazyFrame:
-        source = self.file.whole()
         if self.format == "parquet":
-            frame = pl.scan_parquet(source, glob=False, hive_partitioning=False)
-        else:
-            with self.file.open() as (stream, _):
-                seekable = stream.read(6) == b"ARROW1"
-            frame = pl.scan_ipc(source, glob=False) if seekable else pl.read_ipc_stream(source).lazy()
-        stored = frame.collect_schema() if self.constants else {}
-        return frame.with_columns(pl.lit(v).alias(k) for k, v in self.constants.items() if k not in stored)
+            return pl.scan_parquet(self.file.whole(), glob=False, hive_partitioning=False)
+        if self.indexed:
+            return pl.scan_ipc(self.file.whole(), glob=False)
+        from leastwise.data.files.arrow import whole_stream
+
+        return whole_stream(self.file).lazy()
+
+    @cached_property
+    def indexed(self) -> bool:
+        """False for an Arrow stream."""
+        if self.format == "parquet":
+            return True
+        with self.file.open() as (stream, _):
+            return stream.read(6) == b"ARROW1"
+
+    def typed(self, frame: pl.DataFrame, schema: dict[str, pl.DataType], missing: tuple[str, ...]) -> pl.DataFrame:
+        """The stored columns and those from folder names, with the types that all the files share."""
+        stored = set(frame.columns)
+        columns = {
+            name: frame[name] if name in stored else pl.Series([self.constants[name]]).new_from_index(0, frame.height)
+            for name in schema
+        }
+        return pl.DataFrame({name: blank_codes(columns[name].cast(schema[name]), missing) for name in schema})
 
 
 class ColumnarSource(Source):
-    """Reads by ranges of rows, so that memory does not grow with the file, and keeps what fits the budget."""
+    """Reads in pieces, so that memory does not grow with the file, and keeps what fits the budget."""
 
     def __init__(self, files: list[File], format: str, options: Options) -> None:
         self._tables = [_Table(file, format, keys) for file, keys in zip(files, _folder_keys(files), strict=True)]
         self._missing = options.missing
-        self._scans, self._schemas = [], []
+        self._scans, self._stored = [], []
         for table in self._tables:
             with reading(table.file.name):
                 self._scans.append(table.scan())
-                self._schemas.append(self._scans[-1].collect_schema())
+                self._stored.append(dict(self._scans[-1].collect_schema()))
+        self._schemas = [
+            stored | {k: pl.Series([v]).dtype for k, v in table.constants.items() if k not in stored}
+            for table, stored in zip(self._tables, self._stored, strict=True)
+        ]
+        self._types: dict[str, pl.DataType] = {}
         names = dict.fromkeys(name for schema in self._schemas for name in schema)
         # pandas stores an unnamed index under such a name.
         self.columns = [name for name in names if not re.fullmatch(r"__index_level_\d+__|__null_dask_index__", name)]
-        self._store = Store()
+        self._store = Store(slow_to_read=False)
         self._kept: dict[str, pl.Series] = {}
         self._lock = threading.Lock()
 
@@ -62,17 +82,29 @@ class ColumnarSource(Source):
     def row_estimate(self) -> int:
         return sum(self._heights)
 
-    def pieces(self, columns: list[str], progress: Progress | None) -> Iterator[pl.DataFrame]:
+    def prepare(self, columns: list[str], progress: Progress | None) -> dict[str, pl.DataType]:
         with self._lock:
             if absent := [name for name in columns if name not in self._kept]:
                 self._keep(absent)
+        return self._schema(columns)
+
+    def pieces(self, columns: list[str]) -> Iterator[pl.DataFrame]:
         if all(name in self._kept for name in columns):
             return iter([pl.DataFrame({name: self._kept[name] for name in columns})])
         return self._stream(columns)
 
     def parts(self, columns: list[str]) -> list[Loader]:
-        schema = self._schema(columns)
-        return [partial(_load, self._tables[i], rows, schema, self._missing) for i, rows in self._ranges(schema)]
+        schema, loaders = self._schema(columns), list[Loader]()
+        for index, table in enumerate(self._tables):
+            names = self._names_in(index, schema)
+            if self._suits_pyarrow(index):
+                from leastwise.data.files.arrow import group_runs
+
+                runs = group_runs(table.file, table.format, self._heights[index], _piece_rows(schema))
+                loaders += [partial(_load_groups, table, names, run, schema, self._missing) for run in runs]
+            else:
+                loaders += [partial(_load, table, names, r, schema, self._missing) for r in self._ranges(index, schema)]
+        return loaders
 
     def _keep(self, columns: list[str]) -> None:
         if not self._store.has_room(self.row_estimate() * _row_bytes(self._schema(columns))):
@@ -88,22 +120,50 @@ class ColumnarSource(Source):
 
     def _stream(self, columns: list[str]) -> Iterator[pl.DataFrame]:
         schema = self._schema(columns)
-        for index, rows in self._ranges(schema):
-            yield _load(self._tables[index], rows, schema, self._missing, self._scans[index])
+        for index, table in enumerate(self._tables):
+            names, ranges = self._names_in(index, schema), self._ranges(index, schema)
+            # Polars holds a whole row group, and rejects the missing categories in Arrow files from pandas.
+            categorical = any(self._stored[index][name] in (pl.Categorical, pl.Enum) for name in names)
+            if (len(ranges) > 1 if table.format == "parquet" else categorical) and self._suits_pyarrow(index):
+                from leastwise.data.files.arrow import batches
 
-    def _ranges(self, schema: dict[str, pl.DataType]) -> Iterator[tuple[int, range]]:
-        step = PIECE_ROWS
-        while step > 1 and step * _row_bytes(schema) > PIECE_BYTES:
-            step //= 2
-        for index, height in enumerate(self._heights):
-            for start in range(0, max(height, 1), step):
-                yield index, range(start, min(start + step, height))
+                table.file.check_unchanged()
+                for frame in batches(table.file, table.format, names, batch_rows(len(names))):
+                    yield table.typed(frame, schema, self._missing)
+            else:
+                yield from (_load(table, names, rows, schema, self._missing, self._scans[index]) for rows in ranges)
+
+    def _suits_pyarrow(self, index: int) -> bool:
+        """It cannot open a file in which polars has put a 128-bit integer."""
+        wide = any(dtype in (pl.Int128, pl.UInt128) for dtype in self._stored[index].values())
+        return self._heights[index] > 0 and self._tables[index].indexed and not wide
+
+    def _names_in(self, index: int, schema: dict[str, pl.DataType]) -> list[str]:
+        """The columns to read from a file: at least one, to count its rows."""
+        return [name for name in schema if name in self._stored[index]] or list(self._stored[index])[:1]
+
+    def _ranges(self, index: int, schema: dict[str, pl.DataType]) -> list[range]:
+        step, height = _piece_rows(schema), self._heights[index]
+        return [range(start, min(start + step, height)) for start in range(0, max(height, 1), step)]
 
     def _schema(self, columns: list[str]) -> dict[str, pl.DataType]:
+        for name in columns:
+            if name not in self._types:
+                self._types[name] = self._type(name)
+        return {name: self._types[name] for name in columns}
+
+    def _type(self, name: str) -> pl.DataType:
         for table, schema in zip(self._tables, self._schemas, strict=True):
-            if absent := [name for name in columns if name not in schema]:
-                raise LeastwiseError(f"{table.file.name!r} has no column {absent[0]!r}. Leave out the file or column.")
-        return {name: common_type(name, [schema[name] for schema in self._schemas]) for name in columns}
+            if name not in schema:
+                raise LeastwiseError(f"{table.file.name!r} has no column {name!r}. Leave out the file or column.")
+        dtype = common_type(name, [schema[name] for schema in self._schemas])
+        filled = [index for index, height in enumerate(self._heights) if height] if dtype == pl.Categorical else []
+        if not filled or not all(map(self._suits_pyarrow, filled)):
+            return dtype
+        from leastwise.data.files.arrow import declared_categories
+
+        first, *others = (declared_categories(self._tables[i].file, self._tables[i].format, name) for i in filled)
+        return pl.Enum(first) if first and all(other == first for other in others) else dtype
 
 
 def common_type(name: str, dtypes: list[pl.DataType]) -> pl.DataType:
@@ -138,6 +198,7 @@ def blank_codes(series: pl.Series, codes: tuple[str, ...]) -> pl.Series:
 
 def _load(
     table: _Table,
+    names: list[str],
     rows: range,
     schema: dict[str, pl.DataType],
     missing: tuple[str, ...],
@@ -146,13 +207,30 @@ def _load(
     with reading(table.file.name):
         table.file.check_unchanged()
         scan = table.scan() if scan is None else scan
-        frame = scan.slice(rows.start, len(rows)).select(literal_names(schema)).collect()
-        return pl.DataFrame({name: blank_codes(frame[name].cast(schema[name]), missing) for name in schema})
+        return table.typed(scan.slice(rows.start, len(rows)).select(literal_names(names)).collect(), schema, missing)
+
+
+def _load_groups(
+    table: _Table, names: list[str], groups: range, schema: dict[str, pl.DataType], missing: tuple[str, ...]
+) -> pl.DataFrame:
+    from leastwise.data.files.arrow import batches
+
+    with reading(table.file.name):
+        table.file.check_unchanged()
+        frames = batches(table.file, table.format, names, PIECE_ROWS, groups)
+        return pl.concat([table.typed(frame, schema, missing) for frame in frames] or [pl.DataFrame(schema=schema)])
 
 
 def literal_names(names: Iterable[str]) -> list[str]:
     """Column names that polars will not take for patterns."""
     return [f"^{re.escape(name)}$" if name == "*" or (name[:1], name[-1:]) == ("^", "$") else name for name in names]
+
+
+def _piece_rows(schema: dict[str, pl.DataType]) -> int:
+    rows = PIECE_ROWS
+    while rows > 1 and rows * _row_bytes(schema) > PIECE_BYTES:
+        rows //= 2
+    return rows
 
 
 def _row_bytes(schema: dict[str, pl.DataType]) -> int:

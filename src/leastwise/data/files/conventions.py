@@ -16,6 +16,7 @@ from leastwise.errors import LeastwiseError, listing
 Chunks = Callable[[], Iterable[pl.Series]]
 
 _SAMPLE = 1000
+_DIGIT = re.compile(r"\d")
 _CURRENCY = r"(?:[A-Z]{0,2}[$€£¥₹₩₽₺₪]|(?:USD|EUR|GBP|CHF|JPY|CNY)\b)"
 _DIGITS = r"[-+(\u2212]?\d[\d.,'\s]*?"
 _SYMBOL = re.compile(rf"[-+(\u2212]?({_CURRENCY})\s*{_DIGITS}\)?|{_DIGITS}\s*({_CURRENCY}|%)\)?")
@@ -65,9 +66,9 @@ class Conventions:
         is_plain = _fits(Plain(decimals=self._plain_point, width=None), chunks)
         if is_plain:
             return self._plain(chunks, sample)
-        if _fits(Truth(), chunks):
+        if sample[0].lower() in ("true", "false") and _fits(Truth(), chunks):
             return Choice(Truth())
-        if sample.str.contains(r"\d").sum() * 2 < len(sample):
+        if sum(map(bool, map(_DIGIT.search, sample.to_list()))) * 2 < len(sample):
             return Choice(Text())
         orders = [Dates(order) for order in DATE_ORDERS]
         if self._options.dates in DATE_ORDERS:
@@ -83,7 +84,7 @@ class Conventions:
         """The decimal marks that some cell of the head proves."""
         text = "\n".join(self._head())
         marks = set()
-        for mark, other in (".,", ",."):
+        for mark, other in (pair for pair in (".,", ",.") if pair[0] in text):
             whole = rf"0|\d{{4,}}|\d{{1,3}}([{other} \u00a0]\d{{3}})+"
             if re.search(rf"(?m)^[-($€£]*(\d+[{mark}](\d\d?|\d{{4,}})|({whole})[{mark}]\d+) ?[)%€]?$", text):
                 marks.add(mark)
@@ -99,10 +100,11 @@ class Conventions:
         return self._marks != {","}
 
     def _plain(self, chunks: Chunks, sample: pl.Series) -> Choice:
-        padded = sample.filter(sample.str.contains(r"^0\d+$"))
-        reading = Plain(self._plain_point, width=len(padded[0]) if len(padded) else 1)
+        cells = sample.to_list()
+        padded = (len(cell) for cell in cells if cell[0] == "0" and len(cell) > 1 and cell.isdecimal())
+        reading = Plain(self._plain_point, width=next(padded, 1))
         if _fits(reading, chunks):
-            too_long = sample.str.contains(r"^\d{39,}$").any() and sample.str.contains(r"^\d+$").all()
+            too_long = max(map(len, cells)) >= 39 and all(map(str.isdecimal, cells))
             return Choice(Text(identifiers=True) if too_long else reading)
         if _zeros_tell_apart(chunks):
             return Choice(Text(identifiers=True))

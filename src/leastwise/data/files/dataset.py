@@ -3,17 +3,20 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
 from leastwise.data.files.location import File, reading
 from leastwise.errors import LeastwiseError, listing, suggestion
 
-BATCH_ROWS = 2**18
-BATCH_BYTES = 64 * 2**20
+if TYPE_CHECKING:
+    from leastwise.data.inputs import Distributed
 
-Progress = Callable[[float], None]
+BATCH_ROWS = 2**18
+BATCH_BYTES = 32 * 2**20
+
+Progress = Callable[[float | None], None]
 Loader = Callable[[], pl.DataFrame]
 
 
@@ -26,8 +29,12 @@ class Source(ABC):
         return {}
 
     @abstractmethod
-    def pieces(self, columns: list[str], progress: Progress | None) -> Iterator[pl.DataFrame]:
-        """At least one frame, all with the same types."""
+    def prepare(self, columns: list[str], progress: Progress | None) -> dict[str, pl.DataType]:
+        """Do whatever is done once for `columns`, and give their types."""
+
+    @abstractmethod
+    def pieces(self, columns: list[str]) -> Iterator[pl.DataFrame]:
+        """At least one frame of prepared columns."""
 
     @abstractmethod
     def row_estimate(self) -> int | None: ...
@@ -60,19 +67,31 @@ class Dataset:
         files = f" ({len(self.paths):,} files)" if len(self.paths) > 1 else ""
         return f"<Dataset {self.name!r}{files} with {len(self.columns):,} columns: {listing(self.columns, most=12)}>"
 
+    def on_cluster(self) -> "Distributed":
+        """The same data, to be read by the workers of the current Dask client. They must see the same paths."""
+        from leastwise.data.cluster import current_client
+        from leastwise.data.inputs import Distributed
+
+        if current_client() is None:
+            raise LeastwiseError("There is no Dask client. Connect first, with `dask.distributed.Client(address)`.")
+        return Distributed(self)
+
+    def prepare(self, columns: Sequence[str], *, progress: Progress | None = None) -> pl.DataFrame:
+        """Parse `columns` if they need it, and give a frame with their types and no rows."""
+        wanted = self._known(columns)
+        with reading(self.name):
+            self._check_unchanged()
+            return pl.DataFrame([pl.Series(n, dtype=t) for n, t in self._source.prepare(wanted, progress).items()])
+
     def batches(self, columns: Sequence[str], *, progress: Progress | None = None) -> Iterator[pl.DataFrame]:
         """One pass over `columns` in file order: at least one batch, all with the same types.
 
-        Batches have `BATCH_ROWS` rows for up to 32 columns, and half as many for each doubling beyond.
+        Batches have `BATCH_ROWS` rows for up to 16 columns, and half as many for each doubling beyond.
         `progress` is called with the fraction done while a file is parsed for the first time.
         """
-        wanted = self._known(columns)
-        rows = BATCH_ROWS
-        while rows > 1 and 8 * rows * len(wanted) > BATCH_BYTES:
-            rows //= 2
+        wanted = self.prepare(columns, progress=progress).columns
         with reading(self.name):
-            self._check_unchanged()
-            for batch in _regroup(self._source.pieces(wanted, progress), rows):
+            for batch in regroup(self._source.pieces(wanted), batch_rows(len(wanted))):
                 yield batch if columns else pl.DataFrame(height=batch.height)
             self._check_unchanged()
 
@@ -107,7 +126,14 @@ class Dataset:
             file.check_unchanged()
 
 
-def _regroup(pieces: Iterable[pl.DataFrame], rows: int) -> Iterator[pl.DataFrame]:
+def batch_rows(columns: int) -> int:
+    rows = BATCH_ROWS
+    while rows > 1 and 8 * rows * columns > BATCH_BYTES:
+        rows //= 2
+    return rows
+
+
+def regroup(pieces: Iterable[pl.DataFrame], rows: int) -> Iterator[pl.DataFrame]:
     """The same rows in frames of exactly `rows`, but for the last. Nothing is copied."""
     rest = None
     started = False

@@ -11,7 +11,15 @@ from contextlib import closing, suppress
 import polars as pl
 
 from leastwise.data.files.decoding import HEAD_BYTES, MOST_LINE_BYTES, blocks, detect_encoding
-from leastwise.data.files.layout import HEAD_ROWS, column_names, find_header, head_frame, total_label, total_row_error
+from leastwise.data.files.layout import (
+    HEAD_ROWS,
+    column_names,
+    find_header,
+    head_frame,
+    rows_of_units,
+    total_label,
+    total_row_error,
+)
 from leastwise.data.files.location import File
 from leastwise.data.files.options import Options, spelled
 from leastwise.data.files.parsed import Table
@@ -69,14 +77,15 @@ class Delimited(Table):
         records = list(split_rows(lines[skipped:], separator))
         if not records:
             raise BadLine(0, UNCLOSED)
-        rows = [[cell.strip() for cell in row] for row, _ in records]
+        rows = [list(map(str.strip, row)) for row, _ in records]
         ends = [skipped, *(skipped + end for _, end in records)]
         if options.header is None:
             start, named = find_header(rows)
         else:
             start, named = 0, options.header > 0
-        self._skipped_lines = ends[start + named]
-        body = [row for row in rows[start + named :] if any(row)]
+        first = start + named + (rows_of_units(rows[start + 1 :]) if named and options.header is None else 0)
+        self._skipped_lines = ends[first]
+        body = [row for row in rows[first:] if any(row)]
         if self._is_short and self._footer:
             body = body[: -self._footer]
         header = rows[start] if named else []
@@ -148,6 +157,9 @@ class Delimited(Table):
 
     def _parsed_ahead(self, is_float: dict[int, bool]) -> Iterator[tuple[_Block, pl.DataFrame | None]]:
         """Each block with its `_parse_if_whole`, two at a time, so that no core waits for reading or counting."""
+        if self.file.size < BLOCK_BYTES // 4 and not self.file.compression:
+            yield from ((block, self._parse_if_whole(block[0], is_float)) for block in self._body())
+            return
         pending: deque[tuple[_Block, Future[pl.DataFrame | None]]] = deque()
         with ThreadPoolExecutor(2) as pool:
             for block in self._body():

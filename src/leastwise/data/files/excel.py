@@ -5,7 +5,15 @@ from typing import TYPE_CHECKING, Literal
 
 import polars as pl
 
-from leastwise.data.files.layout import HEAD_ROWS, column_names, find_header, head_frame, total_label, total_row_error
+from leastwise.data.files.layout import (
+    HEAD_ROWS,
+    column_names,
+    find_header,
+    head_frame,
+    rows_of_units,
+    total_label,
+    total_row_error,
+)
 from leastwise.data.files.location import File, reading
 from leastwise.data.files.options import Options, spelled
 from leastwise.data.files.parsed import Table
@@ -31,7 +39,8 @@ class Worksheet(Table):
         start, named = find_header(top) if options.header is None else (max(options.header - 1, 0), options.header > 0)
         if start >= len(top):
             raise LeastwiseError(f"{file.name!r} has {len(top)} rows, so row {options.header} cannot be the header.")
-        body = grid.slice(start + named).filter(pl.any_horizontal(pl.all().is_not_null()))
+        units = rows_of_units(top[start + 1 :]) if named and options.header is None else 0
+        body = grid.slice(start + named + units).filter(pl.any_horizontal(pl.all().is_not_null()))
         body = body.head(max(body.height - (options.footer or 0), 0))
         if options.footer is None:
             _refuse_total(body, file.name)

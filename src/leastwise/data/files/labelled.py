@@ -29,6 +29,8 @@ class Labelled(Table):
         self._encoding = options.encoding
         self.head, metadata = self._read(row_limit=HEAD_ROWS)
         self.columns = self.head.columns
+        if format == "xport":
+            _check_whole_records(file, sum(metadata.variable_storage_width.values()))
         self._rows: int | None = metadata.number_rows if self.head.height < HEAD_ROWS else self._count()
         self.variable_labels = {name: label for name, label in metadata.column_names_to_labels.items() if label}
         sets = metadata.value_labels or self._catalog()
@@ -77,6 +79,18 @@ class Labelled(Table):
                     catalog: Any = pyreadstat.read_sas7bcat(str(path), output_format="dict")[1]
                 return dict(catalog.value_labels)
         return {}
+
+
+def _check_whole_records(file: File, record_bytes: int) -> None:
+    """A transport file does not count its rows, but pads them with blanks to whole cards of 80 bytes."""
+    with file.open() as (stream, _):
+        while (card := stream.read(80)) and not card.startswith(b"HEADER RECORD*******OBS"):
+            pass
+        start = stream.tell()
+        size = stream.seek(0, io.SEEK_END)
+        stream.seek(size - (size - start) % record_bytes)
+        if size % 80 or stream.read().strip(b" \0"):
+            raise EOFError
 
 
 @dataclass(frozen=True)

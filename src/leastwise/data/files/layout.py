@@ -4,11 +4,12 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Sequence
-from statistics import median_high
+from itertools import zip_longest
 
 import polars as pl
 
 from leastwise.data.files.options import Options, spelled
+from leastwise.data.files.readings import ALWAYS_MISSING, MISSING_AMONG_VALUES
 from leastwise.errors import LeastwiseError
 
 Row = Sequence[str]
@@ -16,6 +17,8 @@ Row = Sequence[str]
 HEAD_ROWS = 200
 _MOST_ROWS_OF_DETAILS = 30
 _NUMBER = re.compile(r"[-+]?[.,]?\d[\d.,]*([eE][-+]?\d+)?")
+_AMOUNT = re.compile(r"(?i)\W*\d[\d\W]*$|[-+]?inf")
+_NO_VALUE = frozenset((*ALWAYS_MISSING, *MISSING_AMONG_VALUES))
 TOTAL = re.compile(
     r"(?i)((grand |column )?totals?|sum|mean|average|summe|gesamt|insgesamt|totaal|totale|合计|合計):?( \(.*\))?"
 )
@@ -23,10 +26,11 @@ TOTAL = re.compile(
 
 def find_header(rows: Sequence[Row]) -> tuple[int, bool]:
     """The index of the table's first row, and whether that row holds names. Cells come stripped."""
-    filled = [sum(map(bool, row)) for row in rows]
+    filled = [len(row) - row.count("") for row in rows]
     if not any(filled):
         return 0, True
-    typical = median_high(count for count in filled if count)
+    counts = sorted(filter(None, filled))
+    typical = counts[len(counts) // 2]
     start = next(
         i for i, row in enumerate(rows) if filled[i] and (2 * filled[i] > typical or _is_sparse_header(rows, i))
     )
@@ -42,6 +46,21 @@ def find_header(rows: Sequence[Row]) -> tuple[int, bool]:
     # Years can be names. They rise in even steps, which data seldom does.
     is_data = all(map(_NUMBER.fullmatch, cells)) and not _counts_up(cells)
     return start, not is_data
+
+
+def rows_of_units(body: Sequence[Row]) -> int:
+    """How many rows under the header describe the columns: units, or the two rows of a survey export.
+
+    Such a row has no number, and different words above at least two columns that otherwise hold only numbers.
+    """
+    count = next((i for i, row in enumerate(body[:3]) if _numbers(row)), 0)
+    if not count:
+        return 0
+    below = zip_longest(*body[count:], fillvalue="")
+    numeric = [i for i, cells in enumerate(below) if all(_NUMBER.fullmatch(c) or c in _NO_VALUE for c in cells)]
+    numeric = [i for i in numeric if any(_numbers(row[i : i + 1]) for row in body[count:])]
+    words = ({row[i] for i in numeric if i < len(row)} - _NO_VALUE for row in body[:count])
+    return count if all(len(found) > 1 and not any(map(_AMOUNT.match, found)) for found in words) else 0
 
 
 def _numbers(row: Row) -> bool:
@@ -64,7 +83,7 @@ def _counts_up(cells: Row) -> bool:
 
 def column_names(header: Row, body: Sequence[Row], options: Options) -> dict[int, str]:
     """Names by position. A column with neither a name nor a value is no column."""
-    used = {i for row in body for i, cell in enumerate(row) if cell}
+    used = {i for i, cells in enumerate(zip_longest(*body)) if any(cells)}
     names = {}
     for i in sorted(used | set(range(len(header)))):
         name = header[i] if i < len(header) else ""
@@ -83,8 +102,8 @@ def column_names(header: Row, body: Sequence[Row], options: Options) -> dict[int
 
 
 def head_frame(names: dict[int, str], body: Sequence[Row]) -> pl.DataFrame:
-    cells = {name: [row[i] if i < len(row) else "" for row in body] for i, name in names.items()}
-    return pl.DataFrame(cells, schema=dict.fromkeys(cells, pl.String))
+    cells, blank = dict(enumerate(zip_longest(*body, fillvalue=""))), ("",) * len(body)
+    return pl.DataFrame({name: pl.Series(cells.get(i, blank), dtype=pl.String) for i, name in names.items()})
 
 
 def total_label(row: Row) -> str | None:

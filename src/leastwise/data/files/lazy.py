@@ -8,7 +8,7 @@ from functools import partial
 import polars as pl
 
 from leastwise.data.files.columnar import literal_names
-from leastwise.data.files.dataset import Loader, Progress, Source
+from leastwise.data.files.dataset import Loader, Progress, Source, regroup
 from leastwise.data.files.location import reading
 from leastwise.data.files.store import Held, Store
 from leastwise.errors import LeastwiseError
@@ -17,29 +17,36 @@ NAME = "the lazy frame"
 PIECE_ROWS = 2**18
 
 # Steps and functions known to give the same rows in the same order each time.
-_STEADY_STEP = re.compile(r"(Parquet|Ipc) SCAN |PROJECT |ESTIMATED ROWS|SELECT |WITH_COLUMNS|FILTER |FROM$|\[")
+_TEXT_SCAN = re.compile(r"(?i)(Csv|NDJson) SCAN ")
+_STEADY_STEP = re.compile(
+    r"(?i:Parquet|Ipc|Csv|NDJson) SCAN |DF \[|PROJECT |ESTIMATED ROWS|SELECT |WITH_COLUMNS|FILTER |FROM$|\["
+)
 _ROW_FUNCTIONS = frozenset({
     "col", "alias", "cast", "strict_cast", "abs", "log", "log1p", "exp", "sqrt", "pow", "round", "when", "then",
     "otherwise", "fill_null", "is_null", "is_not_null", "is_finite", "is_nan", "is_not_nan", "is_in", "is_between",
-    "not", "all_horizontal", "any_horizontal", "year", "month",
+    "not", "all_horizontal", "any_horizontal", "year", "month", "quarter", "day", "weekday", "hour", "date", "clip",
+    "floor", "ceil", "sign", "sum_horizontal", "coalesce", "contains", "starts_with", "ends_with", "to_lowercase",
+    "to_uppercase", "strip_chars", "replace",
 })  # fmt: skip
 
 
 class LazySource(Source):
-    """Row-wise work on Parquet or Arrow files is repeated on each pass. Any other query is run once and kept.
+    """Row-wise work on Parquet, Arrow or a frame is repeated on each pass. On text, which is slow, columns are kept.
 
-    That covers joins, groups and samples, whose order can differ from run to run, and text, which is slow to parse.
+    Any other query is run once and kept whole: joins, groups and samples can change their order from run to run.
     """
 
     def __init__(self, frame: pl.LazyFrame) -> None:
         self._frame = frame.clone()
-        self.columns = frame.collect_schema().names()
+        self._schema = frame.collect_schema()
+        self.columns = self._schema.names()
         plan = re.sub(r'"[^"]*"', "", frame.explain(optimized=False))
         steps = [line.strip() for line in plan.splitlines() if line.strip()]
         calls = {call for step in steps if " SCAN " not in step for call in re.findall(r"(\w+)\(", step)}
         self._steady = all(map(_STEADY_STEP.match, steps)) and calls <= _ROW_FUNCTIONS and "Series" not in plan
-        self._sliceable = self._steady and not any(step.startswith("FILTER") for step in steps)
-        self._store = Store()
+        self._repeated = self._steady and not any(map(_TEXT_SCAN.match, steps))
+        self._sliceable = self._repeated and not any(step.startswith("FILTER") for step in steps)
+        self._store = Store(slow_to_read=False)
         self._kept: dict[str, list[Held]] = {}
         self._digests: dict[str, tuple[int, int]] = {}
         self._rows: int | None = None
@@ -50,31 +57,39 @@ class LazySource(Source):
             self._rows = self._frame.select(pl.len()).collect().item()
         return self._rows
 
-    def pieces(self, columns: list[str], progress: Progress | None) -> Iterator[pl.DataFrame]:
+    def prepare(self, columns: list[str], progress: Progress | None) -> dict[str, pl.DataType]:
         with self._lock:
             if absent := [name for name in columns if name not in self._kept]:
                 rows = self.row_estimate()
-                if not self._steady:
-                    self._keep(self.columns)
+                if not self._repeated:
+                    self._keep(absent if self._steady else self.columns, progress)
                 elif rows is not None and self._store.has_room(8 * len(absent) * rows):
-                    self._keep(absent)
+                    self._keep(absent, progress)
+        return {name: self._schema[name] for name in columns}
+
+    def pieces(self, columns: list[str]) -> Iterator[pl.DataFrame]:
         if not all(name in self._kept for name in columns):
             yield from self._checked(columns)
             return
-        for held in zip(*(self._kept[name] for name in columns), strict=True):
-            yield pl.DataFrame({name: self._store.get(one) for name, one in zip(columns, held, strict=True)})
+        # Columns that were kept by different runs are cut at different rows.
+        runs = [regroup((self._store.get(one).to_frame() for one in self._kept[name]), PIECE_ROWS) for name in columns]
+        for frames in zip(*runs, strict=True):
+            yield pl.DataFrame({name: frame.to_series() for name, frame in zip(columns, frames, strict=True)})
 
     def parts(self, columns: list[str]) -> list[Loader]:
         if not self._sliceable:
             raise LeastwiseError("This lazy frame cannot be split among workers. Save it with `sink_parquet` first.")
         return [partial(_collect, query) for query in self._slices(columns)]
 
-    def _keep(self, columns: list[str]) -> None:
+    def _keep(self, columns: list[str], progress: Progress | None) -> None:
         kept: dict[str, list[Held]] = {name: [] for name in columns}
         try:
-            for frame in self._run(columns):
+            # A column that was kept before is read again, as a witness that the files are the same.
+            for frame in self._checked([*columns, *list(self._kept)[:1]]):
                 for name, pieces in kept.items():
                     pieces.append(self._store.put(frame[name]))
+                if progress is not None:
+                    progress(None)
         except BaseException:
             for pieces in kept.values():
                 self._store.release(pieces)
@@ -86,7 +101,7 @@ class LazySource(Source):
         rows, sums = 0, dict.fromkeys(columns, 0)
         for frame in self._run(columns):
             rows += frame.height
-            for name in columns:
+            for name in (name for name in columns if self._steady and not frame[name].dtype.is_object()):
                 sums[name] = (sums[name] + int(frame[name].hash().sum())) % 2**64
             yield frame
         changed = any(self._digests.setdefault(name, (rows, total)) != (rows, total) for name, total in sums.items())

@@ -10,6 +10,7 @@ import weakref
 import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 from typing import IO, cast
 
@@ -44,9 +45,24 @@ _COMPRESSIONS = {"gz": rb"\x1f\x8b", "bz2": rb"BZh\d(1AY|\x17rE)", "xz": rb"\xfd
 _COMPRESSED_SUFFIX = re.compile(r"\.(gz|bz2|xz|zst|zip)$")
 
 
+@cache
+def _first_reader() -> int:
+    return os.getpid()
+
+
+def _refuse_fork() -> None:
+    """A fork does not copy polars' threads, and a query in the child would wait for them forever."""
+    if _first_reader() != os.getpid():
+        raise LeastwiseError(
+            "Files cannot be read in a process forked after its parent read one, as polars would hang. "
+            'Start processes with `multiprocessing.get_context("spawn")`, or use threads.'
+        )
+
+
 @contextmanager
 def reading(name: str, *others: type[BaseException]) -> Iterator[None]:
     """Turn what the system and the readers raise about a bad file into a `LeastwiseError`."""
+    _refuse_fork()
     faults: tuple[type[BaseException], ...] = (
         OSError,
         zlib.error,

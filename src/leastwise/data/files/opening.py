@@ -1,8 +1,9 @@
 """`read` and `scan`: choosing the reader for what the user gave."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
+from itertools import chain
 from typing import Any
 
 import polars as pl
@@ -11,10 +12,6 @@ from leastwise.data.files.columnar import ColumnarSource
 from leastwise.data.files.conventions import Conventions
 from leastwise.data.files.dataset import Dataset, Source
 from leastwise.data.files.delimited import Delimited
-from leastwise.data.files.excel import Worksheet
-from leastwise.data.files.jsonlines import JsonLines
-from leastwise.data.files.labelled import READERS, Labelled, LabelledSource
-from leastwise.data.files.lazy import NAME, LazySource
 from leastwise.data.files.location import File, locate, reading
 from leastwise.data.files.options import Options, missing_codes
 from leastwise.data.files.parsed import ParsedSource, Table
@@ -80,6 +77,8 @@ def read(
 
 def scan(frame: pl.LazyFrame) -> Dataset:
     """A polars lazy frame as a dataset."""
+    from leastwise.data.files.lazy import NAME, LazySource
+
     with reading(NAME):
         return Dataset(LazySource(frame), NAME, [], {})
 
@@ -94,18 +93,28 @@ def _source(files: list[File], options: Options) -> Source:
         raise LeastwiseError(f"{files[0].name!r} is not a workbook, so it has no sheets. Leave out `sheet`.")
     if format in ("parquet", "arrow"):
         return ColumnarSource(files, format, options)
-    if format in READERS:
+    if format not in ("csv", "excel", "jsonl"):
+        from leastwise.data.files.labelled import Labelled, LabelledSource
+
         return LabelledSource([Labelled(file, format, options) for file in files], options)
-    kinds: dict[str, Callable[[File, Options], Table]] = {"csv": Delimited, "excel": Worksheet, "jsonl": JsonLines}
-    tables = [_opened(kinds[format], file, options) for file in files]
+    tables = [_table(file, format, options) for file in files]
     separator = tables[0].dialect.separator if isinstance(tables[0], Delimited) else None
     return ParsedSource(tables, Conventions(options, separator, partial(_head_cells, tables)).choose, options)
 
 
-def _opened(kind: Callable[[File, Options], Table], file: File, options: Options) -> Table:
+def _table(file: File, format: str, options: Options) -> Table:
+    """The rarer readers are imported on use, to keep start-up short."""
     with reading(file.name):
-        return kind(file, options)
+        if format == "excel":
+            from leastwise.data.files.excel import Worksheet
+
+            return Worksheet(file, options)
+        if format == "jsonl":
+            from leastwise.data.files.jsonlines import JsonLines
+
+            return JsonLines(file, options)
+        return Delimited(file, options)
 
 
 def _head_cells(tables: list[Table]) -> Iterator[str]:
-    return (cell for table in tables for cells in table.head for cell in cells.to_list() if cell)
+    return filter(None, chain.from_iterable(cells.to_list() for table in tables for cells in table.head))

@@ -1,5 +1,6 @@
 """Files that are slow to parse: each column is parsed once, typed as a whole, and kept."""
 
+import re
 import threading
 import warnings
 from abc import ABC, abstractmethod
@@ -63,7 +64,7 @@ class ParsedSource(Source):
         self._choose = choose
         self._missing = options.missing
         self.columns = list(dict.fromkeys(name for table in tables for name in table.columns))
-        self._store = Store()
+        self._store = Store(slow_to_read=True)
         self._kept: dict[str, tuple[list[Held], pl.DataType]] = {}
         self._rows: int | None = None
         self._lock = threading.Lock()
@@ -72,10 +73,13 @@ class ParsedSource(Source):
         estimates = [table.row_estimate() for table in self._tables] if self._rows is None else [self._rows]
         return None if None in estimates else sum(filter(None, estimates))
 
-    def pieces(self, columns: list[str], progress: Progress | None) -> Iterator[pl.DataFrame]:
+    def prepare(self, columns: list[str], progress: Progress | None) -> dict[str, pl.DataType]:
         with self._lock:
             if absent := [name for name in columns if name not in self._kept]:
                 self._parse(absent, progress)
+        return {name: self._kept[name][1] for name in columns}
+
+    def pieces(self, columns: list[str]) -> Iterator[pl.DataFrame]:
         kept = {name: self._kept[name] for name in columns}
         for i in range(len(kept[columns[0]][0])):
             yield pl.DataFrame({name: self._store.get(held[i]).cast(dtype) for name, (held, dtype) in kept.items()})
@@ -176,7 +180,7 @@ class ParsedSource(Source):
     def _floats(self, readings: dict[str, Reading]) -> list[str]:
         """The columns that the tokeniser can parse itself. Whole numbers need their text, for its leading zeros."""
         plain = (name for name, chosen in readings.items() if chosen == Plain(decimals=True))
-        return [name for name in plain if self._tables[0].head[name].str.contains(r"\d[.eE]|\.\d").any()]
+        return [name for name in plain if _has_decimals(self._tables[0].head[name])]
 
     def _check_named_once(self, names: list[str]) -> None:
         for table in self._tables:
@@ -188,6 +192,10 @@ class ParsedSource(Source):
                         f"{table.file.name!r} has {count} columns named {name!r}. Rename them, or call the second "
                         f"{name + '_2'!r} with {spelled('duplicates', 'number')}."
                     )
+
+
+def _has_decimals(cells: pl.Series) -> bool:
+    return bool(re.search(r"\d[.eE]|\.\d", " ".join(filter(None, cells.to_list()))))
 
 
 def _announced(choice: Choice) -> Reading:

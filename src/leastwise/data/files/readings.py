@@ -4,6 +4,7 @@ import re
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 
+import numpy as np
 import polars as pl
 
 ALWAYS_MISSING = ("", ".", "#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!", "#CALC!")
@@ -13,12 +14,22 @@ MISSING_AMONG_VALUES = (
     *("NULL", "null", "Null", "None", "\\N", ".."),
     *(f".{letter}" for letter in "abcdefghijklmnopqrstuvwxyz"),
 )
+# Up to here, a look in Python costs less than starting a polars query.
+FEW_CELLS = 1000
 _BLANKS = " \t\r\n\0\u00a0\u202f\u200b\ufeff"
 _GROUPING = "[ '\u2019\u00a0\u202f\u2009]"
 
 
+def _distinct(cells: pl.Series) -> set[str | None]:
+    return set(cells.to_list())
+
+
 def trimmed(cells: pl.Series, codes: tuple[str, ...]) -> pl.Series:
     """Cells without their padding, and null where they hold one of `codes`."""
+    if len(cells) <= FEW_CELLS and all(
+        c is None or (c == c.strip(_BLANKS) and c not in codes) for c in _distinct(cells)
+    ):
+        return cells
     cells = cells.str.strip_chars(_BLANKS)
     coded = cells.is_in(codes)
     return pl.select(pl.when(~coded).then(cells)).to_series() if coded.any() else cells
@@ -67,7 +78,10 @@ class Text(Reading):
             return present(cells).cast(pl.Categorical)
         cells = trimmed(cells, ALWAYS_MISSING)
         # macOS stores an accent apart from its letter, which would make two categories of one.
-        is_ascii = cells.str.len_bytes().sum() == cells.str.len_chars().sum()
+        if len(cells) <= FEW_CELLS:
+            is_ascii = "".join(filter(None, _distinct(cells))).isascii()
+        else:
+            is_ascii = cells.str.len_bytes().sum() == cells.str.len_chars().sum()
         return cells if is_ascii else cells.str.normalize("NFC")
 
 
@@ -101,6 +115,8 @@ class Plain(Values):
             values = _cast(cells)
         if values.null_count() > cells.null_count() or (values.dtype.is_float() and not self.decimals):
             return None
+        if self.width == 1 and values.dtype.is_integer() and len(cells) <= FEW_CELLS:
+            return None if any(cell and cell[0] == "0" and len(cell) > 1 for cell in _distinct(cells)) else values
         if self.width is not None and (self.width > 1 or values.dtype.is_integer()):
             length = cells.str.len_bytes()
             if ((length < self.width) | ((length > self.width) & cells.str.starts_with("0"))).any():
@@ -152,6 +168,6 @@ def _cast(cells: pl.Series) -> pl.Series:
         whole = cells.cast(dtype, strict=False)
         if whole.null_count() == floats.null_count():
             return whole
-        if floats.abs().lt(2.0**63).all():
+        if np.nanmax(np.abs(floats.to_numpy()), initial=0) < 2.0**63:
             break
     return floats

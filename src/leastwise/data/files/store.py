@@ -8,10 +8,11 @@ from typing import IO, NamedTuple
 
 import polars as pl
 
+from leastwise.data.memory import memory_limit
 from leastwise.errors import LeastwiseError
 
-MEMORY_BUDGET = 256 * 2**20
-"""The bytes of column data that one dataset keeps in memory."""
+MEMORY_BUDGET = 512 * 2**20
+"""The bytes of parsed columns that one dataset keeps in memory. What is quick to read again gets a quarter."""
 
 
 class Spilled(NamedTuple):
@@ -32,13 +33,14 @@ def size_of(series: pl.Series) -> int:
 class Store:
     """Pieces of columns, safe to use from several threads."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, slow_to_read: bool) -> None:
+        self._budget = min(MEMORY_BUDGET, memory_limit() / 4) / (1 if slow_to_read else 4)
         self._used = 0
         self._file: IO[bytes] | None = None
         self._lock = threading.Lock()
 
     def has_room(self, size: int) -> bool:
-        return self._used + size <= MEMORY_BUDGET
+        return self._used + size <= self._budget
 
     def put(self, series: pl.Series) -> Held:
         size = size_of(series)
