@@ -267,3 +267,17 @@ def test_effects_alone():
     fit = lw.ols("y ~ 1 | firm", PANEL)
     close(fit.effects().estimate.to_numpy(), PANEL.groupby("firm").y.mean().to_numpy())
     assert "firm (14)" in str(fit)
+
+
+def test_cr2_with_four_effects_and_very_uneven_weights():
+    for seed in range(25):
+        rng = np.random.default_rng(seed)
+        keys = {key: rng.permutation(48) % size for key, size in zip("abce", (12, 11, 10, 9), strict=True)}
+        data = make_data(48, seed).assign(**keys, w=rng.lognormal(0, 2, 48))
+        effects = np.hstack([dummies(codes) for codes in keys.values()])
+        dense = Dense(columns(data, "x", constant=False), data.y, data.w, effects=effects)
+        close(
+            lw.ols("y ~ x | a + b + c + e", data, weights="w", vcov="CR2", cluster="k").se,
+            errors(dense.vcov("CR2", data.k)),
+            1e-7,
+        )
