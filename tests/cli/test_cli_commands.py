@@ -81,6 +81,13 @@ def test_strict_fails_only_on_a_problem(run):
         assert "problem" in out
 
 
+def test_remedies_are_commands_that_run(run):
+    out = run("check example:wages 'wage ~ education + experience' --vcov iid").out
+    commands = re.findall(r"^ +leastwise (.*)", out, re.MULTILINE)
+    assert commands
+    assert [run(command).status for command in commands] == [0] * len(commands)
+
+
 def test_a_graph_from_text_or_a_file(run):
     graph = "experience -> {tenure wage}; tenure -> wage"
     Path("graph.txt").write_text(graph, encoding="utf-8-sig")

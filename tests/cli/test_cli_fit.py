@@ -126,7 +126,7 @@ def test_groups_and_their_notes(run):
 
 
 def test_names_cannot_drive_a_terminal_or_a_spreadsheet(run):
-    WAGES.select("wage", **{"=1+1": "tenure", "\x1b[31mred": "education"}).write_csv("odd.csv")
+    WAGES.select("wage", **{"=1+1": "tenure", "\x1b[31mred": "education", "'=1+1": "experience"}).write_csv("odd.csv")
     assert "\x1b" not in run("fit odd.csv 'wage ~ .' --covariance").out + run("fit odd.csv 'wage ~ `\x1b[31mr`'").err
     cells = list(csv.reader(io.StringIO(run("fit odd.csv 'wage ~ .' --covariance --format csv").out)))
     assert cells[0][2] == cells[2][0] == "'=1+1"

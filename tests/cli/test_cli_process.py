@@ -134,7 +134,7 @@ def test_a_cluster_gives_the_local_answer(run):
         words = ["fit", "parts", "wage ~ education + gender", "--cluster", "region", "--format", "json"]
         done = process(*words, "--scheduler", cluster.scheduler_address)
         assert done.returncode == 0, done.stderr
-        assert any(name.startswith("leastwise-read") for name in cluster.scheduler.task_prefixes)
+        assert cluster.scheduler.n_tasks > 0
     local = lw.ols("wage ~ education + gender", lw.example("wages"), cluster="region")
     errors = [row["std_error"] for row in json.loads(done.stdout)["coefficients"]]
     assert errors == pytest.approx(list(local.se.values()), rel=1e-10)

@@ -109,7 +109,9 @@ def test_latex_compiles_and_fits_the_page(tmp_path):
         TABLE,
         lw.table([fit_of(name) for name in CALLS], below="ci"),
         lw.table([lw.ols("wage ~ C(experience)", WAGES, vcov="HC1")] * 2, stars=True),
-        lw.table(lw.ols("wage ~ I(tenure*1e12)", WAGES), labels={"wage": 'é ρ β₁ ≥ € °C "a" -- b'}, below="p"),
+        lw.table(
+            lw.ols("wage ~ I(tenure*1e12)", WAGES), labels={"wage": 'é ąłčőþ «ß» ρ β₁ ≥ € °C "a" -- b'}, below="p"
+        ),
         lw.table(fit_of("effects alone"), statistics=[]),
     ]
     body = "\n\\clearpage\n".join(table.to_latex(f"tab:{at}") for at, table in enumerate(tables))

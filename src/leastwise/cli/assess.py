@@ -1,18 +1,22 @@
 """`check`, `plot` and `report`."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 import leastwise as lw
 from leastwise.cli import options
 from leastwise.cli.helping import command
-from leastwise.cli.output import Destination, Sections, json_text, print_pieces
+from leastwise.cli.output import Destination, Worded, json_text, print_pieces
 from leastwise.cli.request import Request
 from leastwise.errors import LeastwiseError
 
+if TYPE_CHECKING:
+    from leastwise.diagnostics.findings import Check
+
 PROBLEM_FOUND = 1
 _strict = click.option("--strict", is_flag=True, help="Exit with status 1 if any verdict is 'problem'.")
+_detail = click.option("--detail", is_flag=True, help="Show every test, and not only the deciding ones.")
 
 
 @command(
@@ -23,6 +27,7 @@ _strict = click.option("--strict", is_flag=True, help="Exit with status 1 if any
 )
 @options.formats("text", "json")
 @_strict
+@_detail
 @options.graph
 @options.model
 def check(**parameters: Any) -> int:
@@ -30,11 +35,15 @@ def check(**parameters: Any) -> int:
     request = Request(parameters)
     destination, causal = Destination(request), request.causal
     checked = lw.check(request.fit(), **causal)
-    destination.show(checked)
+    destination.show(_verdicts(request, checked))
     return _status(request, checked)
 
 
-def _status(request: Request, checked: Any) -> int:
+def _verdicts(request: Request, checked: "Check") -> Worded:
+    return Worded(checked.text(detail=request.get("detail"), command=True), checked)
+
+
+def _status(request: Request, checked: "Check") -> int:
     return PROBLEM_FOUND if request.get("strict") and checked.problems else 0
 
 
@@ -47,11 +56,14 @@ def _status(request: Request, checked: Any) -> int:
 @options.output("Also write all of it, with plots, to this HTML file.")
 @click.option("--title", metavar="TEXT", help="The heading of the HTML file.")
 @_strict
+@_detail
 @options.wording
 @options.graph
 @options.model
 def report(**parameters: Any) -> int:
     """The table, the verdicts and the sentences."""
+    from leastwise.model.formatting import terminal_width
+
     request = Request(parameters)
     path = request.get("output")
     if path is not None and not path.lower().endswith((".html", ".htm")):
@@ -66,8 +78,8 @@ def report(**parameters: Any) -> int:
         parts = {"fit": fit.to_dict(), "check": checked.to_dict(), "explain": explained.to_dict(), "output": path}
         print_pieces([json_text(parts), "\n"], for_reading=False)
     else:
-        sections = Sections(fit, {"check": ("ASSUMPTIONS", checked), "explain": ("MEANING", explained)})
-        print_pieces([f"{sections}\n", *[f"\nWrote {path}\n"] * (path is not None)])
+        text = f"\n\n{'=' * terminal_width()}\n\n".join(map(str, [fit, _verdicts(request, checked), explained]))
+        print_pieces([text, "\n" if path is None else f"\n\nWrote {path}\n"])
     return _status(request, checked)
 
 

@@ -1,5 +1,7 @@
 """Frames as text, JSON and CSV."""
 
+import csv
+import io
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -46,9 +48,13 @@ def _inert(column: pl.Series) -> pl.Series:
 
 def csv_pieces(batches: Iterable[pl.DataFrame]) -> Iterator[str]:
     for position, batch in enumerate(batches):
-        safe = pl.DataFrame([_inert(column).alias(inert_cell(column.name)) for column in batch.get_columns()])
+        if not position:
+            header = io.StringIO()
+            csv.writer(header, lineterminator="\n").writerow(map(inert_cell, batch.columns))
+            yield header.getvalue()
+        safe = pl.DataFrame(list(map(_inert, batch.get_columns())))
         # A lone empty cell would be an empty line, which readers skip.
-        yield safe.write_csv(include_header=not position, null_value="NA" if safe.width == 1 else "")
+        yield safe.write_csv(include_header=False, null_value="NA" if safe.width == 1 else "")
 
 
 def json_pieces(batches: Iterable[pl.DataFrame]) -> Iterator[str]:

@@ -16,7 +16,11 @@ _GREEK_NAMES = "alpha beta gamma delta varepsilon zeta eta theta iota kappa lamb
 _GREEK_NAMES += "upsilon phi chi psi omega Gamma Delta Theta Lambda Xi Pi Sigma Upsilon Phi Psi Omega"
 _SYMBOLS = dict(zip("αβγδεζηθικλμνξπρςστυφχψωΓΔΘΛΞΠΣΥΦΨΩ", _GREEK_NAMES.split(), strict=True))
 _SYMBOLS |= {"×": "times", "≤": "leq", "≥": "geq", "≠": "neq", "≈": "approx", "∞": "infty", "±": "pm", "µ": "mu"}
-_SYMBOLS |= {"√": "surd", "∆": "Delta", "→": "to", "«": "ll", "»": "gg"}
+_SYMBOLS |= {"√": "surd", "∆": "Delta", "→": "to"}
+# LaTeX's default fonts lack these, so each borrows the T1 encoding.
+_BORROWED = {char: f"k{{{base}}}" for char, base in zip("ąęįųĄĘĮŲ", "aeiuAEIU", strict=True)}
+_BORROWED |= {"ð": "dh", "Ð": "DH", "þ": "th", "Þ": "TH", "đ": "dj", "Đ": "DJ", '"': "textquotedbl"}
+_BORROWED |= {"«": "guillemotleft", "»": "guillemotright", "„": "quotedblbase"}
 _ESCAPES = str.maketrans(
     {char: "\\" + char for char in "&%$#_{}"}
     # After a line break, these would be read as its options.
@@ -27,7 +31,8 @@ _ESCAPES = str.maketrans(
     | {char: f"$_{{{digit}}}$" for digit, char in enumerate("₀₁₂₃₄₅₆₇₈₉")}
     | dict(zip("ΑΒΕΖΗΙΚΜΝΟΡΤΧο", "ABEZHIKMNOPTXo", strict=True))
     | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "`": r"\textasciigrave{}"}
-    | {'"': r"\texttt{\char34}", "−": "$-$"}
+    | {"−": "$-$"}
+    | {char: rf"{{\fontencoding{{T1}}\selectfont\{name}}}" for char, name in _BORROWED.items()}
 )
 
 
