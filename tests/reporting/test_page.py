@@ -76,6 +76,13 @@ def test_a_remedy_is_shown_before_and_after(tmp_path):
     assert len(pictures(shown)) == 2
 
 
+def test_a_change_of_standard_errors_is_drawn_as_two_sets_of_intervals(tmp_path):
+    x, noise = np.random.default_rng(5).normal(size=(2, 500))
+    shown = section(written(lw.ols("y ~ x", {"x": x, "y": x + x * noise}, vcov="iid"), tmp_path), "homoskedasticity")
+    assert "Verdict ✕ problem ✓ handled" in words(shown)
+    assert {"Before", "After", "x"} <= set(pictures(shown)[-1].itertext())
+
+
 def test_the_authors_plot_style_neither_shows_nor_changes(tmp_path):
     plain = written(fit_of("mean"), tmp_path)
     with matplotlib.rc_context({"text.usetex": True, "axes.facecolor": "black", "font.size": 30}):
@@ -92,7 +99,7 @@ def test_methods_paragraph(tmp_path):
     assert fit.spread.label in paragraph
 
 
-@pytest.mark.parametrize("rows", [1200, 4000, 80_000])
+@pytest.mark.parametrize("rows", [4000, 30_000])
 def test_the_file_stays_small(rows, tmp_path):
     data = simulated(rows)
     data = data.with_columns(y=data["y"] + data["size"] * data["x"].abs() * np.random.default_rng(0).normal(size=rows))

@@ -247,7 +247,6 @@ def test_inflation_factors_are_the_diagonal_of_the_inverse_correlation():
 
 def test_a_confounder_on_the_dashed_contour_erases_the_estimate():
     peer = smf.ols("y ~ x + d", FRAME).fit()
-    (contour,) = marks(lw.plot(lw.ols("y ~ x + d", DATA), "sensitivity", term="d"), "contour")
-    with_d, with_y = contour.get_paths()[0].vertices.T / 100
+    with_d, with_y = line(lw.plot(lw.ols("y ~ x + d", DATA), "sensitivity", term="d"), "contour") / 100
     bias = peer.bse["d"] * np.sqrt(peer.df_resid * with_y * with_d / (1 - with_d))
-    np.testing.assert_allclose(bias, peer.params["d"], rtol=0.002)
+    np.testing.assert_allclose(bias, peer.params["d"])

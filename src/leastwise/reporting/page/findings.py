@@ -134,13 +134,20 @@ def _remedy(request: Request, finding: Finding, remedy: Remedy) -> RemedyView:
         rows.append(("Observations", [(f"{fit.nobs:,}", "") for fit in (before, after)]))
     if (new := after.design.names[-1]) != before.design.names[-1]:
         notes.append(f"The outcome becomes {request.label(new)}, so the two columns are on different scales.")
-    # New standard errors, or another estimator checked by least squares, would give the same picture again.
-    redrawn = before.coef != after.coef and finding.assumption in _PLOTS and after.method not in ("ridge", "lad")
-    panel = _panel(replace(request, fits={"": after}), outcome) if redrawn else None
-    if after.method == "ridge" and before.method != "ridge":
-        panel = first_panel("ridge_path", replace(request, fits={"": after}))
-    image = image_of(replace(panel, title=f"After: {panel.title[0].lower()}{panel.title[1:]}")) if panel else None
+    panel = _changed_panel(request, after, outcome, terms)
+    image = image_of(panel) if panel else None
     return RemedyView(remedy.description, remedy.call, " ".join(notes), Badge.of(outcome), tuple(rows), image)
+
+
+def _changed_panel(request: Request, after: Fit, outcome: Finding, terms: list[str]) -> Panel | None:
+    """The finding's own plot again or, where that would look the same, both sets of estimates."""
+    before = request.fit
+    # Ridge and quantile fits are checked by least squares, and new standard errors move no residual.
+    if before.coef != after.coef and outcome.assumption in _PLOTS and after.method not in ("ridge", "lad"):
+        panel = _panel(replace(request, fits={"": after}), outcome)
+        return replace(panel, title=f"After: {panel.title[0].lower()}{panel.title[1:]}") if panel else None
+    both = replace(request, fits={"Before": before, "After": after}, terms=tuple(terms))
+    return first_panel("coefficients", both)
 
 
 def _paragraphs(request: Request, finding: Finding, panel: Panel | None) -> list[str]:

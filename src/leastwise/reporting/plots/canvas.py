@@ -16,6 +16,7 @@ from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.text import Text
 from matplotlib.ticker import FixedLocator, Formatter, MaxNLocator
 
+from leastwise.data.arrays import Array
 from leastwise.reporting.plots.panel import GREY, INK, PALE, SMALL, Panel, fitted_text
 
 DPI = 200
@@ -45,12 +46,12 @@ class PlainNumbers(Formatter):
 
     def format_ticks(self, values: Any) -> list[str]:
         """Along the bottom, long labels are thinned so that they do not run together."""
-        labels = self._labels(values)
+        labels = self._labels(np.asarray(values, dtype=float))
         crowding = sum(len(label) + 2 for label in labels) if getattr(self.axis, "axis_name", "") == "x" else 0
         every = max(1, math.ceil(crowding / LETTERS_ACROSS))
         return [label if (at - 1) % every == 0 else "" for at, label in enumerate(labels)]
 
-    def _labels(self, values: Any) -> list[str]:
+    def _labels(self, values: Array) -> list[str]:
         step, largest = np.abs(np.diff(values)).min(initial=np.inf), np.abs(values).max(initial=0)
         if not 0 < step < np.inf:
             return [self(value) for value in values]
@@ -86,7 +87,7 @@ def draw(panel: Panel, ax: Axes, *, titled: bool = True) -> None:
     """Every piece of text is kept as typed: dollar signs start no mathematics, and nothing goes to TeX."""
     earlier = set(ax.texts)
     panel.draw(ax)
-    note = fitted_text(panel.note, int((panel.width - panel.margin) * 15), 6)
+    note = fitted_text(panel.note, int((panel.width - panel.margin) * 16), 6)
     if note:
         place: Any = {"xycoords": "axes fraction", "textcoords": "offset points", "va": "bottom"}
         ax.annotate(note, (0, 1), (0, 5), fontsize=SMALL - 0.5, color=GREY, **place)

@@ -81,7 +81,7 @@ def coefficient_panels(request: Request) -> list[Panel]:
     outcomes = dict.fromkeys(request.label(fit.design.names[-1]) for fit in fits)
     height = 1.4 + max(len(terms), 2) * (0.2 + 0.1 * len(fits))
     label = f"Estimate, for {' or '.join(outcomes)}"
-    return [Panel(draw, "Coefficients", label, "", note, 4.8 + 1.2 * (len(fits) > 1), height, margin=1.8)]
+    return [Panel(draw, "Coefficients", label, "", note, 4.8 + 0.7 * (len(fits) > 1), height, margin=1.8)]
 
 
 def ridge_path_panels(request: Request) -> list[Panel]:

@@ -40,7 +40,7 @@ def autocorrelation_panels(request: Request) -> list[Panel]:
         ax.set_xticks(lags if count <= 10 else [1, *lags[4::5]])
 
     step = f"in steps of {timeline.clock.step_text}" if timeline else "in the order of the rows, as there is no time="
-    note = f"The band is a pointwise 95% range for independent errors. {least_squares_note(fit)}"
+    note = f"Band: pointwise 95% range for independent errors. {least_squares_note(fit)}"
     residuals = "whitened residuals" if fit.method in ("ar1", "known") else "residuals"
     return [Panel(draw, "Autocorrelation", f"Lag, {step}", f"Correlation of {residuals}", note)]
 
@@ -67,7 +67,7 @@ def collinearity_panels(request: Request) -> list[Panel]:
         ax.minorticks_off()
         reference_line(ax, 10, upright=True)
 
-    note = "1 means no overlap; 10 is a common mark of concern."
+    note = "1 is no overlap; 10 is usually called high."
     note += f" The {len(terms)} highest of {len(inflation):,}." * (len(terms) < len(inflation))
     height = 1.3 + 0.26 * len(terms)
     return [Panel(draw, "Collinearity", "Variance inflation factor", "", note, height=height, margin=1.3)]

@@ -50,7 +50,7 @@ def influence_panels(request: Request) -> list[Panel]:
         ax.plot(leverage, size, leverage, -size, **style)
         name_rows(ax, named)
 
-    notes = [f"Dashed: Cook's distance {distance:g}. Rows are numbered from 0.", least_squares_note(fit)]
+    notes = [f"Dashed: Cook's distance {distance:g}. Rows count from 0.", least_squares_note(fit)]
     if extremes.exact:
         notes.append(f"Rows of leverage 1, such as {extremes.exact[0]}, are fitted exactly and not shown.")
     note = " ".join([*notes, density_note(cloud)])

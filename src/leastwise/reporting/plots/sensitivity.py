@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from leastwise.effects.confounding import sensitivity
+from leastwise.effects.confounding import Sensitivity, sensitivity
 from leastwise.errors import LeastwiseError
 from leastwise.formula.expressions import columns_of
 from leastwise.model.fit import Fit
@@ -36,36 +36,35 @@ def treatment(request: Request) -> str:
     return slopes[0]
 
 
+def _draw_contours(ax: "Axes", found: Sensitivity, reach: float) -> None:
+    """Bias grows as the root of the partial R² with the outcome, which gives each contour exactly."""
+    from matplotlib.ticker import MaxNLocator
+
+    x = np.sin(np.linspace(0.004, np.pi / 2, 120)) ** 2 * min(reach, 1 - 1e-9)
+    worst = found.estimate - found.adjusted_estimate(x, 1.0)
+    corner = min(0.85 * reach, 0.9)
+    ends = sorted([found.estimate, found.adjusted_estimate(corner, corner)])
+    levels = np.array(MaxNLocator(7, steps=[1, 2, 2.5, 5, 10]).tick_values(*ends))
+    box = {"facecolor": "white", "edgecolor": "none", "pad": 0.8}
+    for level in levels[(ends[0] < levels) & (levels < ends[1]) & (np.abs(levels) > 1e-9 * np.ptp(levels))]:
+        y = np.square((found.estimate - level) / worst)
+        ax.plot(100 * x, 100 * y, color=GREY, linewidth=0.7)
+        if (middle := 100 * np.interp(0, x - y, x)) > 4 * reach:
+            text = f"{level:g}".replace("-", "−")
+            ax.text(middle, middle, text, size=SMALL - 1, c=GREY, ha="center", va="center", bbox=box)
+    zero = np.square(found.estimate / worst)
+    ax.plot(100 * x, 100 * zero, color=RED, linewidth=1.8, linestyle=DASHES[1], gid="contour")
+    ax.set(xlim=(0, 100 * reach), ylim=(0, 100 * reach))
+    ax.grid(False)
+
+
 def sensitivity_panels(request: Request) -> list[Panel]:
     found = sensitivity(request.fit, treatment(request), request.benchmark)
-    tipping, strengths = found.robustness_value, [max(b.r2_treatment, b.r2_outcome) for b in found.bounds]
-    reach = max(1.7 * tipping, 1.2 * max(strengths, default=0.0), 1e-6)
-    # The contours bend sharply near the axes, so the grid is finest there.
-    x, y = np.meshgrid(*(np.linspace(0, 1, 50) ** 2 * min(reach, most) for most in (max(0.95, tipping), 1.0)))
-    adjusted = found.adjusted_estimate(np.minimum(x, 1 - 1e-12), y)
+    strongest = max((max(bound.r2_treatment, bound.r2_outcome) for bound in found.bounds), default=0.0)
+    reach = min(max(1.7 * found.robustness_value, 1.2 * strongest, 1e-6), 1.0)
 
     def draw(ax: "Axes") -> None:
-        from matplotlib.ticker import MaxNLocator
-
-        ends = sorted([found.estimate, adjusted[44, 44]])
-        levels = np.array(MaxNLocator(7, steps=[1, 2, 2.5, 5, 10]).tick_values(*ends))
-        levels = levels[(ends[0] < levels) & (levels < ends[1]) & (np.abs(levels) > 1e-9 * np.ptp(levels))]
-        ax.contour(100 * x, 100 * y, adjusted, levels, colors=GREY, linewidths=0.7, linestyles="solid")
-        bias = np.abs(adjusted.diagonal() - found.estimate)
-        for level in levels:
-            place = [100 * np.interp(abs(level - found.estimate), bias, side.diagonal()) for side in (x, y)]
-            box = {"facecolor": "white", "edgecolor": "none", "pad": 0.8}
-            ax.text(
-                place[0],
-                place[1],
-                f"{level:g}".replace("-", "−"),
-                size=SMALL - 1,
-                c=GREY,
-                ha="center",
-                va="center",
-                bbox=box,
-            )
-        ax.contour(100 * x, 100 * y, adjusted, [0], colors=RED, linewidths=1.8, linestyles=[DASHES[1]], gid="contour")
+        _draw_contours(ax, found, reach)
         entries: list[tuple[Any, str]] = []
         for at, name in enumerate(dict.fromkeys(bound.benchmark for bound in found.bounds)):
             own = [bound for bound in found.bounds if bound.benchmark == name]
@@ -76,7 +75,6 @@ def sensitivity_panels(request: Request) -> list[Panel]:
             entries.append((line, request.label(name)))
         if entries:
             legend(ax, entries, "Multiples of", loc="upper right")
-        ax.grid(False)
 
     note = (
         f"The estimate, {number(found.estimate, 3)}, after allowing for an unmeasured confounder of each strength. "

@@ -106,5 +106,5 @@ def qq_panels(request: Request) -> list[Panel]:
         ax.plot(ends, ends, color=RED, linewidth=1.2, zorder=3, gid="fit")
         dots(ax, expected(ranks), z, alpha=0.75)
 
-    note = f"The band is a pointwise 95% range for normal errors. {least_squares_note(request.fit)}"
+    note = f"Band: pointwise 95% range for normal errors. {least_squares_note(request.fit)}"
     return [Panel(draw, "Normal Q-Q", "Normal quantile", "Standardised residual", note)]
