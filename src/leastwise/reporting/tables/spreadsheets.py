@@ -34,7 +34,7 @@ def csv_text(content: Content) -> str:
 
 
 def _number_format(figure: Figure, reach: tuple[float, float] | None) -> str:
-    """Brackets and stars are part of the format. A ? keeps a digit's room, which lines up the points."""
+    """Brackets and stars are part of the format. Each _0 keeps a digit's room, to line up the points."""
     point = "." + "0" * figure.decimals if figure.decimals else ""
     digits = f"0{point}E+00" if figure.scientific else f"#,##0{point}"
     left, right = figure.halves
