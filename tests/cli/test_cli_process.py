@@ -24,6 +24,11 @@ def process(*words, flags=(), env=None, **settings):
     return subprocess.run(command, capture_output=True, env=os.environ | (env or {}), timeout=120, **settings)
 
 
+def heed_ctrl_c():
+    """A test run in the background inherits an ignored SIGINT."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+
 def imported(done):
     return {line.rpartition("|")[2].strip() for line in done.stderr.decode().splitlines()}
 
@@ -94,8 +99,7 @@ def test_stopping_in_mid_write_keeps_the_old_file(tmp_path, stop, status):
         [*COMMAND, *words, "-o", "out.csv"],
         cwd=tmp_path,
         stderr=subprocess.PIPE,
-        # A test run in the background inherits an ignored SIGINT.
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+        preexec_fn=heed_ctrl_c,
     ) as child:
         while child.poll() is None and not any(path.stat().st_size for path in tmp_path.glob(".leastwise-*")):
             time.sleep(0.005)
@@ -103,6 +107,19 @@ def test_stopping_in_mid_write_keeps_the_old_file(tmp_path, stop, status):
         assert (child.stderr.read().strip(), child.wait()) == (b"", status)
     assert sorted(path.name for path in tmp_path.iterdir()) == ["new.parquet", "out.csv"]
     assert (tmp_path / "out.csv").read_text() == "old"
+
+
+@posix
+def test_ctrl_c_ends_a_wait_for_standard_input(tmp_path):
+    settings = {"env": os.environ | {"TMPDIR": str(tmp_path)}, "preexec_fn": heed_ctrl_c}
+    with subprocess.Popen([*COMMAND, "fit", "-", "y ~ x"], stdin=subprocess.PIPE, **settings) as child:
+        # More than a pipe holds, so the child is reading by the time this returns.
+        child.stdin.write(b"x,y\n" + b"1,2\n" * 100_000)
+        child.stdin.flush()
+        time.sleep(0.3)
+        child.send_signal(signal.SIGINT)
+        assert child.wait(30) == 130
+    assert not list(tmp_path.iterdir())
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 """From the words of a command to the library's objects."""
 
 import os
+import signal
 from collections.abc import Callable, Mapping
 from functools import cached_property
 from pathlib import Path
@@ -37,7 +38,11 @@ class Request:
 
     def read(self, name: str, **options: Any) -> "Dataset":
         path = lw.example(name.removeprefix(EXAMPLE_PREFIX)) if name.startswith(EXAMPLE_PREFIX) else name
-        dataset = lw.read(path, format=options.pop("input_format", None), **options)
+        read = lw.read
+        if hasattr(signal, "siginterrupt"):
+            # Polars, which has just loaded, has the system resume a wait on a pipe after Ctrl-C.
+            signal.siginterrupt(signal.SIGINT, True)
+        dataset = read(path, format=options.pop("input_format", None), **options)
         # Standard input may be redirected from a file.
         self.protect([Path("/dev/stdin")] if name == "-" else dataset.paths)
         return dataset
