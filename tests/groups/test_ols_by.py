@@ -59,7 +59,8 @@ def test_a_group_that_cannot_be_fitted_gets_the_reason():
             "y": [1.0, 3, 2, 6, 1, 1, 2, 3, 4, 5],
         }
     )
-    result = lw.ols_by("y ~ x", frame, by="g", vcov="iid").filter(term="x")
+    with pytest.warns(lw.LeastwiseWarning, match="1 row"):
+        result = lw.ols_by("y ~ x", frame, by="g", vcov="iid").filter(term="x")
     assert result.columns[:8] == ["g", "term", *VALUES]
     assert result["g"].to_list() == ["empty", "flat", "good", "tiny"]
     assert result["estimate"].to_list() == [None, None, pytest.approx(8 / 7), None]

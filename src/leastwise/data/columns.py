@@ -106,7 +106,9 @@ def _factorise(values: Array) -> tuple[Array, Array]:
         low, high = int(values.min()), int(values.max())
         # Compact integers need no hashing or sorting. The codes are a copy, safe from changes to the data.
         if high - low <= 2 * len(values) + 1000 and high < 2**62:
-            return values.astype(np.intp, copy=False) - low, np.arange(low, high + 1)
+            codes, present = values.astype(np.intp, copy=False) - low, np.zeros(high + 1 - low, bool)
+            present[codes] = True
+            return codes if present.all() else (np.cumsum(present) - 1).take(codes), np.flatnonzero(present) + low
     starts = np.flatnonzero(values[1:] != values[:-1]) + 1
     if 0 < len(starts) < len(values) // 2:
         starts = np.append(0, starts)

@@ -13,7 +13,7 @@ from leastwise.data.memory import require_memory
 from leastwise.data.summaries import Grouped
 from leastwise.design.learning import learn_design
 from leastwise.engine.cells import Cells, CellTally, essential, rank, without_singletons
-from leastwise.engine.effects_solver import EffectsSolver, cross_table
+from leastwise.engine.effects_solver import EffectsSolver, dense_table
 from leastwise.engine.elimination import eliminate_directly
 from leastwise.engine.moments import Moments, take_moments
 from leastwise.engine.rows import Rows
@@ -117,11 +117,11 @@ class Absorption:
         if not added:
             return Directions(())
         removed, cells = essential(self.cells, removed, self.used), self.cells
-        size = sum(self.keys[key].size for key in (*removed, *added)) * sum(map(self.groups, added))
+        size = sum(self.keys[key].size for key in (*removed, *added)) * sum(self.keys[key].size for key in added)
         require_memory(32.0 * size, "The leverage of the absorbed effects", "Use vcov='HC1' or 'CR1'.")
 
         def against_added(key: int) -> Array:
-            return np.hstack([cross_table(cells, key, other)[:, self.used[other]].toarray() for other in added])
+            return np.hstack([dense_table(cells, key, other)[:, self.used[other]] for other in added])
 
         gram = np.vstack([against_added(key)[self.used[key]] for key in added])
         lengths = np.sqrt(gram.diagonal())

@@ -1,7 +1,8 @@
 """Least squares on absorbed effects alone, for many columns at once.
 
-The largest effect is eliminated exactly. The Schur complement of the others is solved by conjugate gradients:
-with a diagonal preconditioner on well-connected data, and with a sparse factorisation where that stalls.
+The largest effect is eliminated exactly. The Schur complement of the others is solved directly if it is small,
+and else by conjugate gradients: with a diagonal preconditioner on well-connected data,
+and with a sparse factorisation where that stalls.
 """
 
 from collections.abc import Callable, Sequence
@@ -18,6 +19,8 @@ from leastwise.errors import LeastwiseError
 
 TOLERANCE = 1e-9
 RIDGE = 1e-10
+# A system with this few groups beside the largest effect, and this small a table of links, is solved directly.
+DIRECT_GROUPS, DIRECT_CELLS = 200, 4_000_000
 MAX_ITERATIONS = 20_000
 # Limits on the entries of the explicit Schur complement, and on the entries and work of its factor.
 MAX_ENTRIES, MAX_FACTOR_WORK = 40_000_000, 2e10
@@ -25,14 +28,20 @@ MAX_ENTRIES, MAX_FACTOR_WORK = 40_000_000, 2e10
 Operator = Callable[[Array], Array]
 
 
+def dense_table(cells: Cells, first: int, second: int) -> Array:
+    """Total weight of each pair of groups."""
+    shape = cells.sizes[first], cells.sizes[second]
+    pairs = cells.codes[first].astype(np.intp) * shape[1] + cells.codes[second]
+    return np.bincount(pairs, cells.weights, shape[0] * shape[1]).reshape(shape).astype(float, copy=False)
+
+
 def cross_table(cells: Cells, first: int, second: int) -> Any:
-    """Total weight of each pair of groups, as a sparse matrix."""
+    """The same, as a sparse matrix."""
     from scipy import sparse
 
     shape = cells.sizes[first], cells.sizes[second]
     if shape[0] * shape[1] <= GRID_CELLS:
-        pairs = cells.codes[first].astype(np.intp) * shape[1] + cells.codes[second]
-        return sparse.csr_array(np.bincount(pairs, cells.weights, shape[0] * shape[1]).reshape(shape).astype(float))
+        return sparse.csr_array(dense_table(cells, first, second))
     weights = np.ones(len(cells)) if cells.weights is None else cells.weights
     return sparse.csr_array((weights, (cells.codes[first], cells.codes[second])), shape=shape)
 
@@ -48,6 +57,7 @@ class EffectsSolver:
         self._cells, self._keys = cells, keys
         self._inverse = _reciprocal(cells.totals(keys[0], cells.weights))
         self._bounds = [0, *accumulate(cells.sizes[key] for key in keys[1:])]
+        self._direct = self._bounds[-1] <= DIRECT_GROUPS and self._bounds[-1] * cells.sizes[keys[0]] <= DIRECT_CELLS
         self._preconditioner: Operator | None = None
 
     def solve(self, sums: Sequence[Array], lengths: Array) -> list[Array]:
@@ -55,17 +65,30 @@ class EffectsSolver:
         if len(self._keys) == 1:
             return [sums[0] * self._inverse]
         right = np.vstack(sums[1:]) - self._links.T @ (sums[0] * self._inverse)
-        rest = self._iterate(right, (TOLERANCE * lengths) ** 2)
+        rest = self._pseudo_inverse @ right if self._direct else self._iterate(right, (TOLERANCE * lengths) ** 2)
         first = (sums[0] - self._links @ rest) * self._inverse
         return [first, *(rest[start:stop] for start, stop in pairwise(self._bounds))]
 
     @cached_property
     def _links(self) -> Any:
         """Groups of the largest effect × groups of all the others."""
+        if self._direct:
+            return self._dense_tables(self._keys[0])
         from scipy import sparse
 
         tables = in_parallel(lambda key: cross_table(self._cells, self._keys[0], key), self._keys[1:])
         return tables[0] if len(tables) == 1 else sparse.hstack(tables, format="csr")
+
+    def _dense_tables(self, key: int) -> Array:
+        return np.hstack([dense_table(self._cells, key, other) for other in self._keys[1:]])
+
+    @cached_property
+    def _pseudo_inverse(self) -> Array:
+        others = np.vstack([self._dense_tables(key) for key in self._keys[1:]])
+        scale = np.sqrt(_reciprocal(others.diagonal()))
+        values, vectors = np.linalg.eigh((others - self._links.T @ (self._links * self._inverse)) * scale * scale.T)
+        vectors = vectors[:, values > 1e-11] * scale
+        return np.asarray(vectors / values[values > 1e-11] @ vectors.T)
 
     @cached_property
     def _others(self) -> Any:

@@ -40,6 +40,11 @@ class QuantileEstimate(Estimate):
         root = 1.0 if rows.root is None else rows.root
         return rows.matrix, (self.quantile - (rows.matrix.combine(self.residual) / root < -self.zero)) * root
 
+    def score_sizes(self, rows: Rows) -> tuple[Matrix, Array]:
+        """A squared score has mean τ(1 - τ) in every row, and far from the median few rows would estimate it."""
+        root = np.ones(rows.block.length) if rows.root is None else rows.root
+        return rows.matrix, np.sqrt(self.quantile * (1 - self.quantile)) * root
+
 
 @dataclass(frozen=True, eq=False)
 class _Problem:

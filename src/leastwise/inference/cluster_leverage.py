@@ -24,7 +24,8 @@ from leastwise.inference.records import Covariance, Plan, unit_rows
 MAX_CROSSING_GROUPS = 500
 # Entries of the clusters' matrices held at once; more take further passes.
 BATCH_CELLS = 12_000_000
-_FULL = 1 - 1e-10
+# An eigenvalue this near 1 is 1, to within the accuracy to which effects are absorbed.
+_FULL = 1 - 1e-7
 
 
 def crossing_groups(sample: Sample, key: Key) -> int:

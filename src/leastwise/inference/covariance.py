@@ -77,4 +77,6 @@ def uncorrected_meat(sample: Sample, scores: Estimate, plan: Plan) -> Array:
         lags = int(4 * ((sample.timeline.clock if kind == "NW" else sample.timeline.calendar).periods / 100) ** (2 / 9))
     spread = covariance(sample, scores, Plan(kind, plan.clusters, lags=lags), per_term=False)
     meat = spread.meat if spread.fallback is None or np.linalg.eigvalsh(spread.meat)[0] > 0 else spread.fallback
-    return np.asarray(meat / spread.correction)
+    # Absorbed effects shrink every residual, however large the sample, unless clusters contain them.
+    kept = 1 - sample.absorption.rank / scores.nobs if sample.absorption and kind == "HC0" else 1.0
+    return np.asarray(meat / spread.correction / kept)

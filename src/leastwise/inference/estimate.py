@@ -39,6 +39,10 @@ class Estimate:
         """Each row adds `matrix.combine(basis)` times the second value to θ, for all its copies together."""
         return rows.matrix, rows.matrix.combine(self.residual)
 
+    def score_sizes(self, rows: Rows) -> tuple[Matrix, Array]:
+        """As `scores`, for independent rows, where only their squares matter."""
+        return self.scores(rows)
+
 
 def regress(
     factor: Factor, outcome: Array, regressors: Array, absorbed: int = 0, instruments: Array | None = None

@@ -35,7 +35,7 @@ def _squares(columns: Array) -> Array:
 
 
 def _plain_meat(estimate: Estimate, rows: Rows) -> Array:
-    matrix, scale = estimate.scores(rows)
+    matrix, scale = estimate.score_sizes(rows)
     scale = scale if rows.copies is None else scale / np.sqrt(rows.copies)
     if matrix.indicators:
         return matrix.gram(scale)

@@ -1,5 +1,6 @@
 """One regression per group."""
 
+import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Unpack
@@ -16,7 +17,7 @@ from leastwise.data.threads import in_parallel
 from leastwise.design.design import Design
 from leastwise.design.learning import learn_design
 from leastwise.design.selection import Selection, either
-from leastwise.errors import LeastwiseError
+from leastwise.errors import LeastwiseError, LeastwiseWarning
 from leastwise.estimators.batched import Batch, fit_batch
 from leastwise.formula.terms import Formula
 from leastwise.inference.distributions import t_critical, t_p_value
@@ -52,6 +53,8 @@ class _Groups:
         counts = np.bincount(codes, minlength=1)
         order = np.arange(len(codes)) if (codes[1:] >= codes[:-1]).all() else sort_order(codes, key.size + 1)
         present = np.flatnonzero(counts[1:])
+        if len(present) and (lost := counts[0] - len(set(exclude))) > 0:
+            warnings.warn(f"{lost:,} row(s) have no {key.name!r}, and are in no group.", LeastwiseWarning, stacklevel=3)
         if not len(present):
             raise LeastwiseError(f"No rows are left to fit: none has a value of {key.name!r}.")
         present = present[key.sort_order(present)]

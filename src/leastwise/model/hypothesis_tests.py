@@ -69,7 +69,7 @@ def _independent(system: Array) -> Array:
         change = np.outer(rest[position + 1 :, pivot] / row[pivot], row)
         rest[position + 1 :] -= change
         sizes[position + 1 :] += np.abs(change)
-    return system.take(kept, axis=0)
+    return np.asarray(system[kept])
 
 
 @dataclass(frozen=True, repr=False)
