@@ -147,6 +147,12 @@ def test_the_smoother_agrees_with_lowess():
     np.testing.assert_allclose(y, peer, atol=0.003)
 
 
+def test_fitted_values_that_tie_are_not_split_by_rounding():
+    assert np.ptp(line(lw.plot(fit_of("mean")), "rows")[0]) == 0
+    means = np.sort(FRAME.groupby("g")["y"].mean())
+    np.testing.assert_allclose(line(lw.plot(lw.ols("y ~ g", DATA)), "smoother"), [means, np.zeros(3)], atol=1e-12)
+
+
 def test_the_smoother_of_a_quantile_fit_follows_that_quantile():
     rng = np.random.default_rng(2)
     x = rng.uniform(1, 3, 3000)

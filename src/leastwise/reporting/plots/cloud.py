@@ -109,9 +109,9 @@ def _limits(span: Range) -> tuple[Array, Array]:
 
 
 def _edges(x: Array) -> Array:
-    """About equally filled slices, cut between values so that ties stay together."""
+    """About equally filled slices, cut between values so that ties, up to rounding, stay together."""
     distinct = np.unique(x)
-    cuts = (distinct[1:] + distinct[:-1]) / 2
+    cuts = ((distinct[1:] + distinct[:-1]) / 2)[np.diff(distinct) > 1e-11 * np.ptp(distinct)]
     if len(cuts) < SLICES:
         return np.asarray(cuts)
     at = np.searchsorted(cuts, np.sort(x)[np.arange(1, SLICES) * len(x) // SLICES])

@@ -215,7 +215,7 @@ def prediction_panel(request: Request, response: Response, lever: Lever, by: Lev
             legend(ax, [(line, c.name) for line, c in zip(lines, curves, strict=True)], request.label(by.name))
         mark_axis(ax, response, lever)
 
-    notes = [_band_note(fit, curves[0]), "Other variables at their means." * (len(response.levers) > 1 + bool(by))]
+    notes = [_band_note(fit, curves[0]), "The rest at their means." * (len(response.levers) > 1 + bool(by))]
     if by and by.levels is not None and len(by.levels) > MAX_CURVES:
         notes.append(f"The {MAX_CURVES} commonest of {len(by.levels):,} levels.")
     return Panel(draw, "Predictions", request.label(lever.name), request.outcome_label, " ".join(notes))

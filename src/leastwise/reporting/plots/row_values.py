@@ -19,18 +19,21 @@ from leastwise.model.fit import Fit
 class Reading:
     """The parts of a fit that a worker needs, as combinations of a block's working columns.
 
-    `unexplained` is the part of the fitted value that the instruments do not predict.
+    `unexplained` is the part of the fitted value that the instruments do not predict. A model of the mean alone
+    has its fitted value in `constant`, since outcome less residual would spread rounding errors along the axis.
     """
 
     recipe: Recipe
     residual: Array
     unexplained: Array | None
+    constant: float | None
 
     @classmethod
     def of(cls, fit: Fit) -> "Reading":
         solution = fit.solution
         unexplained = first_stage_residual(fit, solution.columns, solution.estimate.coef)
-        return cls(fit.sample.recipe, solution.estimate.residual, unexplained)
+        constant = float(solution.estimate.coef[0]) if solution.columns == [0] else None
+        return cls(fit.sample.recipe, solution.estimate.residual, unexplained, constant)
 
 
 def first_stage_residual(fit: Fit, columns: list[int], weights: Array) -> Array | None:
@@ -90,6 +93,8 @@ class RowValues:
     @cached_property
     def fitted(self) -> Array:
         """With instruments, from the first stage, since an endogenous regressor is meant to move with the error."""
+        if self.reading.constant is not None:
+            return np.full(self.block.length, self.reading.constant)
         fitted = self.design.outcome(self.block) - self.plain_residual
         return fitted if self.reading.unexplained is None else fitted - self.plain(self.reading.unexplained)
 
