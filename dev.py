@@ -11,18 +11,33 @@ import venv
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent
-TOOLS = ROOT / ".tools" / ("Scripts" if os.name == "nt" else "bin")
+BIN = ROOT / ".venv" / ("Scripts" if os.name == "nt" else "bin")
 
-if len(sys.argv) < 2:
-    sys.exit(__doc__)
-if not any(TOOLS.glob("uv*")):
-    venv.create(TOOLS.parent, with_pip=True)
-    subprocess.run([TOOLS / "python", "-m", "pip", "install", "--quiet", "uv"], check=True, stdout=sys.stderr)
-# The product alone needs none of the test tools.
-scope = ["--no-dev"] if sys.argv[1] == "leastwise" else []
-environment = {name: value for name, value in os.environ.items() if name != "VIRTUAL_ENV"}
-command = [TOOLS / "uv", "run", "--project", ROOT, "--python", sys.executable, "--frozen", *scope, *sys.argv[1:]]
-try:
-    sys.exit(subprocess.call(command, env=environment))
-except KeyboardInterrupt:
-    sys.exit(130)
+
+def set_up(with_tools):
+    if not any(BIN.glob("uv*")):
+        venv.create(BIN.parent, with_pip=True)
+        subprocess.run([BIN / "python", "-m", "pip", "install", "--quiet", "uv"], check=True, stdout=sys.stderr)
+    install = [
+        "pip",
+        "install",
+        "--quiet",
+        "--python",
+        BIN.parent,
+        "--constraint",
+        "requirements.lock",
+        "--editable",
+        ".",
+    ]
+    subprocess.run([BIN / "uv", *install, *["--group", "dev"] * with_tools], check=True, cwd=ROOT)
+
+
+if __name__ == "__main__":
+    if len(sys.argv) < 2 or sys.version_info < (3, 11):
+        sys.exit(__doc__)
+    try:
+        set_up(with_tools=sys.argv[1] != "leastwise")
+        path = f"{BIN}{os.pathsep}{os.environ.get('PATH', '')}"
+        sys.exit(subprocess.call([BIN / sys.argv[1], *sys.argv[2:]], env={**os.environ, "PATH": path}))
+    except KeyboardInterrupt:
+        sys.exit(130)
