@@ -19,6 +19,13 @@ def try_refit(fit: Fit, formula: str | None = None, estimator: str | None = None
         return None
 
 
+def try_vcov(fit: Fit, vcov: str | None = None, **options: object) -> Fit | None:
+    try:
+        return fit.with_vcov(vcov, **options)
+    except LeastwiseError:
+        return None
+
+
 def slopes_of(fit: Fit) -> list[str]:
     """The terms that conclusions rest on: all but the intercept, unless it is alone."""
     return list(fit.terms[int(fit.design.formula.intercept) :] or fit.terms)

@@ -1,4 +1,4 @@
-"""The test of functional form that `check` decides on: RESET, and the square of each regressor.
+"""The test of functional form that `check` decides on: RESET, and a square and a bend in each regressor.
 
 A score test takes its variance from residuals that still hold the curve. With a skewed regressor, a few rows then
 make both the score and its variance, and even a gross curve can pass. So a curve large enough to matter is tested
@@ -6,6 +6,7 @@ again, on the residuals that remain once it is added.
 """
 
 from dataclasses import dataclass, replace
+from itertools import product
 
 import numpy as np
 
@@ -78,14 +79,14 @@ def _strongest(families: list[list[Test]]) -> Test:
     adjusted = [(test.p * len(family) * len(families), test) for family in families for test in family]
     p, best = min(adjusted, key=lambda pair: pair[0])
     note = f"The strongest is {best.name}; its p-value is adjusted for the others."
-    return replace(best, name="RESET and each regressor's square", p=min(p, 1.0), note=note)
+    return replace(best, name="RESET and curves in each regressor", p=min(p, 1.0), note=note)
 
 
 @dataclass(frozen=True, eq=False)
 class Curvature:
     """`tests` has the deciding one first. `curved` lists the terms that have a square, the most curved first.
 
-    `partial_r2` is that of the powers of the fitted values, or of one square if that explains more.
+    `partial_r2` is that of the powers of the fitted values, or of one curve if that explains more.
     """
 
     tests: tuple[Test, ...]
@@ -94,23 +95,25 @@ class Curvature:
 
     @classmethod
     def of(cls, tests: FormTests, terms: list[CodedTerm]) -> "Curvature":
-        """`terms` are those whose squares were added."""
+        """`terms` are those whose curves were added."""
         reset, powers = tests.reset(cautious=True), tests.directions(POWERS)
-        named = {f"Square of {term.name}": (2 + at, term) for at, term in enumerate(terms)}
-        squares = {name: tests.test([at], name, cautious=True) for name, (at, _) in named.items()}
-        squares = {name: test for name, test in squares.items() if test.p >= 0}
-        curves = {name: tests.directions([named[name][0]])[0] for name in squares}
+        shapes = enumerate(product(("Square of", "Bend in"), terms), len(POWERS))
+        named = {f"{shape} {term.name}": (at, term) for at, (shape, term) in shapes}
+        singles = {name: tests.test([at], name, cautious=True) for name, (at, _) in named.items()}
+        singles = {name: test for name, test in singles.items() if test.p >= 0}
+        curves = {name: tests.directions([named[name][0]])[0] for name in singles}
         shares = {name: tests.explained(curve) for name, curve in curves.items()}
         ranked = sorted(shares, key=shares.__getitem__, reverse=True)
         large = {name: curves[name] for name in ranked[:MOST_RETESTED] if shares[name] >= MATERIAL_R2}
         large_powers = _single_powers(tests) if tests.explained(powers) >= MATERIAL_R2 else {}
         again = _retested(tests, large | large_powers) if large or large_powers else {}
-        squares |= {name: again[name] for name in large}
+        singles |= {name: again[name] for name in large}
         resets = [again[name] for name in large_powers] or [reset] * (reset.p >= 0)
-        if not resets and not squares:
+        if not resets and not singles:
             raise Untestable(reset.note)
-        shown = (_strongest([resets, list(squares.values())]), reset, *(squares[name] for name in ranked[:MOST_SHOWN]))
-        return cls(shown, [named[name][1] for name in ranked], max([tests.explained(powers), *shares.values()]))
+        shown = (_strongest([resets, list(singles.values())]), reset, *(singles[name] for name in ranked[:MOST_SHOWN]))
+        curved = list(dict.fromkeys(named[name][1] for name in ranked))
+        return cls(shown, curved, max([tests.explained(powers), *shares.values()]))
 
 
 def _single_powers(tests: FormTests) -> dict[str, Array]:

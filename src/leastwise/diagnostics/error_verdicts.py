@@ -12,6 +12,7 @@ from leastwise.diagnostics.changes import (
     largest_move,
     slopes_of,
     try_refit,
+    try_vcov,
 )
 from leastwise.diagnostics.data_notes import OutcomeEnds
 from leastwise.diagnostics.findings import Remedy, Ruling, joined
@@ -22,7 +23,6 @@ from leastwise.diagnostics.respecify import logged_outcome
 from leastwise.diagnostics.serial import SerialTests
 from leastwise.diagnostics.subject import Subject
 from leastwise.diagnostics.variance import VarianceTests
-from leastwise.errors import LeastwiseError
 from leastwise.formula.expressions import Call, columns_of
 from leastwise.formula.terms import Term, Variable
 from leastwise.inference.serial import automatic_lags
@@ -30,13 +30,6 @@ from leastwise.model.fit import Fit
 from leastwise.model.sampling import is_time
 
 _NO_ERRORS = "Ridge reports no standard errors for this to distort."
-
-
-def _with_vcov(fit: Fit, vcov: str | None = None, **options: object) -> Fit | None:
-    try:
-        return fit.with_vcov(vcov, **options)
-    except LeastwiseError:
-        return None
 
 
 def _by_error_change(fit: Fit, robust: Fit | None, fault: str, clear: bool, description: str) -> Ruling:
@@ -62,17 +55,19 @@ def judge_variance(fit: Fit, tests: VarianceTests, significant: bool) -> Ruling:
         return Ruling("minor", f"{fault}. {_NO_ERRORS}")
     if fit.vcov != "iid":
         # Only where the fit allows for nothing else is the whole difference due to the variance.
-        classical = _with_vcov(fit, "iid") if fit.vcov.startswith("HC") and fit.method != "known" else None
+        classical = try_vcov(fit, "iid") if fit.vcov.startswith("HC") and fit.method != "known" else None
         change = error_change(classical, fit) if classical else None
         size = f" Against the classical one, {change}." if change else ""
         return Ruling(
             "handled",
             f"{fault}, and the standard errors allow for that.{size} Prediction intervals still assume one spread.",
         )
-    robust = _with_vcov(fit, "HC3" if fit.method == "known" else None)
-    return _by_error_change(
-        fit, robust, fault, tests.variation >= limits.CLEAR_VARIATION, "Use robust standard errors."
-    )
+    robust = try_vcov(fit, "HC3" if fit.method == "known" else None)
+    clear = tests.variation >= limits.CLEAR_VARIATION
+    ruling = _by_error_change(fit, robust, fault, clear, "Use robust standard errors.")
+    if fit.method == "hetero" and ruling.verdict == "minor":
+        return Ruling("handled", "The estimated weights leave too little unequal variance to matter.")
+    return ruling
 
 
 def _share_captured(persistence: float, lags: int) -> float:
@@ -101,7 +96,7 @@ def _differenced(fit: Fit) -> Fit | None:
 
 
 def _too_persistent(fit: Fit, fault: str, rho: float, captured: float) -> Ruling:
-    summary = f"{fault}, too persistently for Newey-West: intervals should be at least {1 / captured - 1:.0%} wider."
+    summary = f"{fault}, too persistently for Newey-West: intervals should be roughly {1 / captured - 1:.0%} wider."
     better = None
     if rho < limits.NEAR_UNIT_ROOT and fit.method == "ols":
         better = try_refit(fit, None, "gls", errors="ar1", vcov=None, lags=None, draws=None)
@@ -155,15 +150,17 @@ def judge_serial(fit: Fit, tests: SerialTests, significant: bool) -> Ruling:
     if tests.unit and _clustered_over_time(fit):
         return Ruling("handled", f"{fault}, and clustering allows for any correlation within a cluster.")
     persistence, own_lags = rho * tests.regressor_persistence, fit.spread.lags
-    if own_lags is not None and _share_captured(persistence, own_lags) >= 1 / (1 + limits.MATERIAL_CHANGE):
+    longest = automatic_lags(fit.nobs)
+    # A seasonal correlation needs a window that reaches well past its lag.
+    reaches = own_lags is not None and (not lag or own_lags >= min(longest, 4 * (lag + 1)))
+    if reaches and _share_captured(persistence, own_lags or 0) >= 1 / (1 + limits.MATERIAL_CHANGE):
         return Ruling("handled", f"{fault}, and the standard errors allow for that over {own_lags} lags.")
     if tests.unit:
-        robust = _with_vcov(fit, cluster="^".join(tests.unit))
+        robust = try_vcov(fit, cluster="^".join(tests.unit))
         return _by_error_change(fit, robust, fault, clear, f"Cluster the errors by {'^'.join(tests.unit)}.")
-    longest = automatic_lags(fit.nobs)
     if _share_captured(persistence, longest) < 1 / (1 + limits.MATERIAL_CHANGE):
         return _too_persistent(fit, fault, rho, _share_captured(persistence, own_lags or 0))
-    robust = _with_vcov(fit, "NW", cluster=None)
+    robust = try_vcov(fit, "NW", cluster=None)
     return _by_error_change(fit, robust, fault, clear, "Use Newey-West standard errors with the automatic window.")
 
 
@@ -216,6 +213,8 @@ def _influential(subject: Subject, extremes: Extremes) -> tuple[list[int], float
 def judge_influence(subject: Subject, extremes: Extremes, significant: bool) -> Ruling:
     fit, (rows, pull, outlying) = subject.fit, _influential(subject, extremes)
     exact = f" A coefficient rests entirely on {_rows_text(extremes.exact)}." if extremes.exact else ""
+    if subject.intercept and 0 < len(fit.terms) - 1 <= len(extremes.exact):
+        return Ruling("problem", f"Without {_rows_text(extremes.exact)}, no slope can be estimated at all.")
     if not rows:
         calm = f"moves an estimate by more than {np.ceil(100 * pull) / 100:.2f} standard errors.{exact}"
         if significant:
@@ -240,5 +239,5 @@ def judge_influence(subject: Subject, extremes: Extremes, significant: bool) -> 
     remedy = Remedy.of(advice, without.call) if without else None
     if significant and outlying and material:
         return Ruling("problem", f"{summary} The model does not describe such rows.", remedy)
-    usual = "" if significant and outlying else " The pull comes from unusual regressors, not from a clear outlier."
+    usual = "" if significant and outlying else " No such row is a clear outlier."
     return Ruling("minor", summary + usual, remedy if conclusions else None)

@@ -156,7 +156,8 @@ class Check(Mapping[str, Finding]):
         if len(untested) == len(self):
             return "None of the assumptions could be tested."
         limits = f" Not tested: {joined([TITLES[name].lower() for name in untested], 7)}." if untested else ""
-        return f"The tests found no problem that would change the answer.{limits}"
+        minor = joined([TITLES[name].lower() for name in self._with("minor")], 7)
+        return f"The tests found no problem{f', and minor faults with {minor}' * bool(minor)}.{limits}"
 
     def to_dict(self) -> dict[str, Any]:
         """Plain values that strict JSON can hold."""

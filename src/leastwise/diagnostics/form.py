@@ -1,4 +1,4 @@
-"""Functional form: Ramsey's RESET, and the square of each regressor."""
+"""Functional form: Ramsey's RESET, and curves in each regressor."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -51,7 +51,10 @@ def column_centres(subject: Subject) -> Array:
 
 @dataclass(frozen=True, eq=False)
 class Curves:
-    """The square and cube of the fitted values, then the squares of `columns`; all standardised first."""
+    """The square and cube of the fitted values, then the squares of `columns`, then their distances from the mean.
+
+    The square of a skewed regressor rests on its few largest values, and the distance on all of them.
+    """
 
     fitted: Array
     columns: list[int]
@@ -65,18 +68,22 @@ class Curves:
         fitted = subject.fitted @ subject.estimate.basis * size
         fitted[0] -= fitted @ centres
         lengths = np.linalg.norm(factor.coordinates[subject.intercept :, columns], axis=0)
+        if subject.intercept:
+            means = factor.coordinates[0] / factor.coordinates[0, 0]
+            centres = means - subject.sample.recipe.shift
         return cls(fitted, columns, centres[columns, None], size / lengths[:, None])
 
     def __call__(self, block: Block, matrix: Matrix) -> Array:
-        curves = np.empty((2 + len(self.columns), block.length))
-        fitted, squares = matrix.combine(self.fitted), curves[2:]
+        count = len(self.columns)
+        curves = np.empty((2 + 2 * count, block.length))
+        fitted, bends = matrix.combine(self.fitted), curves[2 + count :]
         np.multiply(fitted, fitted, out=curves[0])
         np.multiply(curves[0], fitted, out=curves[1])
-        matrix.dense.take(self.columns, axis=0, out=squares, mode="clip")
-        if self.centres.any():
-            squares -= self.centres
-        squares *= self.scales
-        squares *= squares
+        matrix.dense.take(self.columns, axis=0, out=bends, mode="clip")
+        bends -= self.centres
+        bends *= self.scales
+        np.square(bends, out=curves[2 : 2 + count])
+        np.abs(bends, out=bends)
         return curves
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from leastwise.diagnostics.changes import comparable_terms, largest_move, try_refit
+from leastwise.diagnostics.changes import comparable_terms, largest_move, try_refit, try_vcov
 from leastwise.diagnostics.collinearity import condition_index, inflation_between_variables, term_positions
 from leastwise.diagnostics.curvature import Curvature
 from leastwise.diagnostics.findings import Remedy, Ruling, joined
@@ -103,7 +103,7 @@ def without_instruments(fit: Fit) -> Ruling:
 
 
 def robust_instrument_summary(fit: Fit) -> InstrumentSummary:
-    summary = (fit.with_vcov() if fit.vcov == "iid" else fit).instrument_summary
+    summary = ((try_vcov(fit) or fit.with_vcov("HC1")) if fit.vcov == "iid" else fit).instrument_summary
     assert summary is not None
     return summary
 

@@ -79,11 +79,12 @@ def _shapiro_p(statistic: float, count: int) -> float:
 def _lilliefors_p(distance: float, count: int) -> float:
     """Dallal and Wilkinson (1986) up to 0.1; above it, a curve through simulated quantiles of Stephens's statistic."""
     size = min(count, 100)
-    scaled = distance * (count / size) ** 0.49 * math.sqrt(size + 2.78019)
+    distance *= (count / size) ** 0.49
+    scaled = distance * math.sqrt(size + 2.78019)
     p = math.exp(-7.01256 * scaled**2 + 2.99587 * scaled - 0.122119 + 0.974598 / math.sqrt(size) + 1.67997 / size)
     if p <= 0.1:
         return p
-    modified = distance * (math.sqrt(count) - 0.01 + 0.85 / math.sqrt(count))
+    modified = distance * (math.sqrt(size) - 0.01 + 0.85 / math.sqrt(size))
     return float(np.interp(modified, _STEPHENS_QUANTILES, _STEPHENS_TAILS))
 
 

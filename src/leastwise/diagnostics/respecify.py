@@ -190,8 +190,11 @@ class _Search:
         """The BIC, on the outcome's own scale, of the changes that a forward search takes."""
         nobs, outcome = self._subject.estimate.nobs, len(self._gram) - 1 if logged else self._width - 1
 
+        # The best of many candidates gains something by chance (Chen and Chen's extended BIC).
+        luck = 2 * math.log(max(len(self._subject.estimate.coef), 1))
+
         def bic(changes: list[_Change]) -> float:
-            return self._deviance(outcome, changes) + math.log(nobs) * sum(change.cost for change in changes)
+            return self._deviance(outcome, changes) + sum(math.log(nobs) * change.cost + luck for change in changes)
 
         allowed = [change for change in self._changes if replacing or not change.replaces]
         chosen: list[_Change] = []

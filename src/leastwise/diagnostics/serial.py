@@ -45,6 +45,8 @@ def _positions(rows: Rows) -> list[Array]:
 
 
 def _numbered(used: Array, chunk: Chunk) -> Chunk:
+    if len(used) == chunk.length:
+        return Chunk(chunk.columns, ticks=used)
     columns = {name: column.take(used) for name, column in chunk.columns.items()}
     return Chunk(columns, ticks=np.arange(len(used)), positions=used)
 
@@ -69,12 +71,14 @@ def _in_order(subject: Subject) -> Sample:
     raise Untestable(reasons[0])
 
 
-def _earlier(ticks: Array, lag: int) -> tuple[Array, Array]:
-    """For each row, the row `lag` steps before it, and whether there is one."""
-    found = np.maximum(np.arange(len(ticks)) - lag, 0)
+def _earlier(ticks: Array, lag: int) -> tuple[Array, Array, Array]:
+    """For each row, the row `lag` steps before it and whether there is one; and the rows with a gap in between."""
+    usual = np.arange(len(ticks)) - lag
+    found = np.maximum(usual, 0)
     missed = np.flatnonzero(ticks[found] != ticks - lag)
     found[missed] = np.searchsorted(ticks, ticks[missed] - lag)
-    return found, ticks[found] == ticks - lag
+    present = ticks[found] == ticks - lag
+    return found, present, np.flatnonzero(present & (found != usual))
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,16 +99,19 @@ class _SerialProbe:
         for key, totals in self.effects:
             codes = key.codes(block)
             shares.append((codes, (1.0 if view.root is None else view.root) / np.sqrt(totals[codes])))
+        basis, squares = view.basis, residual**2
+        free = 1 - np.einsum("ij,ij->j", basis, basis)
         for lag in range(self.lags):
-            before, present[lag] = _earlier(block.ticks, lag + 1)
-            shared = np.einsum("ij,ij->j", view.basis, view.basis.take(before, axis=1))
-            room = 1 - np.einsum("ij,ij->j", view.basis, view.basis)
+            before, present[lag], gapped = _earlier(block.ticks, lag + 1)
+            shared, room = np.zeros(block.length), free.copy()
+            shared[lag + 1 :] = np.einsum("ij,ij->j", basis[:, lag + 1 :], basis[:, : -lag - 1])
+            shared[gapped] = np.einsum("ij,ij->j", basis[:, gapped], basis[:, before[gapped]])
             for codes, share in shares:
                 together = (codes == codes[before]) * share
                 shared += together * share[before]
                 room -= together * share
             # Both rows of a pair have about the same room, so the later one's serves.
-            variance = (residual**2 + residual[before] ** 2) / 2 / np.maximum(room, 0.01)
+            variance = (squares + squares[before]) / 2 / np.maximum(room, 0.01)
             lagged[lag], correction[lag] = residual[before] * present[lag], shared * variance * present[lag]
         return lagged, present, correction
 
@@ -201,11 +208,15 @@ class SerialTests:
         return clustered_test([combinations @ occupied(sums["clusters"])], (self._cluster,), name, NULL)
 
     @property
+    def correlogram(self) -> tuple[Array, Array]:
+        """The correlation at each lag, corrected for fitting, and the number of pairs behind it."""
+        products = self._sums["scores"][len(self._subject.estimate.coef) :]
+        return (products / np.maximum(self._sums["pair_squares"], 1e-300)).clip(-1, 1), self._sums["pairs"]
+
+    @property
     def correlations(self) -> Array:
-        """At the first few lags, corrected for fitting."""
-        lags, sums = self._default(GODFREY_LAGS), self._sums
-        products = sums["scores"][len(self._subject.estimate.coef) :]
-        return np.asarray((products / np.maximum(sums["pair_squares"], 1e-300))[:lags].clip(-1, 1))
+        """At the lags that Breusch-Godfrey tests by default."""
+        return self.correlogram[0][: self._default(GODFREY_LAGS)]
 
     @property
     def regressor_persistence(self) -> float:
