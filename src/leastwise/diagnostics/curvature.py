@@ -16,7 +16,7 @@ from leastwise.design.coding import CodedTerm
 from leastwise.diagnostics.form import NULL, POWERS, FormTests, curve_regression
 from leastwise.diagnostics.scores import Dependence, Sums, more_cautious, regression_sums
 from leastwise.diagnostics.subject import Untestable, View
-from leastwise.diagnostics.thresholds import MATERIAL_R2
+from leastwise.diagnostics.thresholds import ALPHA, MATERIAL_R2
 from leastwise.inference.distributions import f_p_value
 from leastwise.inference.heteroskedastic import FULL_LEVERAGE
 from leastwise.inference.records import Test
@@ -26,7 +26,7 @@ MOST_RETESTED, MOST_SHOWN = 8, 3
 
 @dataclass(frozen=True, eq=False)
 class _AddedProbe:
-    """For each curve c on its own: c times the leave-one-out residual with c added, and after those, each c²."""
+    """For each curve c on its own: the score s, c times the leave-one-out residual with c added; then c²; then s²."""
 
     directions: Array
     slopes: Array
@@ -40,7 +40,8 @@ class _AddedProbe:
         left = np.where(
             room > 1 - FULL_LEVERAGE, (residual - self.slopes[:, None] * curves) / room, residual / curves**2
         )
-        return np.vstack([np.where(view.inflation > 0, curves * left, 0.0), curves**2]), np.ones(len(residual))
+        scores = np.where(view.inflation > 0, curves * left, 0.0)
+        return np.vstack([scores, curves**2, scores**2]), np.ones(len(residual))
 
     def __call__(self, view: View) -> Sums:
         return regression_sums(self.clusters, view, *self.regression(view))
@@ -52,14 +53,16 @@ def _wald(name: str, slope: float, variance: float, df: float) -> Test:
 
 
 def _retested(tests: FormTests, curves: dict[str, Array]) -> dict[str, Test]:
-    """HC3 Wald tests. The degrees of freedom count the rows or clusters that carry the curve: 1/Σc⁴."""
+    """HC3 Wald tests. The degrees of freedom count the rows or clusters that carry the curve, 1/Σc⁴,
+    or the rows that carry its variance, 3(Σs²)²/Σs⁴, if those are fewer."""
     subject, plan, directions = tests.subject, tests.plan, np.array(list(curves.values()))
     probe = _AddedProbe(directions, directions @ tests.sums.totals, plan.clusters)
     sums = Sums(*subject.measure(probe, tests.sample))
     dependence, found = Dependence(subject, tests.sample, plan, probe.regression, sums), {}
     for at, (name, slope) in enumerate(zip(curves, probe.slopes, strict=True)):
         squared = at + len(curves)
-        df = min(1 / sums.gram[squared, squared], subject.estimate.df_resid - 1)
+        observed = 3 * sums.gram[at, at] ** 2 / max(sums.gram[squared + len(curves), squared + len(curves)], 1e-300)
+        df = min(1 / sums.gram[squared, squared], observed, subject.estimate.df_resid - 1)
         found[name] = independent = _wald(f"{name}, HC3 Wald form", slope, sums.gram[at, at], df)
         if plan.clusters:
             parts = [(part[at], np.minimum(part[squared], FULL_LEVERAGE)) for part in dependence.by_cluster]
@@ -73,20 +76,24 @@ def _retested(tests: FormTests, curves: dict[str, Array]) -> dict[str, Test]:
     return found
 
 
-def _strongest(families: list[list[Test]]) -> Test:
-    """Bonferroni's correction, with an equal share for each family and for each test within one."""
+def _strongest(families: list[list[tuple[Test, float]]]) -> tuple[Test, float]:
+    """Of tests paired with their partial R²: the strongest, and the largest R² that is significant, if any is.
+
+    Bonferroni's correction gives an equal share to each family, and to each test within one.
+    """
     families = [family for family in families if family]
-    adjusted = [(test.p * len(family) * len(families), test) for family in families for test in family]
-    p, best = min(adjusted, key=lambda pair: pair[0])
+    adjusted = [(test.p * len(family) * len(families), test, share) for family in families for test, share in family]
+    p, best, _ = min(adjusted, key=lambda entry: entry[0])
     note = f"The strongest is {best.name}; its p-value is adjusted for the others."
-    return replace(best, name="RESET and curves in each regressor", p=min(p, 1.0), note=note)
+    size = max(share for own, _, share in adjusted if own < ALPHA or p >= ALPHA)
+    return replace(best, name="RESET and curves in each regressor", p=min(p, 1.0), note=note), size
 
 
 @dataclass(frozen=True, eq=False)
 class Curvature:
     """`tests` has the deciding one first. `curved` lists the terms that have a square, the most curved first.
 
-    `partial_r2` is that of the powers of the fitted values, or of one curve if that explains more.
+    `partial_r2` is the share of the residual variation that the largest significant curve explains.
     """
 
     tests: tuple[Test, ...]
@@ -108,12 +115,13 @@ class Curvature:
         large_powers = _single_powers(tests) if tests.explained(powers) >= MATERIAL_R2 else {}
         again = _retested(tests, large | large_powers) if large or large_powers else {}
         singles |= {name: again[name] for name in large}
-        resets = [again[name] for name in large_powers] or [reset] * (reset.p >= 0)
+        resets = [(again[name], tests.explained(power)) for name, power in large_powers.items()]
+        resets = resets or [(reset, tests.explained(powers))] * (reset.p >= 0)
         if not resets and not singles:
             raise Untestable(reset.note)
-        shown = (_strongest([resets, list(singles.values())]), reset, *(singles[name] for name in ranked[:MOST_SHOWN]))
+        deciding, size = _strongest([resets, [(test, shares[name]) for name, test in singles.items()]])
         curved = list(dict.fromkeys(named[name][1] for name in ranked))
-        return cls(shown, curved, max([tests.explained(powers), *shares.values()]))
+        return cls((deciding, reset, *(singles[name] for name in ranked[:MOST_SHOWN])), curved, size)
 
 
 def _single_powers(tests: FormTests) -> dict[str, Array]:
