@@ -165,6 +165,24 @@ def test_instruments(rng, base):
         assert (finding.verdict, phrase in finding.summary) == (expected, True)
 
 
+def test_a_weak_instrument_decides_and_is_not_collinearity(rng, base):
+    noise = rng.normal(size=N)
+    check = lw.check(lw.ols("y ~ z | d ~ noise", base | {"noise": noise, "d": base["x"] + base["z"]}))
+    assert check["exogeneity"].tests[0].name.startswith("First-stage F")
+    assert check["multicollinearity"].verdict == "no evidence"
+
+
+def test_evidence_that_only_holm_removes_is_still_told():
+    def finding(seed):
+        rng = np.random.default_rng(seed)
+        data = {"x": rng.normal(size=60), "y": ar1(rng, 0.4, 60), "t": np.arange(60)}
+        return lw.check(lw.ols("y ~ x", data, time="t"))["autocorrelation"]
+
+    borderline = next(one for one in map(finding, range(50)) if 0.03 < one.tests[0].p < 0.05)
+    assert borderline.verdict == "no evidence"
+    assert "correlation at lag 1 is 0." in borderline.summary
+
+
 def test_a_graph_supplies_the_missing_confounder(base):
     data = base | {"x": base["x"] + base["z"]}
     finding = lw.check(lw.ols("y ~ x", data), dag="z -> x; z -> y; x -> y", exposure="x")["exogeneity"]

@@ -22,6 +22,7 @@ from leastwise.diagnostics.variance import VarianceProbe, VarianceTests
 from leastwise.errors import LeastwiseError
 from leastwise.inference.records import Test
 from leastwise.model.fit import Fit
+from leastwise.model.formatting import number, p_value
 from leastwise.model.hypothesis_tests import require_fit
 
 if TYPE_CHECKING:
@@ -35,11 +36,15 @@ _NO_TIME = (
 
 
 class _Case(NamedTuple):
-    """The first `deciding` tests join Holm's family, and `judge` learns whether each is significant."""
+    """The first `deciding` tests join Holm's family, and `judge` learns whether each is significant.
+
+    `size` describes the fault as measured, for a test that is significant only before the correction.
+    """
 
     tests: tuple[Test, ...]
     judge: Callable[..., Ruling]
     deciding: int = 1
+    size: str = ""
 
 
 def _settled(ruling: Ruling, tests: tuple[Test, ...] = ()) -> _Case:
@@ -50,8 +55,8 @@ def _untestable(reason: str) -> _Case:
     return _settled(Ruling("not testable", reason))
 
 
-def _case(tests: tuple[Test, ...], judge: Callable[[bool], Ruling]) -> _Case:
-    return _Case(tests, judge) if tests[0].p >= 0 else _settled(Ruling("not testable", tests[0].note), tests)
+def _case(tests: tuple[Test, ...], judge: Callable[[bool], Ruling], size: str = "") -> _Case:
+    return _Case(tests, judge, 1, size) if tests[0].p >= 0 else _settled(Ruling("not testable", tests[0].note), tests)
 
 
 def holm(p_values: list[float]) -> list[bool]:
@@ -70,7 +75,8 @@ def _linearity(subject: Subject, tests: FormTests, terms: list[CodedTerm]) -> _C
         curvature = Curvature.of(tests, terms)
     except Untestable as reason:
         return _untestable(str(reason))
-    return _case(curvature.tests, partial(model_verdicts.judge_linearity, subject, curvature))
+    size = f"A curve explains {number(100 * curvature.partial_r2, 2)}% of the residual variation"
+    return _case(curvature.tests, partial(model_verdicts.judge_linearity, subject, curvature), size)
 
 
 def _autocorrelation(subject: Subject) -> _Case:
@@ -85,7 +91,8 @@ def _autocorrelation(subject: Subject) -> _Case:
     except Untestable as reason:
         return _untestable(str(reason))
     tests = (serial.deciding(), serial.durbin_watson(), serial.ljung_box())
-    return _case(tests, partial(error_verdicts.judge_serial, fit, serial))
+    size = f"The residuals' correlation at lag 1 is {serial.correlations[0]:.2f}"
+    return _case(tests, partial(error_verdicts.judge_serial, fit, serial), size)
 
 
 def _normality(fit: Fit, shape: Shape, ends: OutcomeEnds) -> _Case:
@@ -95,7 +102,8 @@ def _normality(fit: Fit, shape: Shape, ends: OutcomeEnds) -> _Case:
             "need that in a large sample, but prediction intervals mean nothing here."
         )
     tests = (shape.shapiro_wilk(), shape.jarque_bera(), shape.kolmogorov_smirnov())
-    return _case(tests, partial(error_verdicts.judge_shape, fit, shape, ends))
+    size = f"The residuals have skewness {shape.skewness:.2f} and excess kurtosis {shape.excess_kurtosis:.2f}"
+    return _case(tests, partial(error_verdicts.judge_shape, fit, shape, ends), size)
 
 
 def _influence(subject: Subject, extremes: Extremes, ends: OutcomeEnds) -> _Case:
@@ -126,6 +134,7 @@ def _residual_cases(subject: Subject) -> tuple[dict[str, _Case], list[str]]:
         "homoskedasticity": _case(
             (variance.deciding(), textbook.breusch_pagan(), textbook.white()),
             partial(error_verdicts.judge_variance, fit, variance),
+            f"The variance that the regressors predict varies by {variance.variation:.0%} of its mean",
         ),
         "autocorrelation": _autocorrelation(subject),
         "normality": _normality(fit, Shape(subject, found["shape"]), found["ends"]),
@@ -142,7 +151,9 @@ def _exogeneity(fit: Fit) -> _Case:
         return _settled(model_verdicts.without_instruments(fit))
     summary = model_verdicts.robust_instrument_summary(fit)
     tests = (summary.wu_hausman, summary.sargan, summary.weakest)
-    return _Case(tests, partial(model_verdicts.judge_instruments, fit, summary), 2)
+    return _Case(
+        tests, partial(model_verdicts.judge_instruments, fit, summary), 2, "The instruments and least squares differ"
+    )
 
 
 def _with_graph(fit: Fit, case: _Case, dag: "Dag | str", exposure: str | None) -> _Case:
@@ -170,6 +181,19 @@ def _cases(fit: Fit) -> tuple[dict[str, _Case], list[str]]:
     return cases | others, notes + more
 
 
+def _finding(assumption: str, case: _Case, ruling: Ruling, suspect: bool) -> Finding:
+    """`suspect` says that the residuals come from a model whose form failed."""
+    verdict, summary, remedy, first = ruling
+    if verdict == "no evidence" and case.size and case.tests[0].p < ALPHA:
+        summary = (
+            f"{case.size}. That is significant on its own (p = {p_value(case.tests[0].p)}), but not among several "
+            "tests, so the question stays open."
+        )
+    tests = case.tests if first is None else (first, *(test for test in case.tests if test is not first))
+    provisional = suspect and verdict != "not testable"
+    return Finding(assumption, TITLES[assumption], verdict, provisional, summary, tests, remedy)
+
+
 def check(fit: Fit, dag: "Dag | str | None" = None, exposure: str | None = None) -> Check:
     """For each assumption: whether there is evidence against it, whether that matters, and what to do.
 
@@ -191,9 +215,6 @@ def check(fit: Fit, dag: "Dag | str | None" = None, exposure: str | None = None)
         rejected = iter(holm([test.p for case in cases.values() for test in case.tests[: case.deciding]]))
         rulings = {name: case.judge(*islice(rejected, case.deciding)) for name, case in cases.items()}
     curved = rulings["linearity"].verdict == "problem"
-    findings = []
-    for name, (verdict, summary, remedy) in rulings.items():
-        on_residuals = name in _ON_RESIDUALS or (name == "exogeneity" and fit.method == "iv")
-        provisional = curved and on_residuals and verdict != "not testable"
-        findings.append(Finding(name, TITLES[name], verdict, provisional, summary, cases[name].tests, remedy))
+    suspects = (*_ON_RESIDUALS, *["exogeneity"] * (fit.method == "iv")) if curved else ()
+    findings = [_finding(name, cases[name], ruling, name in suspects) for name, ruling in rulings.items()]
     return Check(fit.formula, findings, tuple(notes))

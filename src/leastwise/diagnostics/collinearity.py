@@ -53,7 +53,10 @@ def _sources(expression: Expression) -> set[Expression]:
 
 
 def inflation_between_variables(subject: Subject) -> dict[CodedTerm, float]:
-    """The VIF per column, among the simplest term of each variable: powers and interactions are left out."""
+    """The VIF per column, among the simplest term of each variable: powers and interactions are left out.
+
+    Instrumented variables count as observed, so that a weak instrument is not taken for collinearity.
+    """
     positions, simplest = term_positions(subject), {}
     seen: set[Expression] = set()
     sources = {term: set().union(*(_sources(v.expression) for v in term.term)) for term in positions}
@@ -61,7 +64,7 @@ def inflation_between_variables(subject: Subject) -> dict[CodedTerm, float]:
         if not sources[term] <= seen:
             simplest[term] = positions[term]
             seen |= sources[term]
-    vectors = _regressors(subject)[subject.intercept :]
+    vectors = subject.solution.factor.coordinates[subject.intercept :, subject.solution.columns]
     full = (t for t in simplest if all(part.levels is not None and not part.reference for part in t.parts))
     if not subject.intercept and not subject.sample.absorption and (category := next(full, None)):
         # A category with every level stands in for the intercept, so the columns are centred on it.

@@ -54,9 +54,12 @@ class Remedy:
 
 
 class Ruling(NamedTuple):
+    """`decided_by` is set where the verdict does not come from the assumption's usual test."""
+
     verdict: Verdict
     summary: str
     remedy: Remedy | None = None
+    decided_by: Test | None = None
 
 
 @dataclass(frozen=True, repr=False)

@@ -136,9 +136,10 @@ def judge_instruments(fit: Fit, summary: InstrumentSummary, endogeneity: bool, d
             "problem",
             f"The instruments are weak (first-stage F = {number(own.weakest.statistic, 3)}), so the estimate is "
             f"biased towards least squares and its interval is too narrow. {advice} avoids this.",
+            decided_by=own.weakest,
         )
     if disagreement:
-        return _disagreement(fit, endogenous)
+        return _disagreement(fit, endogenous)._replace(decided_by=summary.sargan)
     if np.isnan(summary.wu_hausman.p):
         return Ruling("not testable", summary.wu_hausman.note or "The fit is exact.")
     caveat = "This assumes that the instruments affect the outcome by no other path."
@@ -163,7 +164,7 @@ def with_graph(fit: Fit, review: Any, instruments: Ruling | None) -> Ruling:
         return Ruling(review.verdict, review.summary, remedy)
     gravity = ["no evidence", "not testable", "handled", "minor", "problem"]
     verdict = max(review.verdict, instruments.verdict, key=gravity.index)
-    return Ruling(verdict, f"{review.summary} {instruments.summary}", remedy)
+    return Ruling(verdict, f"{review.summary} {instruments.summary}", remedy, instruments.decided_by)
 
 
 def _masked(subject: Subject, positions: list[int]) -> bool:

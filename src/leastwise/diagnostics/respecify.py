@@ -53,11 +53,6 @@ class _Change(NamedTuple):
         shared = set(self.sources) & set(other.sources)
         return self.sources == other.sources or bool(shared and (self.replaces or other.replaces))
 
-    @property
-    def description(self) -> str:
-        names = " and ".join(map(term_name, self.terms))
-        return f"replace {self.sources[0].name} by {names}" if self.replaces else f"add {names}"
-
 
 @dataclass(frozen=True, eq=False)
 class _Candidates:
@@ -212,7 +207,9 @@ def _proposal(formula: Formula, changes: list[_Change], steps: list[str]) -> Pro
     for change in changes:
         at = terms.index(change.sources[0].term) if len(change.sources) == 1 else len(terms) - 1
         terms[at + (not change.replaces) : at + 1] = change.terms
-    text = joined(steps + [change.description for change in changes])
+    steps = steps + [f"replace {c.sources[0].name} by {term_name(c.terms[0])}" for c in changes if c.replaces]
+    added = [term_name(term) for change in changes if not change.replaces for term in change.terms]
+    text = "; ".join(steps + [f"add {joined(added, 6)}"] * bool(added))
     touched = frozenset(
         column for change in changes for term in change.sources for column in columns_of(term.term[0].expression)
     )
