@@ -213,3 +213,10 @@ def test_a_forked_process_fits_or_refuses_but_never_hangs():
     lines = subprocess.run([sys.executable, "-c", FORKS], capture_output=True, text=True, check=True).stdout.split("\n")
     assert lines[0] == lines[1] == lines[3] == "526"
     assert "spawn" in lines[2]
+
+
+def test_series_with_different_indexes_are_not_paired_by_position():
+    y, x = pd.Series([1.0, 3, 2, 5]), pd.Series([1.0, 2, 3, 4])
+    assert lw.ols("y ~ x", {"y": y, "x": x, "unused": x[::-1]}).coef["x"] == pytest.approx(1.1)
+    with pytest.raises(lw.LeastwiseError, match="different indexes"):
+        lw.ols("y ~ x", {"y": y, "x": x[::-1]})

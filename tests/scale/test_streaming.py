@@ -83,6 +83,13 @@ def test_a_float32_total_is_collinear_wherever_it_is(tmp_path):
         assert list(lw.ols("y ~ d + w + total", data).coef) == ["Intercept", "d", "w"]
 
 
+def test_a_shuffled_dask_frame_is_the_same_on_every_pass():
+    frame = dd.from_pandas(FRAME, npartitions=12)
+    firms = dd.from_pandas(FRAME[["firm"]].drop_duplicates(), npartitions=6)
+    for shuffled in (frame.shuffle("firm"), frame.merge(firms, on="firm", broadcast=False)):
+        assert_same_fit(lw.ols("y ~ x", shuffled), lw.ols("y ~ x", FRAME))
+
+
 def test_a_failed_pass_leaves_no_reader_behind(folder):
     before = set(threading.enumerate())
     with pytest.raises(lw.LeastwiseError, match="negative"):

@@ -63,6 +63,12 @@ def current_client() -> Any:
     return None
 
 
+def partitions_of(frame: Any) -> list[Any]:
+    """Without a cluster each pass computes them anew, and Dask's default shuffle would reorder the rows each time."""
+    with _dask().config.set({} if current_client() else {"dataframe.shuffle.method": "tasks"}):
+        return list(frame.to_delayed())
+
+
 def _to_chunk(columns: Sequence[str], frame: Any) -> Chunk:
     frame = frame() if callable(frame) else frame
     labels = {str(label): label for label in frame.columns}

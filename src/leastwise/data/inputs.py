@@ -35,7 +35,7 @@ class Input:
         self.dataset: Dataset | None = None
         self.distributed = isinstance(data, Distributed)
         keys: list[Any]
-        if self.library in ("pandas", "dask") and hasattr(data, "columns"):
+        if self.library in ("pandas", "dask") and hasattr(getattr(data, "columns", None), "tolist"):
             keys = data.columns.tolist()
         elif self.library == "polars" and hasattr(data, "get_column"):
             keys = data.columns
@@ -90,11 +90,13 @@ class Input:
         if self.dataset and not self.distributed:
             return open_dataset(self.dataset, names)
         if self.dataset or self.library == "dask":
-            from leastwise.data.cluster import DaskSource
+            from leastwise.data.cluster import DaskSource, partitions_of
 
             keys = [self._keys[name] for name in names if name in self._keys]
-            parts = self.dataset.parts(names) if self.dataset else self.frame[keys].to_delayed()
+            parts = self.dataset.parts(names) if self.dataset else partitions_of(self.frame[keys])
             return DaskSource.of_partitions(parts, names)
+        if not self.library and isinstance(self.frame, Mapping):
+            _check_indexes({name: self.frame[self._keys[name]] for name in names})
         columns = {name: self._column(name) for name in names}
         if len(set(map(len, columns.values()))) > 1:
             lengths = ", ".join(f"{name!r} has {len(column):,}" for name, column in columns.items())
@@ -109,6 +111,17 @@ class Input:
         return to_column(
             name, self.frame.get_column(name) if self.library == "polars" else self.frame[self._keys[name]]
         )
+
+
+def _check_indexes(columns: dict[str, Any]) -> None:
+    """Columns are paired by position, where pandas would pair them by label."""
+    indexes = [(name, values.index) for name, values in columns.items() if hasattr(values, "iloc")]
+    for name, index in indexes[1:]:
+        if not index.equals(indexes[0][1]):
+            raise LeastwiseError(
+                f"The Series {indexes[0][0]!r} and {name!r} have different indexes. Pass `pd.DataFrame(data)` to "
+                "pair them by label, or `.to_numpy()` of each to pair them by position."
+            )
 
 
 def _dataset(data: Any, library: str) -> "Dataset":

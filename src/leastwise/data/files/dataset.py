@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from leastwise.data.inputs import Distributed
 
 BATCH_ROWS = 2**18
-BATCH_BYTES = 32 * 2**20
+BATCH_BYTES = 16 * 2**20
 
 Progress = Callable[[float | None], None]
 Loader = Callable[[], pl.DataFrame]
@@ -86,7 +86,7 @@ class Dataset:
     def batches(self, columns: Sequence[str], *, progress: Progress | None = None) -> Iterator[pl.DataFrame]:
         """One pass over `columns` in file order: at least one batch, all with the same types.
 
-        Batches have `BATCH_ROWS` rows for up to 16 columns, and half as many for each doubling beyond.
+        Batches have `BATCH_ROWS` rows for up to 8 columns, and half as many for each doubling beyond.
         `progress` is called with the fraction done while a file is parsed for the first time.
         """
         wanted = self.prepare(columns, progress=progress).columns

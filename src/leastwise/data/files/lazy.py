@@ -17,10 +17,10 @@ NAME = "the lazy frame"
 PIECE_ROWS = 2**18
 
 # Steps and functions known to give the same rows in the same order each time.
-_TEXT_SCAN = re.compile(r"(?i)(Csv|NDJson) SCAN ")
 _STEADY_STEP = re.compile(
     r"(?i:Parquet|Ipc|Csv|NDJson) SCAN |DF \[|PROJECT |ESTIMATED ROWS|SELECT |WITH_COLUMNS|FILTER |FROM$|\["
 )
+_TEXT_SCAN = re.compile(r"(?i:Csv|NDJson) SCAN ")
 _ROW_FUNCTIONS = frozenset({
     "col", "alias", "cast", "strict_cast", "abs", "log", "log1p", "exp", "sqrt", "pow", "round", "when", "then",
     "otherwise", "fill_null", "is_null", "is_not_null", "is_finite", "is_nan", "is_not_nan", "is_in", "is_between",
@@ -69,7 +69,7 @@ class LazySource(Source):
 
     def pieces(self, columns: list[str]) -> Iterator[pl.DataFrame]:
         if not all(name in self._kept for name in columns):
-            yield from self._checked(columns)
+            yield from self._checked(columns, columns)
             return
         # Columns that were kept by different runs are cut at different rows.
         runs = [regroup((self._store.get(one).to_frame() for one in self._kept[name]), PIECE_ROWS) for name in columns]
@@ -83,9 +83,10 @@ class LazySource(Source):
 
     def _keep(self, columns: list[str], progress: Progress | None) -> None:
         kept: dict[str, list[Held]] = {name: [] for name in columns}
+        # Every run reads this column, to show that the files are still the same.
+        witness = next(iter(self._kept or columns))
         try:
-            # A column that was kept before is read again, as a witness that the files are the same.
-            for frame in self._checked([*columns, *list(self._kept)[:1]]):
+            for frame in self._checked(list(dict.fromkeys([*columns, witness])), [witness] * self._steady):
                 for name, pieces in kept.items():
                     pieces.append(self._store.put(frame[name]))
                 if progress is not None:
@@ -96,12 +97,12 @@ class LazySource(Source):
             raise
         self._kept |= kept
 
-    def _checked(self, columns: list[str]) -> Iterator[pl.DataFrame]:
+    def _checked(self, columns: list[str], witnesses: list[str]) -> Iterator[pl.DataFrame]:
         """A pass that ends in an error if the files behind the query have changed since an earlier one."""
-        rows, sums = 0, dict.fromkeys(columns, 0)
+        rows, sums = 0, dict.fromkeys((name for name in witnesses if not self._schema[name].is_object()), 0)
         for frame in self._run(columns):
             rows += frame.height
-            for name in (name for name in columns if self._steady and not frame[name].dtype.is_object()):
+            for name in sums:
                 sums[name] = (sums[name] + int(frame[name].hash().sum())) % 2**64
             yield frame
         changed = any(self._digests.setdefault(name, (rows, total)) != (rows, total) for name, total in sums.items())
@@ -116,7 +117,7 @@ class LazySource(Source):
             return
         query = self._frame.select(literal_names(columns))
         yield pl.DataFrame(schema=query.collect_schema())
-        yield from query.collect_batches(chunk_size=PIECE_ROWS)
+        yield from query.collect_batches(chunk_size=PIECE_ROWS, maintain_order=True)
 
     def _slices(self, columns: list[str]) -> list[pl.LazyFrame]:
         query = self._frame.select(literal_names(columns))
