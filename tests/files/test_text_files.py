@@ -72,6 +72,7 @@ def test_ambiguity_names_its_option_and_spares_other_columns(saved, content, mes
         ('"x","k"\n"NA",1\nNA,2\n"EU",3\n', ["NA", None, "EU"]),
         ('x,k\n5" pipe,1\n6" pipe,2\n', ['5" pipe', '6" pipe']),
         ("x,k\nx^2,1\n", ["x^2"]),
+        ("x,k\nSan\u00a0Jose,1\nSan Jose,2\n", ["San Jose", "San Jose"]),
         ('x,k\n31jan2024,1\n"Feb 3, 2024",2\n', [date(2024, 1, 31), date(2024, 2, 3)]),
     ],
 )

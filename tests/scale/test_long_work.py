@@ -106,3 +106,21 @@ def test_ctrl_c_leaves_the_old_output_and_nothing_else(path, name):
     assert printed.count(b"started") < 20, "78 batches in all"
     assert sorted(file.name for file in folder.iterdir()) == ["a.parquet", name]
     assert (folder / name).read_text() == "old"
+
+
+@posix
+def test_ctrl_c_ends_a_wait_for_standard_input():
+    with subprocess.Popen(
+        [sys.executable, "-c", "import leastwise as lw; lw.read('-')"],
+        stdin=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    ) as process:
+        # More than a pipe holds, so the reader has started once this returns.
+        process.stdin.write(b"1\n" * 100_000)
+        process.stdin.flush()
+        with pytest.raises(subprocess.TimeoutExpired):
+            process.wait(0.3)
+        process.send_signal(signal.SIGINT)
+        process.wait(30)
+        assert b"KeyboardInterrupt" in process.stderr.read()

@@ -4,6 +4,7 @@ import glob
 import os
 import re
 import shutil
+import signal
 import sys
 import tempfile
 import weakref
@@ -170,6 +171,9 @@ def _decompressed(raw: IO[bytes], compression: str, name: str) -> Iterator[IO[by
 
 def locate(names: Sequence[str]) -> list[File]:
     """The files that paths, globs and folders name, in the order given and then by name."""
+    if hasattr(signal, "siginterrupt"):
+        # Importing polars makes a wait on a pipe resume after Ctrl-C. This restores Python's own setting.
+        signal.siginterrupt(signal.SIGINT, True)
     files = []
     for name in names:
         if re.match(r"[A-Za-z][A-Za-z0-9+.-]+://", name):

@@ -82,7 +82,8 @@ class Text(Reading):
             is_ascii = "".join(filter(None, _distinct(cells))).isascii()
         else:
             is_ascii = cells.str.len_bytes().sum() == cells.str.len_chars().sum()
-        return cells if is_ascii else cells.str.normalize("NFC")
+        # So would a no-break space, which prints like any other.
+        return cells if is_ascii else cells.str.normalize("NFC").str.replace_all("[\u00a0\u202f]", " ")
 
 
 @dataclass(frozen=True)
