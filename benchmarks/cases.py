@@ -121,7 +121,7 @@ def absorbed(title, target, rows, text_keys=False, hard=False, **keys):
 
 def everyday(rows):
     """Default options, a text category, missing values and transforms."""
-    text = "y ~ x1 + log(x2) + x3 + I(x3**2) + g"
+    text = EVERYDAY
     others = {"fixest": peers.fixest(text, 'vcov = "hc2"', 1), "pyfixest": peers.pyfixest(text, 1, vcov="HC2")}
     if rows <= 1_000_000:
         others["estimatr"] = R("estimatr", f'lm_robust({text}, d)$coefficients["x1"]')
@@ -129,6 +129,7 @@ def everyday(rows):
     return Case(f"{rows:,} rows: text, gaps, transforms, default errors", 2, make, ours(text), others, ("g",))
 
 
+EVERYDAY = "y ~ x1 + log(x2) + x3 + I(x3**2) + g"
 F4, F6, F8 = formula(4), formula(6), formula(8)
 IV = "y ~ x2 + x3 + x4 + x5 + x6 + x7 + x8 | x1 ~ z1 + z2"
 ZIPF = (lambda sizes: sizes / sizes.sum())(1 / np.arange(1, 50_001))

@@ -1,18 +1,20 @@
-"""Time what surrounds the fit: the command line's start, `check`, `explain` and `predict`, beside statsmodels."""
+"""Time what surrounds the fit: the command line, reading a file, `check`, `explain` and `predict`."""
 
 import compileall
 import subprocess
 import sys
+import tempfile
 import warnings
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import statsmodels.formula.api as smf
-from cases import data, formula
-from harness import best_time, duration
+from cases import EVERYDAY, data, everyday, formula
+from harness import RSCRIPT, R, best_time, duration, frames, time_in_r
 from scipy import stats
 from statsmodels.stats import diagnostic, outliers_influence, stattools
+from statsmodels.tsa.stattools import acf
 
 import leastwise as lw
 
@@ -29,7 +31,7 @@ def statsmodels_battery(text, frame):
         diagnostic.het_breuschpagan(residuals, regressors),
         diagnostic.het_white(residuals, regressors),
         stattools.durbin_watson(residuals),
-        diagnostic.acorr_ljungbox(residuals, [10]),
+        acf(residuals, nlags=10, qstat=True, fft=True),
         diagnostic.acorr_breusch_godfrey(fit, 4),
         [outliers_influence.variance_inflation_factor(regressors, j) for j in range(1, regressors.shape[1])],
         stats.shapiro(residuals[:5000]),
@@ -40,7 +42,7 @@ def statsmodels_battery(text, frame):
 
 
 def show(title, ours, other, name, target):
-    own, theirs = best_time(ours, 3)[0], best_time(other, 3)[0]
+    own, theirs = best_time(ours, 2)[0], best_time(other, 2)[0] if callable(other) else other
     missed = " (missed)" * (theirs / own < target)
     print(
         f"| {title} | {duration(own)} | {name}, {duration(theirs)} | {theirs / own:.1f}× | {target:g}×{missed} |",
@@ -54,7 +56,10 @@ def main():
     compileall.compile_dir(Path(lw.__file__).parent, quiet=1)
     print("| Work | leastwise | Compared with | Ratio | Target |\n|---|---|---|---|---|")
     path, wages = str(lw.example("wages")), "wage ~ education + experience + gender"
-    script = f"import pandas, statsmodels.formula.api as s; print(s.ols({wages!r}, pandas.read_csv({path!r})).fit().summary())"
+    script = (
+        "import pandas, statsmodels.formula.api as smf\n"
+        f"print(smf.ols({wages!r}, pandas.read_csv({path!r})).fit().summary())"
+    )
     title = "`leastwise fit` on a small CSV, whole process"
     show(title, process("-m", "leastwise", "fit", path, wages), process("-c", script), "a statsmodels script", 2.5)
     text = formula(8)
@@ -84,6 +89,28 @@ def main():
         "statsmodels",
         2,
     )
+    if RSCRIPT:
+        for rows in (100, 10_000, 1_000_000, 10_000_000):
+            from_a_file(rows)
+
+
+def from_a_file(rows):
+    """Default options, a text category, missing values and transforms, from a CSV file."""
+    case = everyday(rows)
+    with tempfile.TemporaryDirectory() as folder:
+        path = str(Path(folder, "data.csv"))
+        frames(case.make(), case.text)[1].write_csv(path)
+        code = f'coeftable(feols({EVERYDAY}, data.table::fread("{path}", nThread = 2), lean = TRUE, vcov = "hc2"))[2]'
+        seconds = time_in_r(R("fixest", code), {"y": [0.0]}, ())[0]
+        show(f"CSV path, {rows:,} rows", lambda: case.ours(path), seconds, "fread and fixest", 2)
+        script = [RSCRIPT, "-e", f"library(fixest); setFixest_nthreads(0); {code}"]
+        show(
+            f"Command line, {rows:,} rows",
+            process("-m", "leastwise", "fit", path, EVERYDAY),
+            lambda: subprocess.run(script, check=True, capture_output=True),
+            "the same as an R script",
+            2,
+        )
 
 
 if __name__ == "__main__":

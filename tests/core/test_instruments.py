@@ -136,7 +136,10 @@ def test_recoding_the_instruments_changes_nothing(options, formula):
 
 def test_tests_with_absorbed_effects_equal_those_with_dummies():
     absorbed, explicit = (lw.ols(f"y ~ x {part} | d ~ z1 + z2", DATA, vcov="HC1") for part in ("| batch", "+ C(batch)"))
-    close(summary_numbers(absorbed)[-5:], summary_numbers(explicit)[-5:])
+    expected = np.array(summary_numbers(explicit)[-5:])
+    # Hansen's J alone allows for the absorbed parameters.
+    expected[2] *= 1 - (DATA.batch.nunique() - 1) / len(DATA)
+    close(summary_numbers(absorbed)[-5:], expected)
     close(absorbed.first_stages["d"].se["z1"], explicit.first_stages["d"].se["z1"])
 
 

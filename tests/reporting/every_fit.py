@@ -16,7 +16,7 @@ def simulated(n=240, seed=1):
     y = 1 + x - 0.3 * x**2 + 0.5 * d + (g == "b") + firm / 6 + shared + rng.normal(size=n)
     columns = {"y": y, "x": x, "z": z, "v": v, "d": d, "g": g, "firm": firm, "t": np.arange(n)}
     extras = {"w": rng.uniform(0.5, 3, n), "f": rng.integers(1, 4, n), "size": rng.lognormal(size=n)}
-    days = np.datetime64("2020-01-01") + np.arange(n)
+    days = np.datetime64("2020-01-01") + np.arange(n).astype("timedelta64[D]")
     gaps = np.where(np.arange(n) % 17 == 3, np.nan, v)
     return pl.DataFrame(columns | extras | {"year": np.arange(n) // 12, "day": days, "gappy": gaps})
 

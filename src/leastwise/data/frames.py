@@ -5,6 +5,7 @@ import numbers
 import sys
 from collections.abc import Mapping, Sequence
 from decimal import Decimal
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -16,18 +17,32 @@ from leastwise.errors import LeastwiseError
 
 def library_of(value: Any) -> str:
     """The package that defines a value's type, or its nearest known base, found without importing any."""
-    for kind in type(value).__mro__:
-        if (library := kind.__module__.partition(".")[0]) in ("pandas", "polars", "pyarrow", "dask", "dask_expr"):
+    kind: Any = type(value)
+    return _library(kind)
+
+
+@lru_cache(maxsize=256)
+def _library(kind: type) -> str:
+    for base in kind.__mro__:
+        if (library := base.__module__.partition(".")[0]) in ("pandas", "polars", "pyarrow", "dask", "dask_expr"):
             return library.removesuffix("_expr")
     return ""
 
 
+def pandas_column(name: str, frame: Any, position: int) -> Column:
+    """Making a Series costs much of a small fit, so plain numbers are taken without one where pandas allows."""
+    values = frame._get_column_array(position) if hasattr(frame, "_get_column_array") else None
+    if type(values) is np.ndarray and values.dtype.kind in "fiub":
+        return Numbers(values)
+    return _from_pandas(name, frame.iloc[:, position])
+
+
 def to_column(name: str, values: Any) -> Column:
-    if isinstance(values, Numbers | Coded):
-        return values
     library = library_of(values)
     if library == "polars":
         return _from_polars(name, values)
+    if isinstance(values, Numbers | Coded):
+        return values
     if library == "pandas":
         return _from_pandas(name, values if hasattr(values, "iloc") else sys.modules["pandas"].Series(values))
     if library == "pyarrow":
@@ -165,6 +180,8 @@ def arrow_column(name: str, table: Any) -> Column:
 def _from_polars(name: str, series: Any) -> Column:
     pl = sys.modules["polars"]
     dtype = series.dtype
+    if type(dtype) is pl.Float64 and len(series) <= 100_000:
+        return Numbers(series.to_numpy())
     if dtype.is_numeric() or dtype in (pl.Boolean, pl.Null):
         if dtype in (pl.Int128, pl.UInt128) or (dtype.is_decimal() and not dtype.scale):
             # Identifiers must stay exact: as 64-bit integers if they fit, else as text.
@@ -173,7 +190,7 @@ def _from_polars(name: str, series: Any) -> Column:
         if dtype.is_decimal() or dtype == pl.Null or (dtype == pl.Boolean and series.null_count()):
             series = series.cast(pl.Float64)
         whole = series.n_chunks() == 1 and not series.null_count()
-        return Numbers(series.to_numpy() if whole or (len(series) <= 100_000 and dtype.is_float()) else series)
+        return Numbers(series.to_numpy() if whole else series)
     if dtype == pl.Datetime and dtype.time_zone:
         return _zoned(days(series.dt.replace_time_zone(None).to_numpy()), days(series.to_numpy()))
     if dtype in (pl.Date, pl.Datetime, pl.Duration):

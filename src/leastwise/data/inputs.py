@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from leastwise.data.blocks import Chunk
 from leastwise.data.columns import Column
-from leastwise.data.frames import arrow_column, build_frame, library_of, to_column
+from leastwise.data.frames import arrow_column, build_frame, library_of, pandas_column, to_column
 from leastwise.data.sources import MemorySource, Source, open_dataset
 from leastwise.errors import LeastwiseError, suggestion
 
@@ -108,6 +108,8 @@ class Input:
             return to_column(name, self.frame.index.get_level_values(name))
         if self.library == "pyarrow":
             return arrow_column(name, self.frame)
+        if self.library == "pandas":
+            return pandas_column(name, self.frame, self.frame.columns.get_loc(self._keys[name]))
         return to_column(
             name, self.frame.get_column(name) if self.library == "polars" else self.frame[self._keys[name]]
         )

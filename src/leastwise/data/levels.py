@@ -117,6 +117,13 @@ class Key:
     def size(self) -> int:
         return math.prod(map(len, self.levels)) if self.combinations is None else len(self.combinations)
 
+    def reach(self, source: Source) -> int:
+        """About how many groups a short block spans: few if the rows are sorted by this key."""
+        chunk = source.only_chunk
+        if chunk is None or not chunk.length:
+            return self.size
+        return int(np.ptp(self.codes(Block(chunk, slice(0, min(chunk.length, 30_000))))))
+
     def codes(self, block: Block) -> Array:
         """The group of each row; negative where a label is missing or unknown."""
         chunk = block.chunk

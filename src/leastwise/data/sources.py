@@ -20,7 +20,7 @@ from leastwise.data.threads import core_count, in_parallel
 if TYPE_CHECKING:
     from leastwise.data.files import Dataset
 
-BLOCK_ROWS = 32_768
+BLOCK_ROWS = 65_536
 WHOLE_BYTES = 128 << 20
 # The column, its sorted copy, and a share of the order.
 GATHERED_CELL_BYTES = 24.0

@@ -14,6 +14,9 @@ R = TypeVar("R")
 
 MAX_THREADS = 8
 
+# Freeing one large, untouched array makes glibc reuse block-sized ones instead of mapping each anew.
+np.empty(30 << 20, np.uint8)
+
 
 def core_count() -> int:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
@@ -24,8 +27,6 @@ def core_count() -> int:
 def _blas() -> Any:
     from threadpoolctl import ThreadpoolController
 
-    # Freeing one large, untouched array makes glibc reuse block-sized ones instead of mapping each anew.
-    np.empty(30 << 20, np.uint8)
     return ThreadpoolController().select(user_api="blas")
 
 

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from leastwise.data.arrays import Array, RowIndex
+from leastwise.data.products import cross, mixed
 from leastwise.data.summaries import Grouped
 
 
@@ -65,7 +66,7 @@ class Matrix:
 
     def combine(self, weights: Array) -> Array:
         """`weights @ columns`, for one combination (width) or several (count × width)."""
-        result: Array = weights[..., self.places] @ self.dense
+        result = mixed(weights[..., self.places], self.dense)
         for group in self.indicators:
             picked = group.pick(weights)
             picked *= self.dense[0]
@@ -75,7 +76,7 @@ class Matrix:
     def dot(self, values: Array) -> Array:
         """`columns @ values`, for one value per row."""
         result = np.empty(self.width)
-        result[self.places] = self.dense @ values
+        result[self.places] = self.dense.dot(values)
         for group in self.indicators:
             result[group.span] = group.sums(values * self.dense[0])
         return result
@@ -84,9 +85,9 @@ class Matrix:
         """Cross-products of the columns, each row multiplied by `scale`."""
         dense = self.dense if scale is None else self.dense * scale
         if not self.indicators:
-            return np.asarray(dense @ dense.T)
+            return cross(dense)
         gram = np.zeros((self.width, self.width))
-        gram[np.ix_(self.places, self.places)] = dense @ dense.T  # type: ignore[arg-type]
+        gram[np.ix_(self.places, self.places)] = cross(dense)  # type: ignore[arg-type]
         products = dense * (dense[0] if scale is None else self.dense[0] * scale)
         for number, group in enumerate(self.indicators):
             sums = np.array([group.sums(row) for row in products])
@@ -102,10 +103,10 @@ class Matrix:
     def quadratic(self, form: Array) -> Array:
         """x'Ax for each row x, with A the symmetric `form`."""
         part = form[self.places]
-        mixed = part[:, self.places] @ self.dense
+        half = mixed(part[:, self.places], self.dense)
         for group in self.indicators:
-            mixed += group.pick(part) * (2 * self.dense[0])
-        result: Array = np.einsum("ij,ij->j", mixed, self.dense)
+            half += group.pick(part) * (2 * self.dense[0])
+        result: Array = np.einsum("ij,ij->j", half, self.dense)
         for group in self.indicators:
             for other in self.indicators:
                 table = np.pad(form[group.span, other.span], (0, 1))

@@ -122,7 +122,7 @@ def conclude(call: Call, draft: Transform | None, summary: Any) -> tuple[Transfo
     if call.function in ("center", "scale"):
         sd = np.sqrt(summary.squares / max(summary.count - 1, 1)) if call.function == "scale" else 1.0
         # A constant stays a constant, to be dropped as one, and is not blown up from its rounding errors.
-        constant = summary.squares <= 1e-28 * summary.count * summary.mean**2
+        constant = np.sqrt(summary.squares / summary.count) <= 1e-14 * abs(summary.mean)
         return Standardised(summary.mean, np.inf if constant else sd), True
     if isinstance(draft, Polynomial):
         return _orthonormal(call, draft, np.asarray(np.linalg.qr(np.vstack(summary), mode="r"))), True

@@ -8,6 +8,7 @@ import numpy as np
 from leastwise.data.arrays import Array
 from leastwise.data.blocks import Block
 from leastwise.data.levels import Key
+from leastwise.data.products import cross
 from leastwise.design.coding import CodedTerm
 from leastwise.design.matrix import Matrix
 from leastwise.diagnostics.scores import (
@@ -100,7 +101,11 @@ class FormProbe:
         sums, actual = regression_sums(self.clusters, view, columns, residual), view.actual
         # As in HC3: a row of high leverage hides its own error, and passes it on to the other residuals.
         columns *= residual * view.inflation
-        return sums, view.counted(columns) @ columns.T, None if actual is None else view.counted(view.extra) @ actual.T
+        return (
+            sums,
+            cross(view.counted(columns), columns),
+            None if actual is None else cross(view.counted(view.extra), actual),
+        )
 
 
 class FormTests:

@@ -9,6 +9,7 @@ import numpy as np
 
 from leastwise.data.arrays import Array
 from leastwise.data.levels import Key
+from leastwise.data.products import cross
 from leastwise.data.summaries import Grouped
 from leastwise.design.matrix import Matrix
 from leastwise.diagnostics.subject import Lens, Subject, View, unavailable
@@ -95,7 +96,7 @@ class Sums(NamedTuple):
 def regression_sums(keys: tuple[Key, ...], view: View, columns: Array, response: Array) -> Sums:
     counted = view.counted(response)
     clusters = group_sums(keys, view, columns * counted) if keys else ()
-    return Sums(view.counted(columns) @ columns.T, columns @ counted, float(response @ counted), clusters)
+    return Sums(cross(view.counted(columns), columns), columns.dot(counted), float(response @ counted), clusters)
 
 
 @dataclass(frozen=True, eq=False)

@@ -14,6 +14,7 @@ import numpy as np
 from leastwise.data.arrays import Array
 from leastwise.data.blocks import Chunk
 from leastwise.data.levels import Key, learn_keys
+from leastwise.data.products import cross
 from leastwise.data.summaries import Grouped
 from leastwise.diagnostics import durbin
 from leastwise.diagnostics.scores import clustered_test, independent_test, new_directions, occupied
@@ -127,19 +128,19 @@ class _SerialProbe:
         scores[len(basis) :] += correction
         codes = self.cluster.codes(rows.block)[first:] if self.cluster else None
         return {
-            "overlap": lagged @ basis.T,
+            "overlap": cross(lagged, basis),
             "actual": None if actual is None else lagged @ actual[:, first:].T,
-            "lagged": lagged @ lagged.T,
+            "lagged": cross(lagged),
             "products": lagged @ residual,
             "pairs": present.sum(axis=1),
             "pair_sums": present @ residual + lagged.sum(axis=1),
             "pair_squares": present @ residual**2,
             "total": residual.sum(),
-            "changes": changes @ changes.T,
+            "changes": cross(changes),
             "turns": turns,
             "triples": triples,
             "scores": scores.sum(axis=1),
-            "meat": scores @ scores.T,
+            "meat": cross(scores),
             "clusters": Grouped(codes, [None, *scores], self.cluster.size)
             if self.cluster and codes is not None
             else None,

@@ -15,6 +15,8 @@ from leastwise.model.fit import Fit
 NULL = "the errors have constant variance"
 # White's test takes every product of up to this many regressors, or of the larger number in a small sample.
 WHITE_REGRESSORS, SMALL_WHITE_REGRESSORS, SMALL_ROWS = 10, 30, 10_000
+# Allowing for serial correlation costs a pass of its own over all the products.
+SERIAL_WHITE_REGRESSORS = 4
 MAX_CLUSTER_CELLS = 1e7
 
 
@@ -40,6 +42,7 @@ class VarianceProbe:
         estimate, first = subject.estimate, subject.intercept
         count = len(estimate.coef) - first
         most = SMALL_WHITE_REGRESSORS if estimate.nobs <= SMALL_ROWS else WHITE_REGRESSORS
+        most = SERIAL_WHITE_REGRESSORS if plan.kind in ("NW", "DK") and estimate.nobs > SMALL_ROWS else most
         products &= count <= most and all(key.size * count**2 / 2 <= MAX_CLUSTER_CELLS for key in plan.clusters)
         scale = (estimate.df_resid + (0 if studentised else len(estimate.coef))) / estimate.nobs
         size = float(np.sqrt(subject.solution.factor.moments.gram[0, 0]))

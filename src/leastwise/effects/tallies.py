@@ -6,6 +6,7 @@ import numpy as np
 
 from leastwise.data.arrays import Array
 from leastwise.data.columns import Coded, label_text
+from leastwise.data.products import cross
 
 MAX_LEVELS = 1000
 
@@ -60,10 +61,10 @@ class Pairs:
             sums, squares = (np.tile(part.sum(axis=1)[:, None], size) for part in (deviations, deviations**2))
         else:
             deviations[~present], marks = 0.0, present.astype(float)
-            count, sums, squares = marks @ marks.T, deviations @ marks.T, deviations**2 @ marks.T
+            count, sums, squares = cross(marks), cross(deviations, marks), cross(deviations**2, marks)
         offset = _mean(sums, count)
         self.own = Cellwise(count, shift[:, None] + offset, np.maximum(squares - sums * offset, 0.0))
-        self.products = deviations @ deviations.T - sums * offset.T
+        self.products = cross(deviations) - sums * offset.T
 
     def merge(self, other: "Pairs") -> "Pairs":
         gap, count = other.own.mean - self.own.mean, self.own.count

@@ -32,6 +32,10 @@ def _column_sums(keys: Sequence[Key], rows: Rows) -> tuple[Any, ...]:
     return np.einsum("ij,ij->i", columns, columns), *sums
 
 
+def _block_rows(sample: Sample, keys: Sequence[Key]) -> int:
+    return sample.block_rows(max(key.reach(sample.source) for key in keys))
+
+
 def _census(effects: Sequence[Key], keys: Sequence[Key], rows: Rows) -> tuple[CellTally, tuple[Any, ...]]:
     weights = None if rows.root is None else rows.root**2
     tally = CellTally([key.codes(rows.block) for key in keys], tuple(key.size for key in keys), rows.copies, weights)
@@ -151,7 +155,7 @@ class Absorption:
 
     def _solve(self, sample: Sample, sums: tuple[Any, ...] | None) -> tuple[Sample, Array]:
         keys = [self.keys[key] for key in self.solved]
-        squares, *grouped = sums or sample.fold(partial(_column_sums, keys), sample.block_rows(keys[0].size))
+        squares, *grouped = sums or sample.fold(partial(_column_sums, keys), _block_rows(sample, keys))
         lengths = np.sqrt(squares)
         tables = self.solver.solve([np.ascontiguousarray(part.sums.T) for part in grouped], lengths[1:])
         # A correction stays a table of its own, since adding it to a large effect would round it away.
@@ -165,7 +169,7 @@ def with_absorption(sample: Sample, effects: Sequence[Key], clusters: Sequence[K
     what = f"Absorbing {largest:,} groups from {design.width:,} columns"
     require_memory(40.0 * largest * design.width, what, "Absorb the large categories too, after '|'.")
     sample = sample.changed(dense=True)
-    tally, sums = sample.fold(partial(_census, effects, keys), sample.block_rows(largest))
+    tally, sums = sample.fold(partial(_census, effects, keys), _block_rows(sample, effects))
     everything = cells = tally.cells
     counts = [cells.totals(key, cells.counts) for key in range(len(effects))]
     solved = essential(cells, range(len(effects)), [rows > 0 for rows in counts])

@@ -36,9 +36,7 @@ def eliminate_directly(gram: Array) -> Elimination | None:
     inverse, remaining = np.linalg.inv(upper), upper.diagonal() * lengths
     mix = inverse * remaining / lengths[:, None]
     mix.flat[:: len(mix) + 1] = 1.0
-    return Elimination(
-        mix, remaining * remaining, np.ones(len(mix), bool), float((inverse * inverse).sum(axis=1).max())
-    )
+    return Elimination(mix, remaining * remaining, np.ones(len(mix), bool), max(np.vecdot(inverse, inverse).tolist()))
 
 
 def _sweep(gram: Array, mix: Array, noise: Array, floors: Array, dropped: Array) -> tuple[Array, Array, float]:

@@ -6,6 +6,7 @@ from functools import cached_property, partial
 import numpy as np
 
 from leastwise.data.arrays import Array
+from leastwise.data.products import cross
 from leastwise.engine.elimination import Elimination, eliminate_carefully, eliminate_directly
 from leastwise.engine.exact import Extended, congruence, inner_products
 from leastwise.engine.moments import Moments, take_moments
@@ -48,8 +49,7 @@ class Factor:
 
 
 def _mixed_gram(mix: Array, rows: Rows) -> Array:
-    mixed = rows.matrix.combine(mix)
-    return np.asarray(mixed @ mixed.T)
+    return cross(rows.matrix.combine(mix))
 
 
 def _exact_gram(first: int, rows: Rows) -> Extended:
@@ -68,7 +68,8 @@ def _embedded(mix: Array, first: int) -> Array:
 
 def _moved(mix: Array, shift: Array, exactly: bool = False) -> Array:
     """The same combinations, of columns that have had `shift` taken off."""
-    moved, shift = mix.copy(), np.concatenate([[1.0], shift[1:]])
+    moved, shift = mix.copy(), shift.copy()
+    shift[0] = 1.0
     if exactly:
         scale = np.ldexp(1.0, np.frexp(shift)[1]) * (shift != 0)
         moved[0] = inner_products(np.frexp(shift)[0][None], (mix * scale[:, None]).T).rounded[0]

@@ -1,5 +1,6 @@
 """Turn a block into working columns: drop unusable rows, shift, absorb, weigh and whiten."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
@@ -15,8 +16,6 @@ from leastwise.design.matrix import Matrix
 from leastwise.design.selection import Selection, either
 
 _PROBE_PERIOD = 1021
-# Places in a block, as shares of its length, that no period in the data lines up with.
-_SCATTER = np.sqrt(np.arange(2, 33) * np.pi) * 7 % 1
 
 
 @dataclass(slots=True)
@@ -54,6 +53,12 @@ class Whitening(Protocol):
     """A GLS transformation of the rows. It sets `root` to each row's own factor."""
 
     def __call__(self, load: Loader, block: Block) -> Rows: ...
+
+
+@lru_cache
+def _scattered(length: int) -> Array:
+    """A few places in a block, that no period in the data lines up with."""
+    return np.asarray(np.sqrt(np.arange(2, 33) * np.pi) * 7 % 1 * length).astype(np.intp)
 
 
 @lru_cache
@@ -96,18 +101,20 @@ class Recipe:
         probe = _probe(block)
         unwanted = either(unwanted, excluded)
         # One product both fingerprints the block and shows whether any value is missing.
-        sums = matrix.dense @ probe
-        if not np.isfinite(sums.sum()):
+        sums = matrix.dense.dot(probe)
+        if not math.isfinite(sum(sums.tolist())):
             unwanted = either(unwanted, matrix.incomplete())
         dropped = None
         if unwanted is not None and unwanted.any():
             kept, dropped = np.flatnonzero(~unwanted), np.flatnonzero(unwanted)
             block, matrix, probe = block.take(kept), matrix.take(kept), probe[kept]
             weight, copies = (None if values is None else values[kept] for values in (weight, copies))
-            sums = matrix.dense @ probe
-        others = [group.codes @ probe for group in matrix.indicators] + ([] if weight is None else [weight @ probe])
+            sums = matrix.dense.dot(probe)
+        others = [probe.dot(group.codes) for group in matrix.indicators] + (
+            [] if weight is None else [probe.dot(weight)]
+        )
         if self.selection.time is not None:
-            others.append(block.floats(self.selection.time) @ probe)
+            others.append(probe.dot(block.floats(self.selection.time)))
         checksum = np.concatenate([sums, others]) if others else sums
         root = None if weight is None else np.sqrt(weight)
         if not block.length:
@@ -127,11 +134,11 @@ class Recipe:
         if shift is None:
             shift = np.zeros(self.design.width)
             # A median of a few rows is cheap, and an outlier cannot make it round the others away.
-            some = np.sort(matrix.dense.take((_SCATTER * matrix.dense.shape[1]).astype(np.intp), axis=1), axis=1)
+            some = matrix.dense.take(_scattered(matrix.dense.shape[1]), axis=1)
+            some.sort()
             shift[matrix.places] = some[:, some.shape[1] // 2]
             shift[0] = 0.0
-        if shift.any():
-            matrix.dense -= shift[matrix.places, None]
+        matrix.dense -= shift[matrix.places, None]
         return shift
 
     def _completed(self, block: Block, matrix: Matrix) -> Matrix:

@@ -21,7 +21,7 @@ from leastwise.errors import DataChanged, LeastwiseError
 if TYPE_CHECKING:
     from leastwise.engine.absorption import Absorption
 
-BLOCK_CELLS = 300_000
+BLOCK_CELLS = 400_000
 MAX_BLOCK_CELLS = 2_000_000
 
 
@@ -95,8 +95,8 @@ class Sample:
         if self.fixed_block_rows:
             return self.fixed_block_rows
         width = self.design.width if self.recipe.dense or self.recipe.extras else self.design.dense_width
-        rows = max(BLOCK_CELLS // width, 2048, min(groups, MAX_BLOCK_CELLS // width))
-        return min(rows, sources.BLOCK_ROWS * (16 if groups > sources.BLOCK_ROWS else 1))
+        rows = max(BLOCK_CELLS // width, 2048, min(max(4 * groups, 6144), MAX_BLOCK_CELLS // width))
+        return min(rows, sources.BLOCK_ROWS * (8 if groups > sources.BLOCK_ROWS else 1))
 
     def fold(self, function: Callable[[Rows], Any], block_rows: int = 0) -> Any:
         """One pass: `function` on the usable rows of every block, merged as `data.summaries.merge` says."""
@@ -125,7 +125,9 @@ class Sample:
         after those of the `reach` steps before them; `rows.block.ticks` are their times."""
         ordered = self.in_time_order()
         visit = partial(_visit_with_past, ordered.recipe, function, reach)
-        return self._verified(ordered.source.fold(visit, self.fixed_block_rows or max(self.block_rows(), 4 * reach)))
+        return self._verified(
+            ordered.source.fold(visit, self.fixed_block_rows or max(min(self.block_rows(), 16_384), 8 * reach))
+        )
 
     def in_time_order(self) -> "Sample":
         assert self.timeline is not None

@@ -9,6 +9,8 @@ from leastwise.data.arrays import Array
 from leastwise.data.blocks import Block
 from leastwise.data.clock import PANEL_GAP
 from leastwise.data.memory import require_memory
+from leastwise.data.products import cross
+from leastwise.data.threads import single_threaded_blas
 from leastwise.design.matrix import Matrix
 from leastwise.engine.factor import Factor, factorise
 from leastwise.engine.rows import Loader, Rows, Whitening
@@ -83,7 +85,7 @@ def _lagged_products(combinations: Array, load: Loader, block: Block) -> dict[in
         part = pairs[:, gaps == gap]
         products[gap] = part @ part.T
     pairs[:, gaps != 1] = 0.0
-    return {**products, 1: pairs @ pairs.T}
+    return {**products, 1: cross(pairs)}
 
 
 def prais_winsten(sample: Sample, factor: Factor) -> Solution:
@@ -146,7 +148,7 @@ def _log_squares(estimate: Estimate, rows: Rows) -> tuple[Array, Array]:
     basis = rows.matrix.combine(np.vstack([estimate.basis, np.eye(1, len(estimate.residual))]))
     # A residual that is zero but for rounding says nothing about the variance, and its log would dominate.
     basis *= repeats / root * (squares > 1e-20 * estimate.sigma2)
-    return basis @ basis.T, basis @ (np.log(np.maximum(squares, 1e-300)) * repeats)
+    return cross(basis), basis.dot(np.log(np.maximum(squares, 1e-300)) * repeats)
 
 
 def feasible_weights(sample: Sample, factor: Factor) -> Solution:
@@ -228,7 +230,10 @@ def known_covariance(sample: Sample, factor: Factor, covariance: Array, robust: 
     if covariance.ndim == 1:
         return _whitened("known", sample, KnownVariances(covariance))
     probe = np.cos(np.arange(count)) / np.sqrt(variances)
-    if (np.abs(covariance @ probe - probe @ covariance) > 1e-7 * np.sqrt(variances * count)).any():
+    # NumPy's BLAS threads would otherwise still be spinning when SciPy's start to factorise.
+    with single_threaded_blas():
+        asymmetry = np.abs(covariance @ probe - probe @ covariance)
+    if (asymmetry > 1e-7 * np.sqrt(variances * count)).any():
         raise LeastwiseError("The error covariance must be symmetric.")
     require_memory(24.0 * count**2, "A full error covariance", "Use errors='ar1' or weights=.")
     source = sample.source.gathered("A full error covariance")

@@ -169,22 +169,23 @@ class InstrumentTests:
             distances = weights @ (a * at_estimate.coef + b * first.coef)
             return joint_test(replace(spread, **meats), weights, distances, "", "").p - (1 - level)
 
-        if np.isnan(margin(0.0)):
-            return None
         # The statistic is smallest near the estimate and changes on the scale of its standard error.
         scale = np.linalg.norm(regressor[stages.exogenous :]) / np.linalg.norm(regressor[stages.excluded])
         near = np.arctan(np.linspace(-8, 8, 41) * scale / math.sqrt(self.solution.estimate.nobs))
         angles = np.unique(np.concatenate([np.linspace(-math.pi / 2, math.pi / 2, 61), near]))
-        ends = [float(slope + unit * math.tan(angle)) for angle in _crossings(margin, angles)]
-        if margin(math.pi / 2) > 0:
+        margins = np.array([margin(angle) for angle in angles])
+        ends = [float(slope + unit * math.tan(angle)) for angle in _crossings(margin, angles, margins)]
+        if np.isnan([*margins, *ends]).any():
+            return None
+        if margins[-1] > 0:
             ends = [-math.inf, *ends, math.inf]
         return ConfidenceSet(tuple(zip(ends[::2], ends[1::2], strict=False)), level)
 
 
-def _crossings(function: Callable[[float], float], grid: Array) -> list[float]:
+def _crossings(function: Callable[[float], float], grid: Array, values: Array) -> list[float]:
     """Where a smooth function changes sign between neighbours on the grid, by the Illinois method."""
     roots = []
-    for (a, at_a), (b, at_b) in pairwise(zip(grid, map(function, grid), strict=True)):
+    for (a, at_a), (b, at_b) in pairwise(zip(grid, values, strict=True)):
         if (at_a > 0) != (at_b > 0):
             for _ in range(60):
                 point = (a * at_b - b * at_a) / (at_b - at_a)

@@ -15,10 +15,10 @@ def least_squares(sample: Sample, factor: Factor) -> Solution:
     kept, lengths = factor.kept[:rank], factor.lengths[:rank]
     columns = kept.tolist()
     require_regressor(sample, columns)
-    perfect = rank == len(factor.kept)
+    perfect, mix = rank == len(factor.kept), factor.mix.take(kept, axis=0)
     estimate = Estimate(
-        coef=0.0 - factor.mix[kept, outcome],
-        to_terms=factor.mix[kept[:, None], kept] / lengths,
+        coef=0.0 - mix[:, outcome],
+        to_terms=mix.take(kept, axis=1) / lengths,
         basis=factor.to_basis[:rank],
         residual=np.zeros(outcome + 1) if perfect else factor.working_mix[:, outcome],
         ssr=0.0 if perfect else float(factor.lengths[rank] ** 2),

@@ -12,6 +12,7 @@ import numpy as np
 
 from leastwise.data.arrays import Array
 from leastwise.data.memory import require_memory
+from leastwise.data.products import cross
 from leastwise.design.design import Design
 from leastwise.design.matrix import Matrix
 from leastwise.engine.factor import Factor
@@ -150,7 +151,7 @@ def _density_products(basis: Array, residual: Array, bandwidth: float, rows: Row
     density = np.exp(-0.5 * np.minimum(scaled**2, 200)) / (bandwidth * np.sqrt(2 * np.pi))
     columns = rows.matrix.combine(basis)
     precision = root**2 / (1 if rows.copies is None else rows.copies)
-    return (columns * density) @ columns.T, (columns * precision) @ columns.T
+    return cross(columns * density, columns), cross(columns * precision, columns)
 
 
 def _bandwidth(residuals: Array, quantile: float, count: int, rounding: float) -> float:

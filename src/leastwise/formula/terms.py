@@ -48,6 +48,10 @@ class Formula:
     removed: tuple[str, ...] = ()
     has_dot: bool = False
 
+    def __hash__(self) -> int:
+        """Coarse, since walking every term would be a visible share of a small fit."""
+        return len(self.terms)
+
     @cached_property
     def variables(self) -> tuple[Variable, ...]:
         terms = (*self.terms, *self.endogenous, *self.instruments)

@@ -32,7 +32,9 @@ def score_sums(sample: Sample, estimate: Estimate, keys: tuple[Key, ...]) -> lis
     require_memory(32.0 * largest.size * estimate.basis.shape[1], f"Summing by {largest.name}", "Use fewer terms.")
     used = np.flatnonzero(estimate.basis.any(axis=0))
     span = slice(used[0], used[-1] + 1) if len(used) else slice(0, 0)
-    layout, *parts = sample.fold(partial(_score_sums, estimate, keys, span), sample.block_rows(largest.size))
+    layout, *parts = sample.fold(
+        partial(_score_sums, estimate, keys, span), sample.block_rows(max(key.reach(sample.source) for key in keys))
+    )
     results = []
     for counts, sums in map(layout.ungroup, parts):
         groups = np.flatnonzero(counts)

@@ -78,5 +78,5 @@ def uncorrected_meat(sample: Sample, scores: Estimate, plan: Plan) -> Array:
     spread = covariance(sample, scores, Plan(kind, plan.clusters, lags=lags), per_term=False)
     meat = spread.meat if spread.fallback is None or np.linalg.eigvalsh(spread.meat)[0] > 0 else spread.fallback
     # Absorbed effects shrink every residual, however large the sample, unless clusters contain them.
-    kept = 1 - sample.absorption.rank / scores.nobs if sample.absorption and kind == "HC0" else 1.0
+    kept = 1 - (sample.absorption.rank - 1) / scores.nobs if sample.absorption and kind == "HC0" else 1.0
     return np.asarray(meat / spread.correction / kept)

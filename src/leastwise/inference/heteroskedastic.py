@@ -14,6 +14,7 @@ import numpy as np
 
 from leastwise.data.arrays import Array
 from leastwise.data.levels import Key
+from leastwise.data.products import cross
 from leastwise.engine.absorption import Directions
 from leastwise.engine.rows import Rows
 from leastwise.engine.sample import Sample
@@ -41,7 +42,7 @@ def _plain_meat(estimate: Estimate, rows: Rows) -> Array:
         return matrix.gram(scale)
     scores = matrix.combine(estimate.basis)
     scores *= scale
-    return np.asarray(scores @ scores.T)
+    return cross(scores)
 
 
 def _projected(estimate: Estimate, meat: Array) -> Array:
@@ -136,7 +137,7 @@ class _Pass:
             return rows.matrix.gram(scale if copies is None else scale / np.sqrt(copies)), blind, degrees
         scores = basis[: len(estimate.coef)]
         scores *= scale
-        return scores @ scores.T, blind, degrees
+        return cross(scores), blind, degrees
 
     def _degrees(
         self, rows: Rows, basis: Array | None, leverage: Array, inflation: Array, marked: Array
@@ -154,22 +155,21 @@ class _Pass:
         assert basis is not None
         loadings, sizes = self.sizes(rows)
         fourth = np.square(sizes)
-        weighted = loadings * np.sqrt(low)
-        pairs = np.zeros((len(loadings), *[weighted.shape[1] * len(basis)] * 2))
-        for test, total in zip(weighted, pairs, strict=True):
-            products = (test[:, None] * basis).reshape(len(total), -1)
-            np.matmul(products, products.T, out=total)
+        if loadings.shape[1] == 1:
+            pairs = np.array([cross(basis * weights, basis) for weights in sizes * low])
+        else:
+            pairs = np.array([cross((test[:, None] * basis).reshape(-1, len(low))) for test in loadings * np.sqrt(low)])
         return fourth @ low, fourth @ (low * inflation * (1 - 2 * leverage)), pairs, high
 
     def _fourth_powers(self, rows: Rows, weights: Array) -> Array:
         """Σ weights · |c|⁴ for each test, a few tests at a time so as to stay in cache."""
         assert self.working is not None
-        step = max(16, _STRIP_CELLS // rows.block.length)
+        step = max(32, _STRIP_CELLS // rows.block.length)
         sums = []
         for start in range(0, len(self.working), step):
             sizes = replace(self, working=self.working[start : start + step]).sizes(rows)[1]
             sizes *= sizes
-            sums.append(sizes @ weights)
+            sums.append(sizes.dot(weights))
         return np.concatenate(sums) if sums else np.empty(0)
 
     def against_high(self, high: tuple[Array, ...], rows: Rows) -> Array:

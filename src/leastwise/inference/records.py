@@ -104,7 +104,7 @@ class Covariance:
 
     def standard_errors(self, contrasts: Array) -> Array:
         """For contrasts × θ. Pass `weights @ to_terms` for combinations of coefficients."""
-        variances = ((contrasts @ self.meat) * contrasts).sum(axis=1)
+        variances = np.vecdot(contrasts.dot(self.meat), contrasts)
         if self.fallback is not None:
             variances = np.where(variances > 0, variances, ((contrasts @ self.fallback) * contrasts).sum(axis=1))
         if self.blind is not None:

@@ -9,6 +9,7 @@ from leastwise.data.arrays import Array
 from leastwise.data.clock import Clock
 from leastwise.data.columns import label_numbers
 from leastwise.data.levels import learn_keys
+from leastwise.data.products import cross, running_sums
 from leastwise.data.summaries import Grouped
 from leastwise.engine.rows import Rows
 from leastwise.engine.sample import Sample
@@ -24,8 +25,7 @@ def bartlett_sum(scores: Array, ticks: Array, lags: int) -> Array:
     That is the mean outer product of the sums in a sliding window, so the cost does not depend on `lags`.
     """
     window, count = lags + 1, len(ticks)
-    running = np.zeros((len(scores), count + 1))
-    np.cumsum(scores, axis=1, out=running[:, 1:])
+    running = running_sums(scores)
     if count > window and ticks[-1] - ticks[0] == count - 1:
         parts = [
             running[:, :window],
@@ -41,13 +41,15 @@ def bartlett_sum(scores: Array, ticks: Array, lags: int) -> Array:
         entered = np.cumsum(order < count)[lasting]
         sums = running.take(entered, axis=1) - running.take(lasting + 1 - entered, axis=1)
         parts = [sums * np.sqrt(durations[lasting])]
-    return np.asarray(sum(part @ part.T for part in parts) / window)
+    return np.asarray(sum(map(cross, parts)) / window)
 
 
 def _block_sum(estimate: Estimate, lags: int, rows: Rows, first: int) -> Array:
     """The pairs whose later row is the block's own."""
     matrix, scale = estimate.scores(rows)
-    scores, ticks = matrix.combine(estimate.basis), rows.block.ticks
+    # Scores that are already in the basis need no product.
+    plain = np.array_equal(estimate.basis, np.eye(matrix.width))
+    scores, ticks = matrix.toarray() if plain else matrix.combine(estimate.basis), rows.block.ticks
     scores *= scale
     return np.asarray(bartlett_sum(scores, ticks, lags) - bartlett_sum(scores[:, :first], ticks[:first], lags))
 

@@ -3,6 +3,8 @@
 import codecs
 from collections.abc import Generator, Iterator
 
+import numpy as np
+
 from leastwise.data.files.location import File
 from leastwise.data.files.options import spelled
 from leastwise.errors import LeastwiseError
@@ -73,11 +75,13 @@ def blocks(
 def _utf8(file: File, encoding: str | None, size: int, span: range | None) -> Iterator[tuple[bytes, float]]:
     decoder = codecs.getincrementaldecoder(encoding)() if encoding else None
     for data, fraction in _raw(file, size, span):
-        if decoder is None and not data.isascii():
+        # NumPy is several times faster than isascii, and lets the parsing threads run meanwhile.
+        plain = np.frombuffer(data, np.uint8).max(initial=0) < 128
+        if decoder is None and not plain:
             # Workers cannot agree on a guess made from different parts.
             encoding = "utf-8" if span else _encoding_of(data, file)
             decoder = codecs.getincrementaldecoder(encoding)()
-        if decoder is None or (encoding == "utf-8" and not decoder.getstate()[0] and data.isascii()):
+        if decoder is None or (encoding == "utf-8" and not decoder.getstate()[0] and plain):
             yield data, fraction
             continue
         try:
