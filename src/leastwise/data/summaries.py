@@ -86,9 +86,20 @@ class Grouped:
         if span > 4 * len(codes):
             self._scattered = codes, values
             return
-        local = codes - self._low
+        if span * 4 <= len(codes) and (codes[1:] >= codes[:-1]).all():
+            self._sum_runs(codes, values)
+            return
+        local = codes - self._low if self._low else codes
         for sums, row in zip(self._sums, values, strict=True):
             sums[:] = np.bincount(local, row, span)
+
+    def _sum_runs(self, codes: Array, values: Any) -> None:
+        """For sorted codes, where bincount would wait on one cell again and again."""
+        starts = np.flatnonzero(np.append(True, codes[1:] != codes[:-1]))
+        places = slice(None) if len(starts) == self._sums.shape[1] else codes[starts] - self._low
+        self._sums[:] = 0.0
+        for sums, row in zip(self._sums, values, strict=True):
+            sums[places] = np.diff(starts, append=len(codes)) if row is None else np.add.reduceat(row, starts)
 
     def _add_to(self, total: Array) -> None:
         if self._scattered is None:

@@ -29,7 +29,7 @@ def _column_sums(keys: Sequence[Key], rows: Rows) -> tuple[Any, ...]:
     columns = rows.matrix.toarray()
     weighted = columns[1:] if rows.root is None else columns[1:] * rows.root
     sums = (Grouped(key.codes(rows.block), weighted, key.size) for key in keys)
-    return np.einsum("ij,ij->i", columns, columns), *sums
+    return np.array([column.dot(column) for column in columns]), *sums
 
 
 def _block_rows(sample: Sample, keys: Sequence[Key]) -> int:
@@ -157,7 +157,7 @@ class Absorption:
         keys = [self.keys[key] for key in self.solved]
         squares, *grouped = sums or sample.fold(partial(_column_sums, keys), _block_rows(sample, keys))
         lengths = np.sqrt(squares)
-        tables = self.solver.solve([np.ascontiguousarray(part.sums.T) for part in grouped], lengths[1:])
+        tables = self.solver.solve([part.sums.T for part in grouped], lengths[1:])
         # A correction stays a table of its own, since adding it to a large effect would round it away.
         return sample.changed(effects=(*sample.recipe.effects, *zip(keys, tables, strict=True))), lengths
 
@@ -171,7 +171,7 @@ def with_absorption(sample: Sample, effects: Sequence[Key], clusters: Sequence[K
     sample = sample.changed(dense=True)
     tally, sums = sample.fold(partial(_census, effects, keys), _block_rows(sample, effects))
     everything = cells = tally.cells
-    counts = [cells.totals(key, cells.counts) for key in range(len(effects))]
+    counts = cells.group_counts()[: len(effects)]
     solved = essential(cells, range(len(effects)), [rows > 0 for rows in counts])
     pending = [(sums[0], *(sums[1 + key] for key in solved))]
     if (left := without_singletons(cells, counts)) is not None:

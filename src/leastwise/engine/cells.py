@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property, partial
 from itertools import combinations
 
 import numpy as np
@@ -10,6 +11,7 @@ import numpy as np
 from leastwise.data.arrays import Array
 from leastwise.data.memory import require_memory
 from leastwise.data.summaries import Grouped
+from leastwise.data.threads import in_parallel
 
 # A grid of up to this many combinations is counted in place; a larger one is listed by row.
 GRID_CELLS = 1 << 20
@@ -35,6 +37,19 @@ class Cells:
 
     def totals(self, key: int, values: Array | None) -> Array:
         return np.bincount(self.codes[key], values, self.sizes[key]).astype(np.float64, copy=False)
+
+    @cached_property
+    def group_weights(self) -> list[Array]:
+        """For each key, the total weight of each group."""
+        return self._by_key(self.weights)
+
+    def group_counts(self) -> list[Array]:
+        """For each key, a fresh array of the rows in each group."""
+        return [own.copy() for own in self.group_weights] if self.counts is self.weights else self._by_key(self.counts)
+
+    def _by_key(self, values: Array | None) -> list[Array]:
+        total, keys = partial(self.totals, values=values), range(len(self.sizes))
+        return in_parallel(total, keys) if len(self) > GRID_CELLS else list(map(total, keys))
 
     def nested(self, inner: int, outer: int) -> bool:
         """Whether each group of `inner` lies within one group of `outer`."""
@@ -137,7 +152,9 @@ class CellTally:
         if self._grid:
             sums = self._grid.sums
             grid = np.flatnonzero(sums[0])
-            return Cells(np.unravel_index(grid, self._sizes), self._sizes, sums[0, grid], sums[-1, grid])
+            counts, *weights = sums.take(grid, axis=1)
+            codes = (grid,) if len(self._sizes) == 1 else np.unravel_index(grid, self._sizes)
+            return Cells(codes, self._sizes, counts, weights[0] if weights else counts)
         codes = tuple(map(np.concatenate, zip(*(part.codes for part in self._parts), strict=True)))
         return Cells(codes, self._sizes, self._joined("counts"), self._joined("weights"))
 

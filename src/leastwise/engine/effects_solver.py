@@ -55,19 +55,20 @@ class EffectsSolver:
 
     def __init__(self, cells: Cells, keys: Sequence[int]) -> None:
         self._cells, self._keys = cells, keys
-        self._inverse = _reciprocal(cells.totals(keys[0], cells.weights))
+        self._inverse = _reciprocal(cells.group_weights[keys[0]])
         self._bounds = [0, *accumulate(cells.sizes[key] for key in keys[1:])]
         self._direct = self._bounds[-1] <= DIRECT_GROUPS and self._bounds[-1] * cells.sizes[keys[0]] <= DIRECT_CELLS
         self._preconditioner: Operator | None = None
 
     def solve(self, sums: Sequence[Array], lengths: Array) -> list[Array]:
         """Effects (groups × columns) per key, from weighted sums of that shape and the columns' lengths."""
+        means = np.multiply(sums[0], self._inverse, order="C")
         if len(self._keys) == 1:
-            return [sums[0] * self._inverse]
-        right = np.vstack(sums[1:]) - self._links.T @ (sums[0] * self._inverse)
+            return [means]
+        right = np.ascontiguousarray(np.vstack(sums[1:])) - self._links.T @ means
         rest = self._pseudo_inverse @ right if self._direct else self._iterate(right, (TOLERANCE * lengths) ** 2)
-        first = (sums[0] - self._links @ rest) * self._inverse
-        return [first, *(rest[start:stop] for start, stop in pairwise(self._bounds))]
+        means -= (self._links @ rest) * self._inverse
+        return [means, *(rest[start:stop] for start, stop in pairwise(self._bounds))]
 
     @cached_property
     def _links(self) -> Any:
@@ -76,6 +77,18 @@ class EffectsSolver:
             return self._dense_tables(self._keys[0])
         from scipy import sparse
 
+        cells, (first, *rest) = self._cells, (self._cells.codes[key] for key in self._keys)
+        if (first[1:] >= first[:-1]).all() and (
+            rest[0][1:10_000] == rest[0][: min(len(first), 10_000) - 1]
+        ).mean() < 0.2:
+            # Sorted cells already are a table by rows, and here few of their pairs repeat.
+            columns = np.stack(
+                [codes + start for codes, start in zip(rest, self._bounds, strict=False)], axis=1
+            ).ravel()
+            weights = np.ones(len(columns)) if cells.weights is None else np.repeat(cells.weights, len(rest))
+            starts = np.searchsorted(first, np.arange(len(self._inverse) + 1, dtype=first.dtype)) * len(rest)
+            starts = starts.astype(columns.dtype if len(columns) < 2**31 else np.int64)
+            return sparse.csr_array((weights, columns, starts), shape=(len(self._inverse), self._bounds[-1]))
         tables = in_parallel(lambda key: cross_table(self._cells, self._keys[0], key), self._keys[1:])
         return tables[0] if len(tables) == 1 else sparse.hstack(tables, format="csr")
 
@@ -98,7 +111,7 @@ class EffectsSolver:
         keys, cells = self._keys[1:], self._cells
         blocks: list[list[Any]] = [[None] * len(keys) for _ in keys]
         for place, key in enumerate(keys):
-            blocks[place][place] = sparse.diags_array(cells.totals(key, cells.weights))
+            blocks[place][place] = sparse.diags_array(cells.group_weights[key])
         for a, b in combinations(range(len(keys)), 2):
             blocks[a][b] = cross_table(cells, keys[a], keys[b])
             blocks[b][a] = blocks[a][b].T

@@ -3,7 +3,8 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, reduce
+from operator import iadd
 from typing import Protocol
 
 import numpy as np
@@ -145,6 +146,8 @@ class Recipe:
         dense = matrix.toarray()
         for extra in self.extras:
             dense = np.vstack([dense, extra(block, Matrix(dense))])
-        for key, table in self.effects:
-            dense[1:] -= table.take(key.codes(block), axis=0).T
+        values = (table.take(key.codes(block), axis=0) for key, table in self.effects)
+        # The first effect carries any large offset, so it is taken off alone, before rounding can mix it in.
+        for part in (next(values), reduce(iadd, values)) if len(self.effects) > 1 else values:
+            dense[1:] -= part.T
         return Matrix(dense)

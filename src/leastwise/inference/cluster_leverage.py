@@ -4,15 +4,15 @@ With Q the orthonormal basis on a cluster's rows and A = Q'Q, the adjusted score
 (I - A)^(-1/2) Q'e. Degrees of freedom follow Pustejovsky and Tipton (2018).
 """
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 import numpy as np
 
 from leastwise.data.arrays import Array
 from leastwise.data.levels import Key
-from leastwise.data.summaries import GroupedProducts
+from leastwise.data.summaries import GroupedProducts, padded
 from leastwise.engine.absorption import Directions
 from leastwise.engine.rows import Rows
 from leastwise.engine.sample import Sample
@@ -61,6 +61,30 @@ def _products(
     )
 
 
+def _gathered(combinations: Array, directions: Directions, key: Key, rows: Rows) -> tuple[list[Array], list[Array]]:
+    return [key.codes(rows.block)], [directions.below(rows.matrix.combine(combinations), rows)]
+
+
+class Factored:
+    """Each cluster's A as F'F, with F its own rows (clusters × rows × directions): smaller, if they are few."""
+
+    def __init__(self, rows: Array) -> None:
+        self.rows = rows
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __matmul__(self, vectors: Array) -> Array:
+        return np.asarray(self.rows.swapaxes(1, 2) @ (self.rows @ vectors))
+
+    def adjusted(self, vectors: Array, power: float) -> tuple[Array, Array]:
+        """As `_adjusted`, from the eigenvalues of FF', which are those of A."""
+        values, mix = np.linalg.eigh(self.rows @ self.rows.swapaxes(1, 2))
+        axes = mix.swapaxes(1, 2) @ self.rows
+        gains = (np.where(values < _FULL, 1 - values, np.inf) ** -power - 1) / np.maximum(values, 1e-14)
+        return vectors + axes.swapaxes(1, 2) @ (gains[:, :, None] * (axes @ vectors)), axes[values >= _FULL]
+
+
 @dataclass(frozen=True, eq=False)
 class ClusterMatrices:
     """Each cluster's A (clusters × directions × directions) and sum of scores (clusters × directions)."""
@@ -74,6 +98,23 @@ class ClusterMatrices:
     @property
     def width(self) -> int:
         return len(self.estimate.coef) + self.directions.size
+
+    def smallest_form(self) -> Iterable[tuple[Array | Factored, Array]]:
+        return self.batches() if self._factored is None else [self._factored]
+
+    @cached_property
+    def _factored(self) -> tuple[Factored, Array] | None:
+        """For many terms and small clusters, as with an indicator for each cluster."""
+        width = self.width
+        if width < 40 or self.estimate.nobs > width * len(self.groups) or self.estimate.nobs * width > 2 * BATCH_CELLS:
+            return None
+        combinations = np.vstack([self.estimate.residual, self.estimate.basis])
+        codes, columns = map(np.hstack, self.sample.fold(partial(_gathered, combinations, self.directions, self.key)))
+        counts = np.bincount(codes)[self.groups]
+        if counts.max() > width or counts.max() * len(counts) * width > 4 * BATCH_CELLS:
+            return None
+        batch = padded(columns.take(np.argsort(codes), axis=1), np.cumsum(counts) - counts, counts)
+        return Factored(batch[:, 1:].swapaxes(1, 2)), np.einsum("gkr,gr->gk", batch[:, 1:], batch[:, 0])
 
     def batches(self) -> Iterator[tuple[Array, Array]]:
         step = max(1, BATCH_CELLS // (self.width + 1) ** 2)
@@ -98,8 +139,10 @@ class ClusterMatrices:
         return products[:, 1:, 1:], products[:, 0, 1:]
 
 
-def _adjusted(matrices: Array, vectors: Array, power: float) -> tuple[Array, Array]:
+def _adjusted(matrices: Array | Factored, vectors: Array, power: float) -> tuple[Array, Array]:
     """(I - A)^(-power) @ vectors for each cluster, and the directions where I - A is singular, which get zero."""
+    if isinstance(matrices, Factored):
+        return matrices.adjusted(vectors, power)
     sizes = np.sqrt(np.einsum("gij,gij->g", matrices, matrices))
     result, large = np.empty((len(matrices), *vectors.shape[1:])), sizes > 0.1
     if not large.all():
@@ -122,11 +165,11 @@ def _degrees(clusters: ClusterMatrices, contrasts: Array) -> Array:
     step = max(1, BATCH_CELLS // (len(clusters.groups) * clusters.width * restrictions))
     if tests > step:
         return np.concatenate([_degrees(clusters, contrasts[start : start + step]) for start in range(0, tests, step)])
-    padded = np.zeros((clusters.width, tests * restrictions))
-    padded[:width] = contrasts.reshape(-1, width).T
+    columns = np.zeros((clusters.width, tests * restrictions))
+    columns[:width] = contrasts.reshape(-1, width).T
     owns, spreads = [], []
-    for matrices, _ in clusters.batches():
-        adjusted = _adjusted(matrices, np.broadcast_to(padded, (len(matrices), *padded.shape)), 0.5)[0]
+    for matrices, _ in clusters.smallest_form():
+        adjusted = _adjusted(matrices, np.broadcast_to(columns, (len(matrices), *columns.shape)), 0.5)[0]
         shape = (len(matrices), -1, tests, restrictions)
         left, right = (part.reshape(shape).transpose(2, 0, 3, 1) for part in (adjusted, matrices @ adjusted))
         owns.append(left @ right.swapaxes(2, 3) if restrictions > 1 else (left * right).sum(axis=3, keepdims=True))
@@ -162,22 +205,26 @@ def leverage_adjusted(sample: Sample, estimate: Estimate, plan: Plan, groups: Ar
     (key,), width = plan.clusters, len(estimate.coef)
     clusters = ClusterMatrices(sample, estimate, key, groups, crossing_directions(sample, key, plan.kind))
     meat, blind = np.zeros((width, width)), []
-    for matrices, scores in clusters.batches():
+    for matrices, scores in clusters.smallest_form():
         adjusted, singular = _adjusted(matrices, scores[:, :, None], 0.5 if plan.kind == "CR2" else 1.0)
         meat += adjusted[:, :width, 0].T @ adjusted[:, :width, 0]
         blind.append(singular[:, :width])
     require_clusters(key, len(groups))
     counts, satterthwaite = {key.name: len(groups)}, plan.kind == "CR2"
-    return Covariance(
+    spread = Covariance(
         kind=plan.kind,
         label=cluster_label("CR2 with Satterthwaite degrees of freedom" if satterthwaite else "CR3", counts),
         to_terms=estimate.to_terms,
         meat=meat,
         df=len(groups) - 1,
-        term_df=_degrees(clusters, unit_rows(estimate.to_terms)[:, None])
-        if satterthwaite and per_term and width
-        else None,
         degrees=partial(_degrees, clusters) if satterthwaite else None,
         blind=np.vstack(blind) if plan.careful else None,
         groups=counts,
     )
+    if not (satterthwaite and per_term):
+        return spread
+    # Terms with no standard error can be hundreds, and need no degrees of freedom.
+    term_df, wanted = np.ones(width), ~spread.unidentified(estimate.to_terms)
+    if wanted.any():
+        term_df[wanted] = _degrees(clusters, unit_rows(estimate.to_terms[wanted])[:, None])
+    return replace(spread, term_df=term_df)

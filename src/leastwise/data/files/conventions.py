@@ -16,6 +16,7 @@ from leastwise.errors import LeastwiseError, listing
 Chunks = Callable[[], Iterable[pl.Series]]
 
 _SAMPLE = 1000
+_TWO_NUMBERS = re.compile(r"\d\D+\d")
 _DIGIT = re.compile(r"\d")
 _CURRENCY = r"(?:[A-Z]{0,2}[$€£¥₹₩₽₺₪]|(?:USD|EUR|GBP|CHF|JPY|CNY)\b)"
 _DIGITS = r"[-+(\u2212]?\d[\d.,'\s]*?"
@@ -73,9 +74,9 @@ class Conventions:
         orders = [Dates(order) for order in DATE_ORDERS]
         if self._options.dates in DATE_ORDERS:
             orders = [Dates(self._options.dates, chosen=True)]
-        if self._options.dates != "text" and any(
-            _mostly(dates, sample) for dates in (*orders, Dates("dmy"), Dates("mdy"))
-        ):
+        # Trying to parse dates is slow, and each has at least two runs of digits.
+        possible = self._options.dates != "text" and any(map(_TWO_NUMBERS.search, sample.to_list()))
+        if possible and any(_mostly(dates, sample) for dates in (*orders, Dates("dmy"), Dates("mdy"))):
             return self._dates(name, chunks, orders)
         return self._numbers(name, chunks, sample)
 

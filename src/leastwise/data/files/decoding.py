@@ -2,6 +2,7 @@
 
 import codecs
 from collections.abc import Generator, Iterator
+from contextlib import suppress
 
 import numpy as np
 
@@ -11,6 +12,8 @@ from leastwise.errors import LeastwiseError
 
 HEAD_BYTES = 2**16
 MOST_LINE_BYTES = 64 * 2**20
+# A few accented letters fit most code pages equally well, so any other must be named.
+_ENCODINGS = ["utf_16", "utf_32", "cp1252"]
 
 
 def detect_encoding(file: File) -> str | None:
@@ -21,23 +24,12 @@ def detect_encoding(file: File) -> str | None:
 
 
 def _encoding_of(sample: bytes, file: File) -> str:
-    try:
-        if b"\0" not in sample[:4]:
-            codecs.getincrementaldecoder("utf-8")().decode(sample)
+    with suppress(UnicodeDecodeError):
+        if "\0" not in codecs.getincrementaldecoder("utf-8")().decode(sample)[:4]:
             return "utf-8"
-    except UnicodeDecodeError:
-        pass
     from charset_normalizer import from_bytes
 
-    if b"\0" not in sample:
-        # Rows of numbers say nothing about an encoding, and drown what does.
-        sample = b"\n".join([line for line in sample.splitlines()[:-1] if not line.isascii()][:500]) or sample
-    matches = from_bytes(sample, preemptive_behaviour=False)
-    best = matches.best()
-    # Many code pages fit a few accented letters about equally, and Windows' Western one is by far the likeliest.
-    for western in from_bytes(sample, cp_isolation=["cp1252"], threshold=1.0):
-        if b"\0" not in sample and (best is None or western.chaos <= best.chaos + 0.1):
-            return "cp1252"
+    best = from_bytes(sample, cp_isolation=_ENCODINGS, threshold=100.0, preemptive_behaviour=False).best()
     if best is None:
         raise LeastwiseError(
             f"{file.name!r} is not text, or not in an encoding that can be told. "
