@@ -26,6 +26,10 @@ def f_p_value(statistic: float, restrictions: float, df: float) -> float:
     return float(_special().fdtrc(restrictions, df, statistic))
 
 
+def f_critical(level: float, restrictions: float, df: float) -> float:
+    return float(_special().fdtri(restrictions, df, level))
+
+
 def chi2_p_value(statistic: float, df: float) -> float:
     return float(_special().chdtrc(df, statistic))
 

@@ -3,7 +3,8 @@
 With q the orthonormal basis, h the leverage and c = contrast·q, let a = c / √(1 - h). Under iid errors the HC2
 variance has degrees of freedom 1 / Σᵢⱼ aᵢ²aⱼ²(δᵢⱼ - qᵢ·qⱼ)². For r restrictions at once, aᵢ is a vector, aᵢ²aⱼ²
 becomes (aᵢ·aⱼ)² and the numerator r(r + 1)/2 (Pustejovsky and Tipton's HTZ test). Pairs with a row of high
-leverage are summed exactly. The other pairs are exact where that is cheap, and else bounded by Σ a⁴(1 - h).
+leverage are summed exactly, if affordable. The other pairs are exact where that is cheap,
+and else bounded by Σ a⁴(1 - h).
 """
 
 from dataclasses import dataclass, replace
@@ -25,6 +26,8 @@ from leastwise.inference.records import Covariance, Plan, unit_rows
 HIGH_LEVERAGE = 0.1
 FULL_LEVERAGE = 1 - 1e-10
 EXACT_WORK = 1e9
+# The most multiplications for comparing every row with those of high leverage.
+PAIR_WORK = 1e10
 # Above this many rows, the bound is accepted wherever it cannot move an interval.
 ALWAYS_EXACT_ROWS = 5000
 MAX_EXPLICIT_GROUPS = 3000
@@ -190,6 +193,24 @@ class _Pass:
         )
 
 
+def _bounded_pairs(high: tuple[Array, ...], bound: Array) -> Array:
+    """As `against_high` with no pass: exact among the rows of high leverage, and an upper bound against the others.
+
+    A row's squared overlaps add up to its leverage, and no other row's a² exceeds the root of their `bound`.
+    """
+    _, counts, values, basis, loadings = high
+    sizes, total = _squares(loadings) * counts, np.zeros(len(loadings))
+    for rows in np.array_split(np.arange(len(counts)), 1 + len(counts) ** 2 // 4_000_000):
+        overlap = np.square(basis[:, rows].T @ basis)
+        total += 2 * np.sqrt(bound) * (sizes[:, rows] @ np.maximum(values[rows] - overlap @ counts, 0.0))
+        overlap[np.arange(len(rows)), rows] *= 1 - 1 / counts[rows]
+        if loadings.shape[1] == 1:
+            total += np.vecdot(sizes[:, rows] @ overlap, sizes)
+        else:
+            total += [counts[rows] @ (np.square(test[:, rows].T @ test) * overlap) @ counts for test in loadings]
+    return total
+
+
 def _run(
     sample: Sample, leverage: Leverage, power: int, contrasts: Array | None
 ) -> tuple[Any, list[Array], Array | None]:
@@ -210,11 +231,12 @@ def _run(
     if high:
         joined = tuple(np.concatenate(parts, axis=-1) for parts in zip(*high, strict=True))
         _, counts, values, _, loadings = joined
-        total = total + np.square(_squares(loadings) * (1 - values)) @ counts
-        total = total + sample.fold(
-            partial(run.against_high, joined),
-            sample.fixed_block_rows or min(sample.block_rows(), 1 + 4_000_000 // len(counts)),
-        )
+        own = np.square(_squares(loadings) * (1 - values)) @ counts
+        if estimate.nobs * len(counts) * (len(estimate.coef) + tests * restrictions) > PAIR_WORK:
+            total = total + own + _bounded_pairs(joined, bound)
+        else:
+            block_rows = sample.fixed_block_rows or min(sample.block_rows(), 1 + 4_000_000 // len(counts))
+            total = total + own + sample.fold(partial(run.against_high, joined), block_rows)
     return meat, blind, np.clip(numerator / np.maximum(total, 1e-300), 1.0, max(estimate.df_resid, 1))
 
 

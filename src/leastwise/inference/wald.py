@@ -7,7 +7,7 @@ import numpy as np
 from leastwise.data.arrays import Array
 from leastwise.errors import LeastwiseError
 from leastwise.inference.bootstrap import WildBootstrap, reach
-from leastwise.inference.distributions import f_p_value, t_critical, t_p_value
+from leastwise.inference.distributions import f_critical, f_p_value, t_critical, t_p_value
 from leastwise.inference.records import Covariance, Test, unit_rows
 
 
@@ -99,9 +99,20 @@ def joint_test(covariance: Covariance, weights: Array, distances: Array, name: s
     df, scale = _reference(covariance, weights, contrasts)
     if df <= 0:
         return unavailable(f"Too few effective degrees of freedom for {count} restrictions at once.")
+    if count > 1 and covariance.term_df is not None and _fragile(covariance, weights, df, scale):
+        return unavailable("Some of the terms rest on so few rows or clusters that a joint test would mislead.")
     # Hotelling's factor is part of the HTZ statistic; the fixed-b factor belongs to the critical value.
     shown = statistic * scale if covariance.shrink == 1 else statistic
     return Test(name, null, shown, (count, df), f_p_value(statistic * scale, count, df), note=note)
+
+
+def _fragile(covariance: Covariance, weights: Array, df: float, scale: float) -> bool:
+    """Whether single restrictions with very few degrees of freedom would often reject the whole test by chance.
+
+    HTZ matches the average noise in the variances, and misses the tail of one that is estimated from two or three rows.
+    """
+    enough = 1 + len(weights) * (f_critical(0.95, len(weights), df) / scale - 1)
+    return bool(t_p_value(np.sqrt(enough), degrees_of_freedom(covariance, weights, exact=False)).sum() > 0.15)
 
 
 def _reference(covariance: Covariance, weights: Array, contrasts: Array) -> tuple[float, float]:
