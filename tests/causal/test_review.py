@@ -10,7 +10,8 @@ from statsmodels.stats.multitest import multipletests
 
 import leastwise as lw
 from leastwise.causal import review_controls
-from leastwise.causal.independence import MAX_TESTS, holm
+from leastwise.causal.independence import MAX_TESTS
+from leastwise.inference.distributions import holm_adjusted
 
 GRAPH = "Z -> X; Z -> Y; X -> D; D -> Y; A -> Y; B -> X; X -> C; X -> K; Y -> K"
 
@@ -123,7 +124,7 @@ def test_a_true_graph_is_seldom_rejected():
 
 def test_holm_matches_a_peer():
     p = [0.01, 0.04, 0.03, 0.5, 0.0001]
-    assert holm([*p, np.nan]) == approx([*multipletests(p, method="holm")[1], np.nan], nan_ok=True)
+    assert holm_adjusted([*p, np.nan]) == approx([*multipletests(p, method="holm")[1], np.nan], nan_ok=True)
 
 
 def test_only_an_identified_exposure_is_read_causally():

@@ -1,7 +1,7 @@
 """Test on the data the independences that a graph implies."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -14,6 +14,7 @@ from leastwise.design.design import labelled
 from leastwise.errors import LeastwiseError
 from leastwise.formula.expressions import Call, Constant, Name, Operation, columns_of, walk
 from leastwise.formula.terms import Formula, Term, Variable
+from leastwise.inference.distributions import holm_adjusted
 from leastwise.inference.records import Test
 from leastwise.inference.wald import joint_test
 from leastwise.model.fit import Fit
@@ -32,15 +33,6 @@ class Independence:
     strength: float
 
 
-def holm(p_values: Sequence[float]) -> list[float]:
-    """Holm's step-down adjustment. A missing p-value stays missing and does not count."""
-    order = sorted((at for at, p in enumerate(p_values) if not math.isnan(p)), key=p_values.__getitem__)
-    adjusted, floor = list(p_values), 0.0
-    for rank, at in enumerate(order):
-        adjusted[at] = floor = min(1.0, max(floor, (len(order) - rank) * p_values[at]))
-    return adjusted
-
-
 def examine_independences(fit: Fit, dag: Dag, ends: set[str]) -> tuple[list[Independence], int]:
     """The first `MAX_TESTS`, those about the exposure and outcome (`ends`) leading, and how many there are."""
     present = (set(dag.nodes) - set(dag.latent)) & set(fit.call.input.columns)
@@ -53,7 +45,7 @@ def examine_independences(fit: Fit, dag: Dag, ends: set[str]) -> tuple[list[Inde
     claims.sort(key=lambda claim: (-len(ends & set(claim[:2])), len(claim[2])))
     found = [tester.examine(*claim) for claim in claims[:MAX_TESTS]]
     corrected = []
-    for one, p in zip(found, holm([one.test.p for one in found]), strict=True):
+    for one, p in zip(found, holm_adjusted([one.test.p for one in found]), strict=True):
         note = f"Partial correlation {one.strength:.2f} in size; p = {one.test.p:.3g} before Holm's correction."
         corrected.append(one if math.isnan(p) else replace(one, test=replace(one.test, p=p, note=note)))
     return corrected, len(claims)

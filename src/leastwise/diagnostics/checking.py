@@ -20,6 +20,7 @@ from leastwise.diagnostics.subject import NOT_LEAST_SQUARES, Probe, Subject, Unt
 from leastwise.diagnostics.thresholds import ALPHA
 from leastwise.diagnostics.variance import VarianceProbe, VarianceTests
 from leastwise.errors import LeastwiseError
+from leastwise.inference.distributions import holm_adjusted
 from leastwise.inference.records import Test
 from leastwise.model.fit import Fit
 from leastwise.model.formatting import number, p_value
@@ -61,13 +62,7 @@ def _case(tests: tuple[Test, ...], judge: Callable[[bool], Ruling], size: str = 
 
 def holm(p_values: list[float]) -> list[bool]:
     """Which hypotheses Holm's procedure rejects. A missing p-value is no part of the family."""
-    ranked = sorted((p, at) for at, p in enumerate(p_values) if p >= 0)
-    rejected = [False] * len(p_values)
-    for rank, (p, at) in enumerate(ranked):
-        if p * (len(ranked) - rank) >= ALPHA:
-            break
-        rejected[at] = True
-    return rejected
+    return [p < ALPHA for p in holm_adjusted(p_values)]
 
 
 def _linearity(subject: Subject, tests: FormTests, terms: list[CodedTerm]) -> _Case:

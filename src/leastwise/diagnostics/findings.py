@@ -11,7 +11,15 @@ from leastwise.model.call import Call
 from leastwise.model.export import plain
 from leastwise.model.fit import Fit
 from leastwise.model.fitting import run
-from leastwise.model.formatting import html_paragraph, html_table, notebook_html, paragraph, printable, text_table
+from leastwise.model.formatting import (
+    html_paragraph,
+    html_table,
+    in_prose,
+    notebook_html,
+    paragraph,
+    printable,
+    text_table,
+)
 
 Verdict = Literal["no evidence", "minor", "handled", "problem", "not testable"]
 
@@ -27,9 +35,8 @@ TITLES = {
 
 
 def joined(words: list[str], most: int = 5) -> str:
-    """As in 'a, b and c'."""
-    words = words if len(words) <= most else [*words[:most], f"{len(words) - most:,} more"]
-    return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
+    """The first few in prose, and a count of the rest."""
+    return in_prose(words if len(words) <= most else [*words[:most], f"{len(words) - most:,} more"])
 
 
 @dataclass(frozen=True)

@@ -11,9 +11,9 @@ from leastwise.effects.contrasts import Answer, Contrast
 from leastwise.effects.questions import Cases, Question
 from leastwise.effects.records import Conditional, Effect, Importance
 from leastwise.effects.survey import Survey
-from leastwise.effects.wording import Outcome, Subject, figure, joined
+from leastwise.effects.wording import Outcome, Subject, figure
 from leastwise.model.fit import Fit
-from leastwise.model.formatting import number, percent
+from leastwise.model.formatting import in_prose, number, percent
 from leastwise.model.notes import some
 
 Interval = tuple[float, float]
@@ -34,7 +34,7 @@ class Context:
         kept, effects = set(self.fit.solution.columns), self.fit.absorbed_groups
         others = sum(not kept.isdisjoint(one.lever.columns.tolist()) for one in self.subjects.values()) > 1
         if effects:
-            return f"within the same {joined(list(effects))}" + ", holding the other variables fixed" * others
+            return f"within the same {in_prose(list(effects))}" + ", holding the other variables fixed" * others
         return "holding the other variables fixed" if others else "without holding any other variables fixed"
 
     @cached_property
@@ -262,7 +262,7 @@ class Account:
             lead = "The slope is not constant"
         else:
             lead = f"The {noun} varies with {along.name}"
-        values = f"from {listed[0]} to {listed[1]}" if cases.extremes else joined(listed)
+        values = f"from {listed[0]} to {listed[1]}" if cases.extremes else in_prose(listed)
         return f"{lead}{self._at_means(cases.along.slot)}: {values}."
 
     def _shape(self) -> Iterator[str]:
@@ -272,7 +272,8 @@ class Account:
             digits = 3 + max(0, int(math.log10(max(abs(extent.mean) / extent.sd, 1))))
             places = [f"a {'peak' if peak else 'trough'} at {subject.value(at, digits)}" for at, peak in turns[:6]]
             count = "a turning point" if len(turns) == 1 else f"{len(turns)} turning points"
-            yield f"The fitted curve has {count} inside the data{self._at_means(subject.lever.slot)}: {joined(places)}."
+            others = self._at_means(subject.lever.slot)
+            yield f"The fitted curve has {count} inside the data{others}: {in_prose(places)}."
 
     def _size(self) -> Iterator[str]:
         subject, outcome = self.subject, self.context.outcome
@@ -323,7 +324,7 @@ def intercept_effect(context: Context, column: int, where: list[str]) -> Effect:
     interval = (
         "" if math.isnan(low) else f" ({percent(fit.level)} interval {number(low, 3)} to {number(high, 3)}{suffix})"
     )
-    opening = f"where {joined(where)}, " if where else ""
+    opening = f"where {in_prose(where)}, " if where else ""
     return Effect(
         variable=name,
         estimate=estimate,

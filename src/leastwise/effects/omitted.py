@@ -9,7 +9,6 @@ import numpy as np
 from leastwise.data.arrays import Array
 from leastwise.effects.contrasts import coefficients
 from leastwise.effects.records import Displayed, Table
-from leastwise.effects.wording import joined
 from leastwise.engine.absorption import with_absorption
 from leastwise.engine.factor import factorise
 from leastwise.engine.rows import Recipe
@@ -18,7 +17,7 @@ from leastwise.errors import LeastwiseError, listing
 from leastwise.formula.terms import term_name
 from leastwise.model.by_term import term_position
 from leastwise.model.fit import Fit
-from leastwise.model.formatting import number
+from leastwise.model.formatting import in_prose, number
 from leastwise.model.hypothesis_tests import require_fit
 
 
@@ -52,7 +51,7 @@ class OmittedVariableBias(Displayed):
 
     @property
     def sentence(self) -> str:
-        names = joined(list(self.parts)) if len(self.parts) <= 4 else f"{len(self.parts)} terms"
+        names = in_prose(list(self.parts)) if len(self.parts) <= 4 else f"{len(self.parts)} terms"
         if not self.bias:
             return f"Leaving out {names} does not move the coefficient of {self.term}."
         if self.short * self.long < 0:
@@ -113,7 +112,7 @@ def omitted_variable_bias(short: Fit, long: Fit, term: str) -> OmittedVariableBi
     parts = {names[j]: OmittedPart(float(coef[j]), float(slopes[j]), float(coef[j] * slopes[j])) for j in omitted}
     bias = float(slopes[-1] - coef[target]) if effects else math.fsum(part.bias for part in parts.values())
     if effects:
-        name = f"the {joined(['^'.join(effect) for effect in effects])} effects"
+        name = f"the {in_prose(['^'.join(effect) for effect in effects])} effects"
         parts[name] = OmittedPart(math.nan, math.nan, bias - math.fsum(part.bias for part in parts.values()))
     noise = 1e-7 * math.sqrt(short.ssr) * np.linalg.norm(short.solution.estimate.to_terms, axis=1).min()
     same = any(math.isclose(own, slopes[-1], rel_tol=1e-7, abs_tol=noise) for own in short.coef.values())

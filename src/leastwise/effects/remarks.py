@@ -8,9 +8,8 @@ import numpy as np
 from leastwise.causal import ControlReview
 from leastwise.effects.accounts import Context
 from leastwise.effects.records import Effect
-from leastwise.effects.wording import joined
 from leastwise.formula.expressions import Call, columns_of, walk
-from leastwise.model.formatting import number
+from leastwise.model.formatting import in_prose, number
 
 
 def remarks(context: Context, effects: Sequence[Effect], review: ControlReview | None) -> Iterator[str]:
@@ -41,7 +40,7 @@ def _method(context: Context) -> Iterator[str]:
     elif fit.method == "lad":
         yield f"The estimates describe the {context.outcome.statistic}, not its mean."
     elif fit.method == "eiv":
-        names = joined(list(fit.call.options["reliability"]))
+        names = in_prose(list(fit.call.options["reliability"]))
         yield f"The estimates are for the true values of {names}, and are only as good as the reliabilities given."
     elif fit.method == "iv":
         yield (
@@ -52,7 +51,7 @@ def _method(context: Context) -> Iterator[str]:
             yield "Weak instruments can also distort the estimates and intervals of the other variables."
     if fit.absorbed_groups:
         yield (
-            f"The estimates use only variation within the groups of {joined(list(fit.absorbed_groups))}. "
+            f"The estimates use only variation within the groups of {in_prose(list(fit.absorbed_groups))}. "
             "They say nothing about differences between those groups."
         )
 
@@ -72,7 +71,7 @@ def _scale(context: Context) -> Iterator[str]:
     elif outcome.mode == "probability":
         yield "A line for a probability is best near the middle of the data; it can predict below 0 or above 1."
     elif function in ("sqrt", "asinh", "exp", "abs"):
-        yield f"The changes are in {outcome.name}, and not in the units of {joined(columns_of(expression))} itself."
+        yield f"The changes are in {outcome.name}, and not in the units of {in_prose(columns_of(expression))} itself."
 
 
 def _timing(context: Context) -> Iterator[str]:

@@ -30,10 +30,6 @@ def signed(value: float) -> str:
     )
 
 
-def joined(phrases: list[str], word: str = "and") -> str:
-    return f"{', '.join(phrases[:-1])} {word} {phrases[-1]}" if len(phrases) > 1 else "".join(phrases)
-
-
 def _singular(units: str) -> str:
     return re.sub(r"^([a-z]{2,}(?:ch|sh|x))es\b|^([a-z]{2,}[a-hj-rtv-z])s\b", lambda word: word[1] or word[2], units)
 

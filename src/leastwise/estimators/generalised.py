@@ -101,7 +101,7 @@ def prais_winsten(sample: Sample, factor: Factor) -> Solution:
     if not adjacent.any():
         raise LeastwiseError("AR(1) errors need rows one time step apart, and the rows used have none.")
     rho, residual = 0.0, np.eye(size)[-1]
-    for iteration in range(1, MAX_ITERATIONS + 1):
+    for _ in range(MAX_ITERATIONS):
         previous = rho
         rho = float(residual @ adjacent[0, :, 1] @ residual / (residual @ adjacent[1, :, 1] @ residual))
         if not abs(rho) < 1:
@@ -110,7 +110,7 @@ def prais_winsten(sample: Sample, factor: Factor) -> Solution:
                 "does not apply. Fit the changes instead, with diff() on both sides."
             )
         if abs(rho - previous) < 1e-12:
-            return _whitened("ar1", sample, Autoregressive(rho), rho=rho, iterations=iteration)
+            return _whitened("ar1", sample, Autoregressive(rho), rho=rho)
         carried, scale = _carry(rho, gaps)
         filters = np.stack([scale, -scale * carried], axis=1)
         gram = np.einsum("ga,gaibj,gb->ij", filters, blocks, filters)

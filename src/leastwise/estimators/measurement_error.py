@@ -24,12 +24,12 @@ class CorrectedEstimate(Estimate):
     takes their squares to θ.
     """
 
-    regressors: Array = field(kw_only=True)
     deviations: Array = field(kw_only=True)
     loadings: Array = field(kw_only=True)
 
     def scores(self, rows: Rows) -> tuple[Matrix, Array]:
-        scores = rows.matrix.combine(self.regressors) * rows.matrix.combine(self.residual)
+        assert self.start is not None
+        scores = rows.matrix.combine(self.start.basis) * rows.matrix.combine(self.residual)
         scores += self.loadings @ np.square(rows.matrix.combine(self.deviations))
         return Matrix(scores), np.ones(rows.block.length)
 
@@ -65,7 +65,6 @@ def errors_in_variables(sample: Sample, factor: Factor, reliability: Mapping[int
         df_resid=start.df_resid,
         classical=classical / max(start.df_resid, 1),
         start=start,
-        regressors=start.basis,
         deviations=centred.T @ factor.to_basis,
         loadings=loadings,
     )

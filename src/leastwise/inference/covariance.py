@@ -53,7 +53,7 @@ def _count_rows(key: Key, rows: Rows) -> Grouped:
 
 def _groups_with_rows(sample: Sample, key: Key) -> Array:
     if absorption := sample.absorption:
-        return np.flatnonzero(absorption.cells.totals(absorption.keys.index(key), None))
+        return np.flatnonzero(absorption.cells.group_weights[absorption.keys.index(key)])
     return np.flatnonzero(sample.fold(partial(_count_rows, key), sample.block_rows(key.size)).sums[0])
 
 

@@ -1,5 +1,7 @@
 """Tail probabilities and critical values, each from its own tail so that small ones keep their digits."""
 
+import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -36,6 +38,15 @@ def chi2_p_value(statistic: float, df: float) -> float:
 
 def normal_quantile(probability: float) -> float:
     return float(_special().ndtri(probability))
+
+
+def holm_adjusted(p_values: Sequence[float]) -> list[float]:
+    """Holm's step-down adjustment. A missing p-value stays missing and does not count."""
+    order = sorted((at for at, p in enumerate(p_values) if not math.isnan(p)), key=p_values.__getitem__)
+    adjusted, floor = list(p_values), 0.0
+    for rank, at in enumerate(order):
+        adjusted[at] = floor = min(1.0, max(floor, (len(order) - rank) * p_values[at]))
+    return adjusted
 
 
 def checked_level(level: Any) -> float:

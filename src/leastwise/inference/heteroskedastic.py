@@ -75,7 +75,7 @@ class Leverage:
                 f"Leverage is out of reach with {count:,} groups beside the largest absorbed effect "
                 f"(the limit is {MAX_EXPLICIT_GROUPS:,}). Use vcov='HC1' or clustered errors."
             )
-        totals = absorption.cells.totals(largest, absorption.cells.weights)
+        totals = absorption.cells.group_weights[largest]
         return cls(estimate, absorption.directions([largest], others), (absorption.keys[largest], totals))
 
     def basis(self, rows: Rows) -> Array:

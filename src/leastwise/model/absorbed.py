@@ -39,7 +39,7 @@ def estimated_effects(solution: Solution) -> tuple[AbsorbedEffect, ...]:
         values[absorption.effects.index(key)] += table @ outcome_less_terms[1:]
     first, *others = sorted(absorption.solved)
     for other in others:
-        mean = np.average(values[other], weights=absorption.cells.totals(other, absorption.cells.weights))
+        mean = np.average(values[other], weights=absorption.cells.group_weights[other])
         values[other] -= mean
         values[first] += mean
     parts = zip(absorption.effects, values, absorption.used, absorption.slack(), strict=True)

@@ -32,6 +32,11 @@ def percent(level: float) -> str:
     return f"{100 * level:.10g}%"
 
 
+def in_prose(phrases: list[str], word: str = "and") -> str:
+    """As in 'a, b and c'."""
+    return f"{', '.join(phrases[:-1])} {word} {phrases[-1]}" if len(phrases) > 1 else "".join(phrases)
+
+
 def printable(text: str) -> str:
     """Text with control and direction characters spelled out, so that it cannot drive a terminal."""
     if text.isprintable():

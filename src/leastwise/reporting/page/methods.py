@@ -4,10 +4,9 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from leastwise import __version__
-from leastwise.effects.wording import joined
 from leastwise.formula.terms import Term, term_name
 from leastwise.model.fit import Fit
-from leastwise.model.formatting import number, percent
+from leastwise.model.formatting import in_prose, number, percent
 from leastwise.reporting.plots.request import Request
 
 if TYPE_CHECKING:
@@ -23,7 +22,7 @@ _ESTIMATORS = {
 
 
 def in_words(names: list[str], most: int = MAX_NAMES) -> str:
-    return joined(names if len(names) <= most else [*names[: most - 1], f"{len(names) - most + 1:,} others"])
+    return in_prose(names if len(names) <= most else [*names[: most - 1], f"{len(names) - most + 1:,} others"])
 
 
 def _estimator(fit: Fit) -> str:
@@ -37,7 +36,7 @@ def _estimator(fit: Fit) -> str:
         quantile = details["quantile"]
         return "least absolute deviations" if quantile == 0.5 else f"quantile regression at the {quantile:g} quantile"
     if fit.method == "eiv":
-        shares = joined([f"{share:g} for {name}" for name, share in details["reliability"].items()])
+        shares = in_prose([f"{share:g} for {name}" for name, share in details["reliability"].items()])
         return f"errors-in-variables regression, assuming a reliability of {shares}"
     return (
         "weighted least squares" if fit.method == "ols" and "weights" in fit.call.options else _ESTIMATORS[fit.method]
@@ -60,7 +59,7 @@ def _model(request: Request) -> Iterator[str]:
         lowest = "lowest " * (len(instruments.strength) > 1)
         yield f"The {lowest}first-stage F statistic was {number(instruments.weakest.statistic, 3)}."
     if fit.absorbed_groups:
-        effects = joined([f"{request.label(name)} ({count:,} groups)" for name, count in fit.absorbed_groups.items()])
+        effects = in_prose([f"{request.label(name)} ({count:,} groups)" for name, count in fit.absorbed_groups.items()])
         yield f"The model absorbed fixed effects for {effects}."
     if "weights" in options:
         yield f"Observations were weighted by {request.label(options['weights'])}."
@@ -98,12 +97,12 @@ def _checks(checked: "Check", graph: bool) -> Iterator[str]:
         deciding["exogeneity"] = "the independences that a causal graph implies"
     tested = [f"{key} ({_test_name(name)})" for key, name in deciding.items()]
     found = [
-        f"{words} {joined(keys)}"
+        f"{words} {in_prose(keys)}"
         for verdict, words in (("problem", "a problem with"), ("minor", "only minor concerns about"))
         if (keys := [key for key, finding in checked.items() if finding.verdict == verdict])
     ]
     if tested:
-        yield f"We checked {joined(tested)}, with Holm's correction for the number of tests."
+        yield f"We checked {in_prose(tested)}, with Holm's correction for the number of tests."
         yield f"The checks showed {', and '.join(found) or 'no departure that the model does not allow for'}."
     if any(finding.remedy and finding.verdict == "problem" for finding in checked.values()):
         yield "The estimates are those of the model as first specified, before any remedy."
