@@ -26,8 +26,15 @@ def suggestion(name: str, known: Iterable[str]) -> str:
     return f"Choose from {listing(known, most=12)}." if known else "There are none."
 
 
-def listing(values: Iterable[object], most: int = 5) -> str:
-    """The first few values, quoted, and a count of the rest."""
+def in_prose(phrases: list[str], word: str = "and") -> str:
+    """As in 'a, b and c'."""
+    return f"{', '.join(phrases[:-1])} {word} {phrases[-1]}" if len(phrases) > 1 else "".join(phrases)
+
+
+def listing(values: Iterable[object], most: int = 5, *, prose: bool = False) -> str:
+    """The first few values and a count of the rest: quoted, or as they are for `prose`."""
     values = list(values)
-    shown = ", ".join(map(repr, values[:most]))
-    return shown if len(values) <= most else f"{shown} and {len(values) - most:,} more"
+    shown = list(map(str if prose else repr, values[:most]))
+    if len(values) > most:
+        return in_prose([*shown, f"{len(values) - most:,} more"])
+    return in_prose(shown) if prose else ", ".join(shown)

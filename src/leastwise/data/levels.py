@@ -4,7 +4,6 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
-from typing import Any
 from uuid import uuid4
 
 import numpy as np
@@ -98,6 +97,12 @@ def _seen(names: Sequence[str], block: Block) -> dict[str, SeenLabels]:
     return {name: SeenLabels(block.chunk.coded(name), block.chunk.coded(name).codes) for name in names}
 
 
+def seen_levels(source: Source, names: Sequence[str]) -> dict[str, Levels]:
+    """The levels that occur in each column, from one pass."""
+    seen = source.fold_chunks(partial(_seen, names)) if names else None
+    return {name: seen[name].levels() if seen else Levels(np.empty(0)) for name in names}
+
+
 @dataclass(frozen=True, eq=False)
 class Key:
     """Groups defined by one column or by the combinations of several. Some groups may be empty.
@@ -183,14 +188,11 @@ def _combinations(key: Key, block: Block) -> Distinct:
 def learn_keys(source: Source, groupings: Sequence[tuple[str, ...]]) -> dict[tuple[str, ...], Key]:
     """A key for each tuple of columns. Data in one chunk already has its numbering, and needs no pass."""
     names = list(dict.fromkeys(name for columns in groupings for name in columns))
-    levels: dict[str, Levels] = {}
     if chunk := source.only_chunk:
-        levels = {
-            name: Levels(chunk.coded(name).labels, chunk.coded(name).ordered, chunk.coded(name).dated) for name in names
-        }
-    elif names:
-        seen: dict[str, Any] = source.fold_chunks(partial(_seen, names)) or {}
-        levels = {name: seen[name].levels() if seen else Levels(np.empty(0)) for name in names}
+        coded = {name: chunk.coded(name) for name in names}
+        levels = {name: Levels(column.labels, column.ordered, column.dated) for name, column in coded.items()}
+    else:
+        levels = seen_levels(source, names)
     return {columns: _key(source, columns, tuple(levels[name] for name in columns)) for columns in groupings}
 
 

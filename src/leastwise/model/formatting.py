@@ -7,6 +7,8 @@ import textwrap
 import unicodedata
 from collections.abc import Sequence
 
+from leastwise.errors import in_prose as in_prose
+
 
 def number(value: float, digits: int = 4) -> str:
     """`digits` significant digits, so that no estimate prints as 0.000. Missing is a dot."""
@@ -30,11 +32,6 @@ def p_value(value: float) -> str:
 
 def percent(level: float) -> str:
     return f"{100 * level:.10g}%"
-
-
-def in_prose(phrases: list[str], word: str = "and") -> str:
-    """As in 'a, b and c'."""
-    return f"{', '.join(phrases[:-1])} {word} {phrases[-1]}" if len(phrases) > 1 else "".join(phrases)
 
 
 def printable(text: str) -> str:

@@ -5,12 +5,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from leastwise.errors import listing
+
 if TYPE_CHECKING:
     from leastwise.model.fit import Fit
-
-
-def some(names: list[str], most: int = 6) -> str:
-    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
 
 
 def notes_on(fit: "Fit") -> Iterator[str]:
@@ -32,10 +30,10 @@ def notes_on(fit: "Fit") -> Iterator[str]:
         yield "The outcome is constant." if not fit.goodness.total else "The fit is exact: every residual is zero."
     if (blind := spread.unidentified(spread.to_terms)).any():
         unit = "cluster" if spread.groups else "row"
-        names = some(terms[blind].tolist())
+        names = listing(terms[blind], 6, prose=True)
         yield f"No standard error for {names}: the estimate rests on a single {unit}, whose error cannot be seen."
     if spread.fallback is not None and (repaired := spread.not_positive(spread.to_terms) & ~blind).any():
-        names = some(terms[repaired].tolist())
+        names = listing(terms[repaired], 6, prose=True)
         yield f"The two-way variance of {names} is not positive, so the two one-way variances were added."
 
 
@@ -50,9 +48,10 @@ def _dropped_terms(fit: "Fit") -> Iterator[str]:
             shares = np.abs(factor.mix[1:column, column]) * lengths[1:column]
             partners = [design.names[1 + at] for at in np.flatnonzero(shares > 1e-7 * lengths[column])]
             if partners and factor.coordinates[int(design.formula.intercept) :, column].any():
-                cause = f"collinear with {some(partners)}" + " and the absorbed effects" * bool(design.formula.effects)
+                others = ["the absorbed effects"] * bool(design.formula.effects) + partners
+                cause = f"collinear with {listing(others, 6, prose=True)}"
             else:
                 cause = "absorbed by the effects" if design.formula.effects else "no variation in the rows used"
             causes.setdefault(cause, []).append("the instrument " * (term.role == "instrument") + design.names[column])
     for cause, names in causes.items():
-        yield f"Dropped {some(names, 12)}: {cause}."
+        yield f"Dropped {listing(names, 12, prose=True)}: {cause}."
