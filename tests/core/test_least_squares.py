@@ -147,7 +147,7 @@ def test_the_later_collinear_term_is_dropped_in_any_units(n, unit):
     data = {"a": a * unit + 1000 * unit, "b": b, "total": (0.1 * a + 0.7 * b) / unit, "c": c, "y": a + c + e}
     fit = lw.ols("y ~ a + b + total + c", data, vcov="HC1")
     assert fit.dropped_terms == ("total",)
-    assert "Dropped total: collinear with a, b." in fit.notes
+    assert "Dropped total: collinear with a and b." in fit.notes
     close(fit.se, lw.ols("y ~ a + b + c", data, vcov="HC1").se)
     assert lw.ols("y ~ total + b + a + c", data, vcov="iid").dropped_terms == ("a",)
 

@@ -11,6 +11,10 @@ if TYPE_CHECKING:
     from leastwise.model.fit import Fit
 
 
+def some(names: list[str], most: int = 6) -> str:
+    return listing(names, most, prose=True)
+
+
 def notes_on(fit: "Fit") -> Iterator[str]:
     if total := sum(fit.dropped_rows.values()):
         causes = ", ".join(
