@@ -8,12 +8,12 @@ from typing import Any
 from leastwise.causal import Dag
 from leastwise.diagnostics import Check, check
 from leastwise.effects import Explanation, explain
-from leastwise.errors import LeastwiseError
+from leastwise.errors import LeastwiseError, listing
 from leastwise.formula.expressions import columns_of
 from leastwise.model.display import coefficient_table, lead_lines, method_title, summary_lines
 from leastwise.model.fit import Fit
 from leastwise.reporting.page.findings import finding_view, first_panel, signed
-from leastwise.reporting.page.methods import in_words, methods
+from leastwise.reporting.page.methods import methods
 from leastwise.reporting.page.pictures import Image, image_of
 from leastwise.reporting.plots.curves import curved, prediction_panel
 from leastwise.reporting.plots.request import Request
@@ -31,7 +31,7 @@ def _title(request: Request) -> str:
     formula = request.fit.design.formula
     expressions = (variable.expression for term in formula.endogenous + formula.terms for variable in term)
     columns = dict.fromkeys(request.label(name) for expression in expressions for name in columns_of(expression))
-    return f"Regression of {request.outcome_label}" + f" on {in_words(list(columns), 4)}" * bool(columns)
+    return f"Regression of {request.outcome_label}" + f" on {listing(columns, 4, prose=True)}" * bool(columns)
 
 
 def _pictures(request: Request) -> list[Image]:

@@ -4,9 +4,10 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from leastwise import __version__
+from leastwise.errors import in_prose, listing
 from leastwise.formula.terms import Term, term_name
 from leastwise.model.fit import Fit
-from leastwise.model.formatting import in_prose, number, percent
+from leastwise.model.formatting import number, percent
 from leastwise.reporting.plots.request import Request
 
 if TYPE_CHECKING:
@@ -19,10 +20,6 @@ _ESTIMATORS = {
     "hetero": "feasible generalised least squares, with the log of the error variance linear in the regressors",
     "known": "generalised least squares with a known error covariance",
 }
-
-
-def in_words(names: list[str], most: int = MAX_NAMES) -> str:
-    return in_prose(names if len(names) <= most else [*names[: most - 1], f"{len(names) - most + 1:,} others"])
 
 
 def _estimator(fit: Fit) -> str:
@@ -48,7 +45,7 @@ def _model(request: Request) -> Iterator[str]:
     formula, options = fit.design.formula, fit.call.options
 
     def names(terms: tuple[Term, ...]) -> str:
-        return in_words([request.label(term_name(term)) for term in terms])
+        return listing((request.label(term_name(term)) for term in terms), MAX_NAMES, prose=True)
 
     regressors = names(formula.endogenous + formula.terms) or "fixed effects alone" * bool(formula.effects)
     without = " with no intercept" * (not formula.intercept and not formula.effects)
@@ -73,7 +70,7 @@ def _sample(fit: Fit) -> Iterator[str]:
     left_out = f", after we left out {total:,} row{'s' * (total > 1)} ({causes})" * bool(total)
     yield f"The sample had {fit.nobs:,} observations{left_out}."
     if fit.dropped_terms:
-        yield f"We dropped {in_words(list(fit.dropped_terms))} for lack of independent variation."
+        yield f"We dropped {listing(fit.dropped_terms, MAX_NAMES, prose=True)} for lack of independent variation."
 
 
 def _errors(fit: Fit) -> str:

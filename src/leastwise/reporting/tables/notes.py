@@ -1,21 +1,21 @@
 """The notes under a table: all that a reader needs to know and the cells do not show."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 
+from leastwise.errors import in_prose, listing
 from leastwise.model.display import method_title
 from leastwise.model.fit import Fit
 from leastwise.model.formatting import percent
-from leastwise.model.notes import some
 from leastwise.reporting.tables.naming import Namer, SharedTerm
 
 _BELOW = {"se": "Standard errors in parentheses", "t": "t statistics in parentheses", "p": "p-values in parentheses"}
 
 
-def _and(words: Sequence[str]) -> str:
-    return " and ".join(filter(None, [", ".join(words[:-1]), words[-1]]))
+def _some(names: Iterable[str], most: int = 6) -> str:
+    return listing(dict.fromkeys(names), most, prose=True)
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class Notes:
             if text := describe(position, fit):
                 columns.setdefault(text, []).append(name)
         everywhere = len(self.fits)
-        if clauses := [text + f" in {_and(own)}" * (len(own) < everywhere) for text, own in columns.items()]:
+        if clauses := [text + f" in {in_prose(own)}" * (len(own) < everywhere) for text, own in columns.items()]:
             yield f"{lead}{'; '.join(clauses)}."
 
     def method(self, outcome: str | None) -> Iterator[str]:
@@ -55,7 +55,7 @@ class Notes:
             [" × ".join(map(self.namer.variable, term)) for term in terms]
             for terms in (formula.endogenous, formula.instruments)
         )
-        return f"{_and(endogenous)}, by {some(instruments)}" if endogenous else ""
+        return f"{in_prose(endogenous)}, by {_some(instruments)}" if endogenous else ""
 
     def _reliability(self, fit: Fit) -> str:
         shares = fit.solution.details.get("reliability", {})
@@ -83,16 +83,16 @@ class Notes:
         }
         yield from self._each(
             "Included but not shown: ",
-            lambda at, _: some(list(dict.fromkeys(label for term, label in hidden.items() if at in term.own)), 12),
+            lambda at, _: _some((label for term, label in hidden.items() if at in term.own), 12),
         )
         yield from self._each(
-            "Dropped as collinear or constant: ", lambda _, fit: some(list(map(self.namer.column, fit.dropped_terms)))
+            "Dropped as collinear or constant: ", lambda _, fit: _some(map(self.namer.column, fit.dropped_terms))
         )
         yield from self._each("No standard error can be estimated for ", lambda at, fit: self._bare(shown, at, fit))
 
     def _bare(self, shown: Sequence[SharedTerm], at: int, fit: Fit) -> str:
         own = [term for term in shown if at in term.own and fit.method != "ridge"]
-        return some([self.namer.term(term) for term in own if math.isnan(fit.se[term.own[at]])])
+        return _some(self.namer.term(term) for term in own if math.isnan(fit.se[term.own[at]]))
 
     def uncentred(self) -> Iterator[str]:
         def lacks_constant(fit: Fit) -> bool:
