@@ -1,6 +1,6 @@
 """The rows of one fit, and passes over them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
@@ -9,9 +9,11 @@ import numpy as np
 
 from leastwise.data import sources
 from leastwise.data.arrays import Array
-from leastwise.data.blocks import Block
+from leastwise.data.blocks import Block, Chunk
 from leastwise.data.clock import Clock, in_time_order, learn_clock, panel_clock
 from leastwise.data.sources import Source
+from leastwise.data.summaries import merge
+from leastwise.data.threads import core_count
 from leastwise.design.design import Design
 from leastwise.design.learning import no_rows_left
 from leastwise.design.matrix import Matrix
@@ -101,6 +103,15 @@ class Sample:
     def fold(self, function: Callable[[Rows], Any], block_rows: int = 0) -> Any:
         """One pass: `function` on the usable rows of every block, merged as `data.summaries.merge` says."""
         return self._verified(self.source.fold(partial(_visit, self.recipe, function), block_rows or self.block_rows()))
+
+    def fold_by_chunk(self, function: Callable[[Rows], Any]) -> Iterator[tuple[Chunk, Any]]:
+        """As `fold`, handing over each chunk's summary as it is ready. A change in the data is raised at the end."""
+        visit, total = partial(_visit, self.recipe, function), None
+        for chunk in self.source.chunks():
+            if result := sources.fold_chunk(chunk, visit, self.block_rows(), core_count()):
+                total = merge(total, (None, *result[1:]))
+                yield chunk, result[0]
+        self._verified(total)
 
     def _verified(self, result: Any) -> Any:
         if result is not None:

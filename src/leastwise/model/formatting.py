@@ -5,9 +5,13 @@ import math
 import shutil
 import textwrap
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextvars import ContextVar
 
 from leastwise.errors import in_prose as in_prose
+
+# How options are written in prose. The command line puts its own spelling here while a command runs.
+respelling: ContextVar[Callable[[str], str]] = ContextVar("respelling", default=str)
 
 
 def number(value: float, digits: int = 4) -> str:
@@ -61,7 +65,7 @@ def terminal_width() -> int:
 def paragraph(text: str, indent: str = "", hanging: str = "  ") -> str:
     """Wrapped to the terminal."""
     return textwrap.fill(
-        printable(text),
+        printable(respelling.get()(text)),
         terminal_width(),
         initial_indent=indent,
         subsequent_indent=indent + hanging,

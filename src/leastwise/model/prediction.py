@@ -42,22 +42,31 @@ def _residuals(residual: Array, rows: Rows) -> Array:
     return values if rows.root is None else np.asarray(values / rows.root)
 
 
-def _row_values(design: Design, residual: Array, kind: str, rows: Rows) -> list[tuple[Any, Array]]:
+def _row_values(design: Design, residual: Array, kinds: tuple[str, ...], rows: Rows) -> list[tuple[Any, ...]]:
+    """The chunk's offset, the input rows counted from there, and each kind of value: "fitted" or "residual"."""
     values, block = _residuals(residual, rows), rows.block
-    if isinstance(block.rows, slice) and block.chunk.positions is None:
-        where: Any = slice(block.chunk.offset + block.rows.start, block.chunk.offset + block.rows.stop)
-    else:
-        where = block.positions
-    return [(where, values if kind == "residual" else design.outcome(block) - values)]
+    where = block.rows if block.chunk.positions is None else block.positions
+    return [(block.chunk.offset, where, [values if k == "residual" else design.outcome(block) - values for k in kinds])]
 
 
 def aligned(fit: "Fit", kind: str) -> Any:
-    function = partial(_row_values, fit.design, fit.solution.estimate.residual, kind)
+    function = partial(_row_values, fit.design, fit.solution.estimate.residual, (kind,))
     require_memory(24.0 * fit.input_rows, f"One {kind} value per row", "Use predict(output=...) to stream to a file.")
     values = np.full(fit.input_rows, np.nan)
-    for where, part in fit.sample.changed(whitening=None).fold(function):
-        values[where] = part
+    for offset, where, (part,) in fit.sample.changed(whitening=None).fold(function):
+        values[offset:][where] = part
     return build_frame(fit.frame_library, {kind: values}, fit.call.input.index)[kind]
+
+
+def residual_batches(fit: "Fit") -> Iterator[dict[str, Array]]:
+    """Fitted values and residuals in input order, a run of rows at a time; NaN where a row was dropped."""
+    kinds = ("fitted", "residual")
+    function = partial(_row_values, fit.design, fit.solution.estimate.residual, kinds)
+    for chunk, parts in fit.sample.changed(whitening=None).fold_by_chunk(function):
+        values = np.full((len(kinds), chunk.length), np.nan)
+        for _, where, part in parts or ():
+            values[:, where] = part
+        yield dict(zip(kinds, values, strict=True))
 
 
 def log_base(design: Design) -> float | None:
