@@ -1,5 +1,6 @@
 """A chunk is a run of rows held in memory; a block is the part of it that one step of a pass sees."""
 
+import os
 import threading
 from collections.abc import Callable, Hashable
 from typing import Any, TypeVar
@@ -11,6 +12,11 @@ from leastwise.data.columns import Coded, Column, Numbers
 from leastwise.errors import LeastwiseError, listing
 
 T = TypeVar("T")
+
+
+def new_token() -> int:
+    """A name for something in a chunk's cache, which stays unique after a trip to a worker."""
+    return int.from_bytes(os.urandom(16))
 
 
 class Chunk:

@@ -4,12 +4,11 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
-from uuid import uuid4
 
 import numpy as np
 
 from leastwise.data.arrays import Array
-from leastwise.data.blocks import Block, Chunk
+from leastwise.data.blocks import Block, Chunk, new_token
 from leastwise.data.columns import Coded, Numbers, label_text
 from leastwise.data.sources import Source
 from leastwise.data.summaries import Distinct
@@ -21,8 +20,7 @@ class Levels:
     labels: Array
     ordered: bool = False
     dated: bool = False
-    # Names this numbering in a chunk's cache, also after a trip to a worker.
-    token: int = field(default_factory=lambda: uuid4().int)
+    token: int = field(default_factory=new_token)
 
     def __len__(self) -> int:
         return len(self.labels)

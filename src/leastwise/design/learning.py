@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import lru_cache, partial
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -25,6 +26,8 @@ from leastwise.formula.terms import Formula, Variable
 # Text that is all whole numbers is a category up to this many levels, and ambiguous beyond.
 MAX_NUMERIC_LEVELS = 50
 LEARNING_ROWS = 131_072
+PREVIEW_ROWS = 4096
+_NUMBER_STARTS = frozenset("0123456789+-.")
 
 
 @lru_cache(maxsize=256)
@@ -39,11 +42,14 @@ def learn_design(formula: Formula, source: Source, selection: Selection) -> Desi
     calls = {
         node: None
         for variable in formula.variables
+        if variable.functions & LEARNED_FUNCTIONS
         for node in walk(variable.expression)
         if isinstance(node, Call) and node.function in LEARNED_FUNCTIONS
     }
     categories = [variable for variable in formula.variables[1:] if _is_category(variable, source)]
     state = _Learning(formula, selection, categories, list(calls))
+    if (chunk := source.only_chunk) and chunk.length > PREVIEW_ROWS and not calls:
+        state.preview(Block(chunk, slice(0, PREVIEW_ROWS)), source)
     while state.calls or any(variable not in state.levels for variable in state.categories):
         state.absorb(source.fold(state.observe, LEARNING_ROWS), source)
     return Design(formula, state.learned, state.levels, tuple(state.notes))
@@ -71,8 +77,8 @@ class _Learning:
 
     def observe(self, block: Block) -> tuple[Any, ...]:
         _, copies, unwanted = self.selection.weigh(block)
-        gaps = (mask for _, mask in undefined(self.formula, self.categories, self.learned, block) if mask.any())
-        unwanted = either(unwanted, *gaps)
+        unwanted = either(unwanted, *(mask for _, mask in undefined(self.formula, self.categories, self.learned, block)))
+        unwanted = unwanted if unwanted is not None and unwanted.any() else None
         pending = [v for v in self.categories if v not in self.levels and _ready(labelled(v), self.learned)]
         everywhere = {variable: labels_of(variable, block, self.learned) for variable in pending}
         kept = slice(None) if unwanted is None else np.flatnonzero(~unwanted)
@@ -95,6 +101,16 @@ class _Learning:
         }
         return 1, used, seen, summaries
 
+    def preview(self, block: Block, source: Source) -> None:
+        """If the first rows already use every label of the data, the others have nothing to add."""
+        columns = {variable: labelled(variable) for variable in self.categories}
+        counts = {v: len(block.chunk.coded(c.column).labels) for v, c in columns.items() if isinstance(c, Name)}
+        if len(counts) == len(columns) and max(counts.values(), default=0) <= block.length:
+            with np.errstate(all="ignore"):
+                summary = self.observe(block)
+            if summary[0] and all(len(summary[1][variable].levels()) == count for variable, count in counts.items()):
+                self.absorb(summary, source)
+
     def absorb(self, summary: Any, source: Source) -> None:
         if summary is None or not summary[0]:
             raise no_rows_left(source, self.formula, self.categories, self.learned, self.selection)
@@ -111,8 +127,11 @@ class _Learning:
 
     def _holds_numbers(self, variable: Variable, levels: Levels) -> bool:
         """Whether a text column is really numbers or dates. One that nearly is, is an error."""
+        spelled = [name[:1] in _NUMBER_STARTS for name in map(str.lstrip, levels.names)]
+        if sum(spelled) < 2:
+            return False
         values, dated = label_numbers(levels.labels)
-        readable = np.isfinite(values) & [any(map(str.isdigit, name)) for name in levels.names]
+        readable = np.isfinite(values) & spelled
         name, kind = variable.name, "dates" if dated else "numbers"
         if readable.sum() < max(2, 2 * (~readable).sum()):
             return False
@@ -163,11 +182,12 @@ def undefined(formula: Formula, categories: Any, learned: Learned, block: Block)
     """For each variable, a mask of the rows where it has no finite value."""
     for variable in formula.variables:
         inner = labelled(variable) if variable in categories else variable.expression
-        for piece in _computable(inner, learned):
+        for piece in _computable(inner, learned) if variable.functions & LEARNED_FUNCTIONS else (inner,):
             if isinstance(piece, Name):
                 yield piece, block.missing(piece.column)
             else:
-                yield piece, ~np.isfinite(np.atleast_2d(evaluate(piece, block, learned))).all(axis=0)
+                finite = np.isfinite(evaluate(piece, block, learned))
+                yield piece, ~(finite if finite.ndim == 1 else finite.all(axis=0))
 
 
 def unusable(design: Design, block: Block) -> Array:
@@ -179,17 +199,23 @@ def count_causes(
     formula: Formula, categories: Any, learned: Learned, selection: Selection, block: Block
 ) -> dict[str, int]:
     """Rows by the first reason for which they are left out."""
-    causes = [(f"missing {name}", block.missing(name)) for name in formula.columns]
+    counts: dict[str, int] = {}
+    unexplained, left = np.ones(block.length, bool), block.length
+    for cause, mask in chain(_formula_causes(formula, categories, learned, block), selection.causes(block)):
+        if count := int(np.count_nonzero(mask & unexplained)):
+            counts[cause] = counts.get(cause, 0) + count
+            if not (left := left - count):
+                break
+            unexplained &= ~mask
+    return counts
+
+
+def _formula_causes(formula: Formula, categories: Any, learned: Learned, block: Block) -> Iterator[tuple[str, Array]]:
+    for name in formula.columns:
+        yield f"missing {name}", block.missing(name)
     for piece, mask in undefined(formula, categories, learned, block):
         lagged = any(isinstance(node, Call) and node.function in ("lag", "diff") for node in walk(piece))
-        causes.append((f"{render(piece)} {'not available' if lagged else 'not finite'}", mask))
-    counts: Counter[str] = Counter()
-    unexplained = np.ones(block.length, bool)
-    for cause, mask in causes + selection.causes(block):
-        if count := np.count_nonzero(mask & unexplained):
-            counts[cause] += int(count)
-            unexplained &= ~mask
-    return dict(counts)
+        yield f"{render(piece)} {'not available' if lagged else 'not finite'}", mask
 
 
 def no_rows_left(

@@ -1,14 +1,13 @@
 """Which rows a call uses, apart from the formula's own missing values, and with what weight."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import reduce
-from uuid import uuid4
 
 import numpy as np
 
 from leastwise.data.arrays import Array
-from leastwise.data.blocks import Block
+from leastwise.data.blocks import Block, new_token
 from leastwise.data.levels import Key
 from leastwise.errors import LeastwiseError
 
@@ -32,7 +31,7 @@ class Selection:
     alive: tuple[tuple[Key, Array], ...] = ()
     excluded: tuple[int, ...] = ()
     undefined: Callable[[Block], Array] | None = None
-    token: int = field(init=False, default_factory=lambda: uuid4().int)
+    token: int = field(init=False, default_factory=new_token)
 
     @property
     def weight_columns(self) -> list[str]:
@@ -75,12 +74,15 @@ class Selection:
             masks.append(self.undefined(block))
         return either(*(mask for mask in masks if mask.any()))
 
-    def causes(self, block: Block) -> list[tuple[str, Array]]:
+    def causes(self, block: Block) -> Iterator[tuple[str, Array]]:
         """Why rows were left out, as (cause, mask), in the order in which they are blamed."""
-        causes = [(f"missing {name}", block.missing(name)) for name in (*self.weight_columns, *self.required)]
-        causes += [(f"zero {name}", block.numbers(name) == 0) for name in self.weight_columns]
+        for name in (*self.weight_columns, *self.required):
+            yield f"missing {name}", block.missing(name)
+        for name in self.weight_columns:
+            yield f"zero {name}", block.numbers(name) == 0
         if self.excluded:
-            causes.append(("excluded", np.isin(block.positions, self.excluded)))
+            yield "excluded", np.isin(block.positions, self.excluded)
         if self.undefined:
-            causes.append(("unusable in the full model", self.undefined(block)))
-        return causes + [("singleton", ~alive[key.codes(block)]) for key, alive in self.alive]
+            yield "unusable in the full model", self.undefined(block)
+        for key, alive in self.alive:
+            yield "singleton", ~alive[key.codes(block)]

@@ -4,7 +4,13 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TypeAlias
 
-from leastwise.formula.expressions import Call, Expression, Name, columns_of, quote, render, walk
+from leastwise.formula.expressions import Call, Constant, Expression, Name, columns_of, quote, render, walk
+
+
+def _label(node: Expression) -> str:
+    if isinstance(node, Constant):
+        return node.value if isinstance(node.value, str) else repr(node.value + 0.0)
+    return node.column if isinstance(node, Name) else node.function if isinstance(node, Call) else node.operator
 
 
 @dataclass(frozen=True)
@@ -22,6 +28,18 @@ class Variable:
         if isinstance(written, Call) and written.function == "I" and not isinstance(written.argument, Name):
             expression = written.argument
         return cls(expression, render(written), render(written, runnable=True))
+
+    def __hash__(self) -> int:
+        """By a text, whose hash Python keeps, since walking the expression would be a visible share of a small fit."""
+        return hash(self._outline)
+
+    @cached_property
+    def _outline(self) -> str:
+        return " ".join(map(_label, walk(self.expression)))
+
+    @cached_property
+    def functions(self) -> frozenset[str]:
+        return frozenset(node.function for node in walk(self.expression) if isinstance(node, Call))
 
 
 Term: TypeAlias = tuple[Variable, ...]
@@ -65,8 +83,7 @@ class Formula:
 
     @cached_property
     def functions(self) -> frozenset[str]:
-        nodes = (node for variable in self.variables for node in walk(variable.expression))
-        return frozenset(node.function for node in nodes if isinstance(node, Call))
+        return frozenset().union(*(variable.functions for variable in self.variables))
 
     @property
     def has_lags(self) -> bool:

@@ -1,0 +1,285 @@
+"""Each feature through pandas, polars, a CSV file and the command line, at four sizes, beside its fastest peer.
+
+python benchmarks/everywhere.py [PATTERN...] [--rows N...] [--alone]
+
+Every model has default options, a text category, missing values and transforms. A peer is a script in R or Python.
+"""
+
+import argparse
+import compileall
+import re
+import subprocess
+import sys
+import tempfile
+import time
+import warnings
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+from cases import EVERYDAY, clock, data, groups, instrument, weights, with_gaps
+from harness import RSCRIPT, best_time, duration, frames
+
+import leastwise as lw
+
+SIZES = (100, 10_000, 1_000_000, 10_000_000)
+
+# Each script prints the clock and the seconds of reading and of fitting: once cold, then again while that is cheap.
+R_SCRIPT = """
+suppressMessages({{ {setup} }})
+spent <- 0
+while (spent < 1) {{
+  start <- Sys.time(); d <- data.table::fread("{path}", nThread = 2); middle <- Sys.time()
+  answer <- suppressMessages(suppressWarnings({{ {code} }})); times <- as.numeric(c(start, middle, Sys.time()))
+  cat(sprintf("%.17g", c(times[3], diff(times), answer)), "\\n"); spent <- spent + times[3] - times[1]
+}}
+"""
+PYTHON_SCRIPT = """
+import time, warnings
+warnings.simplefilter("ignore")
+import numpy as np, polars as pl
+{setup}
+spent = 0
+while spent < 1:
+    start = time.time(); d = pl.read_csv("{path}"); middle = time.time()
+    d = d.with_columns(log2=pl.col("x2").log(), square3=pl.col("x3") ** 2)
+    {code}
+    end = time.time()
+    print(end, middle - start, end - middle, answer); spent += end - start
+"""
+SPELLED_OUT = "y ~ x1 + log2 + x3 + square3"
+
+
+@dataclass(frozen=True)
+class Peer:
+    """`code` sees the data as `d` and gives x1's estimate. It runs from `least` to `most` rows."""
+
+    name: str
+    template: str
+    setup: str
+    code: str
+    least: int = 0
+    most: float = float("inf")
+
+
+def in_r(package, code, name="", **sizes):
+    setup = f"library({package})" + "; setFixest_nthreads(0)" * (package == "fixest")
+    return Peer(name or package, R_SCRIPT, setup, code, **sizes)
+
+
+def fixest(arguments, formula=EVERYDAY, term="x1"):
+    return in_r("fixest", f'coeftable(feols({formula}, d, lean = TRUE, {arguments}))["{term}", 1]')
+
+
+def estimatr(arguments="", call=f"lm_robust({EVERYDAY}"):
+    return in_r("estimatr", f'{call}, data = d, {arguments})$coefficients["x1"]', most=10_000)
+
+
+def polars_reg(arguments, formula=SPELLED_OUT + " + i.g", function="ols", **sizes):
+    code = f'f = polars_reg.{function}("{formula}", data=d, {arguments}); f.se; answer = f.coefficients[f.names.index("x1")]'
+    return Peer("polars-reg", PYTHON_SCRIPT, "import polars_reg", code, **sizes)
+
+
+@dataclass(frozen=True)
+class Feature:
+    """`columns` are those that the file has beyond the formula's. Peers agree on x1 to within `tolerance`."""
+
+    title: str
+    peers: list[Peer]
+    columns: tuple[str, ...] = ()
+    options: dict = field(default_factory=dict)
+    function: str = "ols"
+    formula: str = EVERYDAY
+    tolerance: float = 1e-5
+
+    def run(self, source):
+        result = getattr(lw, self.function)(self.formula, source, **self.options)
+        if self.function == "ols_by":
+            return result["estimate"][1]
+        return result.se and result.coef["x1"]
+
+    def command(self, path):
+        words = ["fit" if self.function.startswith("ols") else self.function, path, self.formula]
+        for name, value in self.options.items():
+            words += [word for one in np.atleast_1d(value) for word in (f"--{name}", str(one))]
+        return [sys.executable, "-m", "leastwise", *words]
+
+
+def makers(rows):
+    firms = max(10, rows // 50)
+    return {
+        "w": weights,
+        "t": clock,
+        "z": instrument,
+        "state": groups(min(50, rows // 10)),
+        "firm": groups(firms, ordered=True),
+        "year": groups(min(20, rows // 20)),
+        "store": groups(max(2, rows // 200)),
+    }
+
+
+IV = "y ~ log(x2) + x3 + I(x3**2) + g | x1 ~ z"
+IV_ESTIMATR = f"iv_robust({EVERYDAY} | z + log(x2) + x3 + I(x3**2) + g"
+MATRIX = f"m <- model.frame({EVERYDAY}, d); x <- model.matrix({EVERYDAY}, m)"
+HETERO = f"""{MATRIX}; logs <- log(.lm.fit(x, m$y)$residuals^2)
+    f <- lm.wfit(x, m$y, exp(.lm.fit(x, logs)$residuals - logs)); chol2inv(f$qr$qr); f$coefficients["x1"]"""
+BY_GROUP = f"""{MATRIX}; k <- ncol(x); data.table(i = seq_len(nrow(x)), s = d$store[!is.na(d$x2)])[, {{
+    z <- x[i, ]; f <- .lm.fit(z, m$y[i]); u <- z %*% chol2inv(f$qr[1:k, ])
+    list(b = f$coefficients, se = sqrt(colSums(u^2 * f$residuals^2 / (1 - rowSums(u * z))))) }}, keyby = s]$b[2]"""
+RIDGE = """d = d.drop_nulls(); x = d.select("x1", "log2", "x3", "square3", "g").to_dummies("g", drop_first=True)
+    x = x.to_numpy(); sd = x.std(axis=0)
+    answer = RidgeCV(np.geomspace(1e-3, 1e3, 10)).fit(x / sd, d["y"].to_numpy()).coef_[0] / sd[0]"""
+
+FEATURES = {
+    "ols": Feature("Least squares", [fixest('vcov = "hc2"'), estimatr(), polars_reg('vcov="HC2"')]),
+    "weights": Feature(
+        "Weights",
+        [fixest('weights = ~w, vcov = "hc2"'), estimatr("weights = w"), polars_reg('weights="w", vcov="HC2"')],
+        ("w",),
+        {"weights": "w"},
+    ),
+    "few-clusters": Feature(
+        "Up to 50 clusters: CR2, against CR1",
+        [fixest("cluster = ~state"), estimatr('clusters = state, se_type = "stata"'), polars_reg('cluster="state"')],
+        ("state",),
+        {"cluster": "state"},
+    ),
+    "two-way": Feature(
+        "Two-way clusters",
+        [fixest("cluster = ~firm + year"), polars_reg('cluster=["firm", "year"]')],
+        ("firm", "year"),
+        {"cluster": ["firm", "year"]},
+    ),
+    "time": Feature(
+        "Newey-West", [fixest("vcov = NW ~ t"), polars_reg('vcov="NW", time="t"')], ("t",), {"time": "t"}
+    ),
+    "instruments": Feature(
+        "Instruments",
+        [
+            fixest('vcov = "hc1"', IV, "fit_x1"),
+            estimatr('se_type = "HC1"', IV_ESTIMATR),
+            polars_reg('vcov="HC1"', "y ~ log2 + x3 + square3 + i.g || x1 ~ z", "iv2sls"),
+        ],
+        ("z",),
+        formula=IV,
+    ),
+    "one-effect": Feature(
+        "One absorbed effect",
+        [fixest("cluster = ~firm", EVERYDAY + " | firm"), polars_reg('cluster="firm"', SPELLED_OUT + " + i.g | firm")],
+        ("firm",),
+        formula=EVERYDAY + " | firm",
+    ),
+    "two-effects": Feature(
+        "Firm and year effects",
+        [
+            fixest("cluster = ~firm", EVERYDAY + " | firm + year"),
+            polars_reg('cluster="firm"', SPELLED_OUT + " + i.g | firm + year"),
+        ],
+        ("firm", "year"),
+        formula=EVERYDAY + " | firm + year",
+    ),
+    "lad": Feature(
+        "LAD",
+        [
+            in_r("quantreg", f'summary(rq({EVERYDAY}, data = d), se = "ker")$coefficients["x1", 1]', most=10_000),
+            in_r("quantreg", f'coef(rq({EVERYDAY}, data = d, method = "pfn"))["x1"]', "quantreg pfn", least=10_000),
+        ],
+        function="lad",
+        tolerance=1e-2,
+    ),
+    "ridge": Feature(
+        "Ridge, penalty chosen",
+        [
+            Peer("scikit-learn", PYTHON_SCRIPT, "from sklearn.linear_model import RidgeCV", RIDGE),
+            in_r(
+                "MASS",
+                f'f <- lm.ridge({EVERYDAY}, d, lambda = 10^(-3:3)); coef(f)[which.min(f$GCV), "x1"]',
+                most=1_000_000,
+            ),
+        ],
+        function="ridge",
+        tolerance=0.2,
+    ),
+    "ar1": Feature(
+        "GLS, AR(1) errors",
+        [
+            Peer(
+                "statsmodels",
+                PYTHON_SCRIPT,
+                "import statsmodels.formula.api as smf",
+                f'f = smf.glsar("{SPELLED_OUT} + g", d.to_pandas(), rho=1).iterative_fit(); answer = f.params["x1"]',
+            )
+        ],
+        ("t",),
+        {"errors": "ar1", "time": "t"},
+        "gls",
+        tolerance=0.05,
+    ),
+    "hetero": Feature("GLS, estimated weights", [in_r("stats", HETERO, "R lm.wfit")], (), {"errors": "hetero"}, "gls"),
+    "groups": Feature("`ols_by`", [in_r("data.table", BY_GROUP)], ("store",), {"by": "store"}, "ols_by"),
+}
+
+
+def time_peer(peer, path):
+    """Seconds in memory (twice, for pandas and polars), from the file and as a whole process; and the answer."""
+    script = Path(path).with_suffix(".script")
+    script.write_text(peer.template.format(setup=peer.setup, path=path, code=peer.code))
+    program, processes, runs = RSCRIPT if peer.template is R_SCRIPT else sys.executable, [], []
+    while not processes or (len(processes) < 2 and processes[0] < 2):
+        launched = time.time()
+        done = subprocess.run([program, script], capture_output=True, text=True, timeout=600)
+        if done.returncode:
+            raise RuntimeError((done.stderr.strip().splitlines() or ["killed"])[-1])
+        lines = [list(map(float, line.split())) for line in done.stdout.splitlines()]
+        processes.append(lines[0][0] - launched)
+        runs += lines
+    _, reading, fitting, answers = np.transpose(runs)
+    return [fitting.min(), fitting.min(), (reading + fitting).min(), min(processes)], answers[0]
+
+
+def measure(feature, rows, with_peers):
+    """One cell of the table: the ratio for each interface."""
+    extras = {name: makers(rows)[name] for name in feature.columns}
+    pandas, polars = frames(data(rows, 3, g=groups(6), x2=with_gaps, **extras), ("g",))
+    with tempfile.TemporaryDirectory() as folder:
+        path = str(Path(folder, "data.csv"))
+        polars.write_csv(path)
+        timed = [best_time(lambda source=source: feature.run(source), 0.5) for source in (pandas, polars, path)]
+        timed.append(best_time(lambda: subprocess.run(feature.command(path), check=True, capture_output=True), 1))
+        ours, others = np.array([seconds for seconds, _ in timed]), {}
+        for peer in feature.peers if with_peers else ():
+            if peer.least <= rows <= peer.most and (RSCRIPT or peer.template is not R_SCRIPT):
+                try:
+                    others[peer.name], answer = time_peer(peer, path)
+                except (RuntimeError, subprocess.TimeoutExpired) as error:
+                    print(f"    {peer.name} failed: {error}", file=sys.stderr)
+                    continue
+                if not np.isclose(answer, timed[0][1], rtol=feature.tolerance):
+                    print(f"    {peer.name} DISAGREES: {answer} against {timed[0][1]}", file=sys.stderr)
+    times = "; ".join(f"{name} {' / '.join(map(duration, each))}" for name, each in {"ours": ours, **others}.items())
+    print(f"    {feature.title}, {rows:,} rows: {times}", file=sys.stderr, flush=True)
+    if not others:
+        return " / ".join(map(duration, ours))
+    ratios = np.min(list(others.values()), axis=0) / ours
+    return " / ".join(f"**{ratio:.1f}**" if ratio < 1.95 else f"{ratio:.2g}" for ratio in ratios)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("patterns", nargs="*", help=f"run only the features that match, of {', '.join(FEATURES)}")
+    parser.add_argument("--rows", nargs="+", type=int, default=SIZES)
+    parser.add_argument("--alone", action="store_true", help="skip the peers")
+    arguments = parser.parse_args()
+    warnings.simplefilter("ignore")
+    # An installed package has its bytecode; a checkout may not.
+    compileall.compile_dir(Path(lw.__file__).parent, quiet=1)
+    print(f"| Feature | {' | '.join(f'{rows:,} rows' for rows in arguments.rows)} |")
+    print("|---" * (1 + len(arguments.rows)) + "|")
+    for key, feature in FEATURES.items():
+        if not arguments.patterns or any(re.fullmatch(pattern, key) for pattern in arguments.patterns):
+            cells = [measure(feature, rows, not arguments.alone) for rows in arguments.rows]
+            print(f"| {feature.title} | {' | '.join(cells)} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()
