@@ -8,6 +8,7 @@ validation:
 nav:
   - index.md
   - tutorial.md
+  - analyses.md
   - Fitting:
       - formulas.md
       - standard-errors.md

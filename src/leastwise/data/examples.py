@@ -4,11 +4,15 @@ from pathlib import Path
 
 from leastwise.errors import LeastwiseError, suggestion
 
-EXAMPLES = ("wages", "macro")
+EXAMPLES = ("wages", "macro", "schooling", "airfares")
 
 
 def example(name: str) -> Path:
-    """The path of a bundled CSV file: "wages" (US workers, 1976) or "macro" (the US economy by quarter)."""
+    """The path of a bundled CSV file of US data.
+
+    "wages" is workers in 1976, "macro" the economy by quarter, "schooling" young men and their parents' education,
+    and "airfares" a panel of airline routes.
+    """
     if name not in EXAMPLES:
         raise LeastwiseError(f"There is no example {name!r}. {suggestion(str(name), EXAMPLES)}")
     return Path(__file__).parents[1] / "examples" / f"{name}.csv"
