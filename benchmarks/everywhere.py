@@ -76,7 +76,8 @@ def estimatr(arguments="", call=f"lm_robust({EVERYDAY}"):
 
 
 def polars_reg(arguments, formula=SPELLED_OUT + " + i.g", function="ols", **sizes):
-    code = f'f = polars_reg.{function}("{formula}", data=d, {arguments}); f.se; answer = f.coefficients[f.names.index("x1")]'
+    code = f'f = polars_reg.{function}("{formula}", data=d, {arguments}); f.se; '
+    code += 'answer = f.coefficients[f.names.index("x1")]'
     return Peer("polars-reg", PYTHON_SCRIPT, "import polars_reg", code, **sizes)
 
 
@@ -150,9 +151,7 @@ FEATURES = {
         ("firm", "year"),
         {"cluster": ["firm", "year"]},
     ),
-    "time": Feature(
-        "Newey-West", [fixest("vcov = NW ~ t"), polars_reg('vcov="NW", time="t"')], ("t",), {"time": "t"}
-    ),
+    "time": Feature("Newey-West", [fixest("vcov = NW ~ t"), polars_reg('vcov="NW", time="t"')], ("t",), {"time": "t"}),
     "instruments": Feature(
         "Instruments",
         [

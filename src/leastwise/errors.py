@@ -15,7 +15,7 @@ class LeastwiseWarning(UserWarning):
     """Something that the caller should know about a result that is still valid."""
 
 
-def suggestion(name: str, known: Iterable[str]) -> str:
+def suggestion(name: str, known: Iterable[str], most: int = 12) -> str:
     """A sentence that offers the nearest known name, or lists the first few."""
     from difflib import get_close_matches
 
@@ -23,7 +23,7 @@ def suggestion(name: str, known: Iterable[str]) -> str:
     folded = {other.casefold().replace(" ", ""): other for other in known}
     if close := get_close_matches(name[:200].casefold().replace(" ", ""), folded, n=1):
         return f"Did you mean {folded[close[0]]!r}?"
-    return f"Choose from {listing(known, most=12)}." if known else "There are none."
+    return f"Choose from {listing(known, most)}." if known else "There are none."
 
 
 def in_prose(phrases: list[str], word: str = "and") -> str:

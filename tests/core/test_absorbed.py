@@ -245,7 +245,7 @@ def test_levels_are_learned_after_singletons_go():
     data = pd.concat([PANEL, PANEL.head(1).assign(firm=99, g="A", x=50.0)], ignore_index=True)
     fit = lw.ols("y ~ scale(x) + g | firm", data)
     same_fit(fit, lw.ols("y ~ scale(x) + g | firm", PANEL))
-    assert "Dropped 1 row: 1 singleton." in fit.notes
+    assert "Dropped 1 row: singleton." in fit.notes
 
 
 def test_prediction_for_an_unseen_group_is_missing():

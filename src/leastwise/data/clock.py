@@ -1,8 +1,9 @@
 """Turn a time column into whole steps, and put rows in time order."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -17,6 +18,9 @@ _MONTHS = {"year": 12, "quarter": 3, "month": 1}
 _MILLISECONDS = {"hour": 3_600_000, "minute": 60_000, "second": 1000, "millisecond": 1}
 # Further than any lag, so that panels never touch.
 PANEL_GAP = 1 << 31
+
+# Marks the rows whose times are not to be looked at.
+Ignored: TypeAlias = Callable[[Block], Array] | None
 
 
 def _calendar(values: Array, unit: str) -> Array:
@@ -137,20 +141,29 @@ def _clock(name: str, values: Array, dated: bool, pairs: tuple[Any, Any]) -> Clo
     )
 
 
-def _distinct_times(name: str, block: Block) -> tuple[Distinct, int, int]:
-    values = block.numbers(name)
-    present = values if values.dtype.kind != "f" else values[np.isfinite(values)]
-    return Distinct(present), len(present), block.chunk.numbers(name).dated
+def _present(name: str, ignored: Ignored, block: Block) -> tuple[Array, Array]:
+    """The times, and a mask of the rows that have one and count."""
+    times = block.numbers(name)
+    return times, np.isfinite(times) if ignored is None else np.isfinite(times) & ~ignored(block)
 
 
-def learn_clock(source: Source, name: str) -> Clock:
-    distinct, _, dated = source.fold_chunks(partial(_distinct_times, name)) or (Distinct(np.empty(0)), 0, False)
-    return _clock(name, distinct.values, dated, (slice(-1), slice(1, None)))
+def _distinct_times(name: str, ignored: Ignored, block: Block) -> tuple[Distinct, int, int]:
+    times, present = _present(name, ignored, block)
+    times = times if present.all() else times[present]
+    return Distinct(times), len(times), block.chunk.numbers(name).dated
 
 
-def times_repeat(source: Source, name: str) -> bool:
-    summary = source.fold_chunks(partial(_distinct_times, name))
-    return summary is not None and summary[1] > len(summary[0].values)
+class Times:
+    """The distinct values of a time column, from one pass."""
+
+    def __init__(self, source: Source, name: str, ignored: Ignored = None) -> None:
+        summary = source.fold_chunks(partial(_distinct_times, name, ignored))
+        distinct, rows, dated = summary or (Distinct(np.empty(0)), 0, False)
+        self._name, self._values, self._dated = name, distinct.values, bool(dated)
+        self.repeat: bool = rows > len(self._values)
+
+    def clock(self) -> Clock:
+        return _clock(self._name, self._values, self._dated, (slice(-1), slice(1, None)))
 
 
 def _units(chunk: Chunk, panel: tuple[str, ...]) -> Array:
@@ -162,10 +175,10 @@ def _units(chunk: Chunk, panel: tuple[str, ...]) -> Array:
     return units
 
 
-def panel_clock(name: str, panel: tuple[str, ...], block: Block) -> Clock:
+def panel_clock(name: str, panel: tuple[str, ...], ignored: Ignored, block: Block) -> Clock:
     """From the differences within each unit, for a block that holds all the rows."""
-    times, units = block.numbers(name), _units(block.chunk, panel)
-    present = np.isfinite(times) & (units >= 0)
+    (times, present), units = _present(name, ignored, block), _units(block.chunk, panel)
+    present &= units >= 0
     times, units = times[present], units[present]
     values = np.unique(times)
     cells = units * len(values) + np.searchsorted(values, times)
@@ -175,10 +188,10 @@ def panel_clock(name: str, panel: tuple[str, ...], block: Block) -> Clock:
     return _clock(name, values, block.chunk.numbers(name).dated, pairs)
 
 
-def in_time_order(clock: Clock, panel: tuple[str, ...], chunk: Chunk) -> Chunk:
+def in_time_order(clock: Clock, panel: tuple[str, ...], ignored: Ignored, chunk: Chunk) -> Chunk:
     """The chunk sorted by panel and time. Rows that lack either are set apart from all others."""
-    times = chunk.numbers(clock.column)[:]
-    absent = ~np.isfinite(times)
+    times, present = _present(clock.column, ignored, Block.whole(chunk))
+    absent = ~present
     ticks = clock.counts(np.where(absent, np.nan_to_num(times[np.argmin(absent)]), times) if absent.any() else times)
     series: Any = _units(chunk, panel) if panel else 0
     absent |= series < 0

@@ -15,6 +15,8 @@ from leastwise.errors import LeastwiseError, suggestion
 if TYPE_CHECKING:
     from leastwise.data.files import Dataset
 
+_STATA_PREFIXES = {"i": "C", "l": "lag", "d": "diff"}
+
 
 class Distributed:
     """Files to be read by the workers of the current Dask client."""
@@ -76,9 +78,15 @@ class Input:
     def require(self, names: Iterable[str]) -> None:
         for name in names:
             if name not in self._keys and name not in self._index_names():
-                raise LeastwiseError(f"The data has no column {name!r}. {suggestion(name, self.columns)}")
+                raise LeastwiseError(f"The data has no column {name!r}. {self._hint(name)}")
             if name in self._repeated:
                 raise LeastwiseError(f"The data has two columns named {name!r}. Rename or drop one.")
+
+    def _hint(self, name: str) -> str:
+        prefix, _, rest = name.partition(".")
+        if rest in self._keys and (function := _STATA_PREFIXES.get(prefix.lower())):
+            return f"Write {function}({rest})."
+        return suggestion(name, self.columns)
 
     def _index_names(self) -> Sequence[Any]:
         if self.library == "pandas":

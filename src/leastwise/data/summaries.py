@@ -69,7 +69,7 @@ class Distinct:
 
     @property
     def values(self) -> Array:
-        return Distinct(np.concatenate(self._parts))._parts[0]
+        return self._parts[0] if len(self._parts) == 1 else Distinct(np.concatenate(self._parts))._parts[0]
 
 
 class Grouped:

@@ -1,4 +1,4 @@
-"""Exact derivatives of expressions without lags. A comparison is flat on either side of its jump."""
+"""Exact derivatives of expressions without lags. Comparisons and parts of dates are flat between their jumps."""
 
 import math
 from collections.abc import Callable
@@ -8,6 +8,7 @@ import numpy as np
 
 from leastwise.data.blocks import Block
 from leastwise.design.evaluate import Learned, evaluate
+from leastwise.formula.arithmetic import CALENDAR_FUNCTIONS
 from leastwise.formula.expressions import Call, Expression, Name, Operation, columns_of
 
 _SLOPES: dict[str, Callable[[Any], Any]] = {
@@ -20,6 +21,7 @@ _SLOPES: dict[str, Callable[[Any], Any]] = {
     "abs": np.sign,
     "asinh": lambda x: 1 / np.hypot(1, x),
     "I": lambda x: 1.0,
+    **dict.fromkeys(CALENDAR_FUNCTIONS, np.zeros_like),
 }
 ARITHMETIC = frozenset("+-*/^")
 

@@ -10,7 +10,8 @@ from leastwise.data.blocks import Block
 from leastwise.data.columns import Coded, Numbers, text_as_day
 from leastwise.design.transforms import Transform, width
 from leastwise.errors import LeastwiseError
-from leastwise.formula.expressions import Call, Constant, Expression, Name, Operation, render
+from leastwise.formula.arithmetic import CALENDAR_FUNCTIONS
+from leastwise.formula.expressions import Call, Constant, Expression, Name, Operation, columns_of, render
 
 Learned = Mapping[Expression, Transform]
 
@@ -64,6 +65,8 @@ def evaluate_single(expression: Expression, block: Block, learned: Learned) -> A
                 earlier = _lagged(argument, block, learned, expression.option("steps", 1))
                 return earlier if function == "lag" else evaluate_single(argument, block, learned) - earlier
             values = evaluate_single(argument, block, learned)
+            if function in CALENDAR_FUNCTIONS:
+                return _calendar_part(expression, values, block)
             if function not in _FUNCTIONS:
                 return learned[expression](values)
             base, values = expression.option("base"), _finite(values) if function == "exp" else values
@@ -73,6 +76,21 @@ def evaluate_single(expression: Expression, block: Block, learned: Learned) -> A
 def _finite(values: Any) -> Any:
     """NaN for infinity, which 1/x or exp(x) would otherwise turn back into a number."""
     return values + 0 * values
+
+
+def _calendar_part(call: Call, days: Array, block: Block) -> Array:
+    """The year, the quarter from 1, the month from 1, or the weekday from 1 for Monday."""
+    present = np.abs(days) < 1e9
+    if present.any() and not any(block.chunk.numbers(name).dated for name in columns_of(call)):
+        raise LeastwiseError(
+            f"{render(call)} needs dates, such as 2024-03-31, but {render(call.argument)} is a number."
+        )
+    whole = np.floor(np.where(present, days, 0.0)).astype(np.int64)
+    if call.function == "weekday":
+        return np.where(present, (whole + 3) % 7 + 1, np.nan)
+    years, months = np.divmod(whole.astype("datetime64[D]").astype("datetime64[M]").astype(np.int64), 12)
+    part = years + 1970 if call.function == "year" else months // (3 if call.function == "quarter" else 1) + 1
+    return np.where(present, part, np.nan)
 
 
 def _lagged(argument: Expression, block: Block, learned: Learned, steps: int) -> Array:

@@ -15,9 +15,10 @@ from leastwise.data.columns import label_numbers, label_text
 from leastwise.data.levels import Levels, SeenLabels
 from leastwise.data.sources import Source
 from leastwise.design import transforms
+from leastwise.design.coding import code_terms
 from leastwise.design.design import Design, labelled, labels_of
 from leastwise.design.evaluate import Learned, evaluate, evaluate_single
-from leastwise.design.selection import Selection, either
+from leastwise.design.selection import Selection, either, outside
 from leastwise.design.transforms import LEARNED_FUNCTIONS, Transform
 from leastwise.errors import LeastwiseError, listing, suggestion
 from leastwise.formula.expressions import Call, Expression, Name, children, columns_of, quote, render, walk
@@ -27,7 +28,6 @@ from leastwise.formula.terms import Formula, Variable
 MAX_NUMERIC_LEVELS = 50
 LEARNING_ROWS = 131_072
 PREVIEW_ROWS = 4096
-_NUMBER_STARTS = frozenset("0123456789+-.")
 
 
 @lru_cache(maxsize=256)
@@ -52,7 +52,16 @@ def learn_design(formula: Formula, source: Source, selection: Selection) -> Desi
         state.preview(Block(chunk, slice(0, PREVIEW_ROWS)), source)
     while state.calls or any(variable not in state.levels for variable in state.categories):
         state.absorb(source.fold(state.observe, LEARNING_ROWS), source)
-    return Design(formula, state.learned, state.levels, tuple(state.notes))
+    levels = _spare_references(formula, state.levels) if formula.effects else state.levels
+    return Design(formula, state.learned, levels, tuple(state.notes))
+
+
+def _spare_references(formula: Formula, levels: dict[Variable, Levels]) -> dict[Variable, Levels]:
+    """A chosen reference goes last where all levels are kept, so that it is the one to go if the effects absorb one."""
+    chosen = {v for v in levels if isinstance(v.expression, Call) and v.expression.option("ref") is not None}
+    if chosen:
+        chosen -= {part.variable for term in code_terms(formula, levels) for part in term.parts if part.reference}
+    return levels | {v: Levels(np.roll(levels[v].labels, -1), dated=levels[v].dated) for v in chosen}
 
 
 def _is_category(variable: Variable, source: Source) -> bool:
@@ -77,16 +86,17 @@ class _Learning:
 
     def observe(self, block: Block) -> tuple[Any, ...]:
         _, copies, unwanted = self.selection.weigh(block)
-        unwanted = either(unwanted, *(mask for _, mask in undefined(self.formula, self.categories, self.learned, block)))
+        unwanted = either(
+            unwanted, *(mask for _, mask in undefined(self.formula, self.categories, self.learned, block))
+        )
         unwanted = unwanted if unwanted is not None and unwanted.any() else None
         pending = [v for v in self.categories if v not in self.levels and _ready(labelled(v), self.learned)]
         everywhere = {variable: labels_of(variable, block, self.learned) for variable in pending}
         kept = slice(None) if unwanted is None else np.flatnonzero(~unwanted)
         used = {variable: SeenLabels(labels, labels.codes[kept]) for variable, labels in everywhere.items()}
         # A stray cell decides what kind of column this is, even in a row that is not used.
-        seen = {
-            v: SeenLabels(labels, labels.codes) for v, labels in everywhere.items() if isinstance(v.expression, Name)
-        }
+        asked = ~outside(self.selection.where, block) if self.selection.where else slice(None)
+        seen = {v: SeenLabels(c, c.codes[asked]) for v, c in everywhere.items() if isinstance(v.expression, Name)}
         if unwanted is not None and unwanted.all():
             return 0, used, seen, {}
         summaries = {
@@ -127,7 +137,7 @@ class _Learning:
 
     def _holds_numbers(self, variable: Variable, levels: Levels) -> bool:
         """Whether a text column is really numbers or dates. One that nearly is, is an error."""
-        spelled = [name[:1] in _NUMBER_STARTS for name in map(str.lstrip, levels.names)]
+        spelled = [name[:1].isdigit() or name[:1] in "+-." for name in map(str.lstrip, levels.names)]
         if sum(spelled) < 2:
             return False
         values, dated = label_numbers(levels.labels)
@@ -187,7 +197,7 @@ def undefined(formula: Formula, categories: Any, learned: Learned, block: Block)
                 yield piece, block.missing(piece.column)
             else:
                 finite = np.isfinite(evaluate(piece, block, learned))
-                yield piece, ~(finite if finite.ndim == 1 else finite.all(axis=0))
+                yield piece, ~(finite if finite.ndim == 1 else np.asarray(finite.all(axis=0)))
 
 
 def unusable(design: Design, block: Block) -> Array:
@@ -201,7 +211,8 @@ def count_causes(
     """Rows by the first reason for which they are left out."""
     counts: dict[str, int] = {}
     unexplained, left = np.ones(block.length, bool), block.length
-    for cause, mask in chain(_formula_causes(formula, categories, learned, block), selection.causes(block)):
+    unasked = [(f"outside {render(selection.where)}", outside(selection.where, block))] if selection.where else []
+    for cause, mask in chain(unasked, _formula_causes(formula, categories, learned, block), selection.causes(block)):
         if count := int(np.count_nonzero(mask & unexplained)):
             counts[cause] = counts.get(cause, 0) + count
             if not (left := left - count):

@@ -9,7 +9,9 @@ import numpy as np
 from leastwise.data.arrays import Array
 from leastwise.data.blocks import Block, new_token
 from leastwise.data.levels import Key
+from leastwise.design.evaluate import evaluate
 from leastwise.errors import LeastwiseError
+from leastwise.formula.expressions import Expression, Name, Operation, columns_of, render
 
 
 def either(*masks: Array | None) -> Array | None:
@@ -18,14 +20,32 @@ def either(*masks: Array | None) -> Array | None:
     return reduce(np.logical_or, present) if present else None
 
 
+def outside(where: Expression, block: Block) -> Array:
+    """A mask of the rows in which a condition is false or unknown."""
+    return ~_decided(where, True, block)
+
+
+def _decided(condition: Expression, truth: bool, block: Block) -> Array:
+    """Rows where a condition is known to be true, or known to be false. One true side settles an 'or'."""
+    if isinstance(condition, Operation) and condition.operator == "!":
+        return _decided(condition.operands[0], not truth, block)
+    if isinstance(condition, Operation) and condition.operator in ("&", "|"):
+        left, right = (_decided(side, truth, block) for side in condition.operands)
+        return np.asarray(left & right if (condition.operator == "&") == truth else left | right)
+    with np.errstate(all="ignore"):
+        values = evaluate(condition, block, {})
+    return np.asarray(np.abs(values) > 0 if truth else values == 0)
+
+
 @dataclass(frozen=True, eq=False)
 class Selection:
-    """`required` columns must be present. `alive` marks, for each absorbed effect, the groups that are not
-    singletons. `excluded` lists input rows, from zero, to leave out. `undefined` marks the rows that another
-    model cannot use, so that two models share their rows."""
+    """Rows must meet `where`, and `required` columns must be present. `alive` marks, for each absorbed effect, the
+    groups that are not singletons. `excluded` lists input rows, from zero, to leave out. `undefined` marks the rows
+    that another model cannot use, so that two models share their rows."""
 
-    weights: str | None = None
+    weights: Expression | None = None
     freq: str | None = None
+    where: Expression | None = None
     time: str | None = None
     required: tuple[str, ...] = ()
     alive: tuple[tuple[Key, Array], ...] = ()
@@ -35,24 +55,30 @@ class Selection:
 
     @property
     def weight_columns(self) -> list[str]:
-        return [name for name in (self.weights, self.freq) if name is not None]
+        return [name for factor in self._factors for name in columns_of(factor)]
+
+    @property
+    def _factors(self) -> list[Expression]:
+        return [factor for factor in (self.weights, self.freq and Name(self.freq)) if factor]
 
     def weigh(self, block: Block) -> tuple[Array | None, Array | None, Array | None]:
         """Each row's total weight, its number of copies, and a mask of the rows to leave out."""
         unwanted = None
-        if self.required or self.alive or self.excluded or self.undefined:
+        if self.required or self.alive or self.excluded or self.undefined or self.where:
             whole = block.chunk.derived(self.token, lambda: self._unwanted(Block.whole(block.chunk)))
             unwanted = None if whole is None else whole[block.rows]
         if self.weights is None and self.freq is None:
             return None, None, unwanted
-        factors = [self._checked(block, name) for name in self.weight_columns]
+        factors = [self._checked(block, factor) for factor in self._factors]
         total = reduce(np.multiply, factors)
         if not (total.min() > 0 and total.max() < np.inf):
             unwanted = either(unwanted, ~((total > 0) & (total < np.inf)))
         return total, factors[-1] if self.freq is not None else None, unwanted
 
-    def _checked(self, block: Block, name: str) -> Array:
-        values = block.floats(name)
+    def _checked(self, block: Block, factor: Expression) -> Array:
+        values, name = evaluate(factor, block, {}), render(factor)
+        if self.where:
+            values = np.where(outside(self.where, block), np.nan, values)
         if (values < 0).any():
             raise LeastwiseError(
                 f"The weights in {name!r} include {np.nanmin(values):g}, but a weight cannot be negative. "
@@ -68,6 +94,8 @@ class Selection:
     def _unwanted(self, block: Block) -> Array | None:
         masks = [block.missing(name) for name in self.required]
         masks += [np.append(~alive, True)[key.codes(block)] for key, alive in self.alive]
+        if self.where:
+            masks.append(outside(self.where, block))
         if self.excluded:
             masks.append(np.isin(block.positions, self.excluded))
         if self.undefined:
@@ -78,8 +106,10 @@ class Selection:
         """Why rows were left out, as (cause, mask), in the order in which they are blamed."""
         for name in (*self.weight_columns, *self.required):
             yield f"missing {name}", block.missing(name)
-        for name in self.weight_columns:
-            yield f"zero {name}", block.numbers(name) == 0
+        for factor in self._factors:
+            values = evaluate(factor, block, {})
+            yield f"zero {render(factor)}", values == 0
+            yield f"{render(factor)} not finite", ~np.isfinite(values)
         if self.excluded:
             yield "excluded", np.isin(block.positions, self.excluded)
         if self.undefined:

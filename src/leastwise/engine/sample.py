@@ -10,7 +10,7 @@ import numpy as np
 from leastwise.data import sources
 from leastwise.data.arrays import Array
 from leastwise.data.blocks import Block, Chunk
-from leastwise.data.clock import Clock, in_time_order, learn_clock, panel_clock
+from leastwise.data.clock import Clock, Ignored, Times, in_time_order, panel_clock
 from leastwise.data.sources import Source
 from leastwise.data.summaries import merge
 from leastwise.data.threads import core_count
@@ -34,18 +34,23 @@ class Timeline:
     source: Source
     time: str
     panel: tuple[str, ...] = ()
+    ignored: Ignored = None
+
+    @cached_property
+    def times(self) -> Times:
+        return Times(self.source, self.time, self.ignored)
 
     @cached_property
     def calendar(self) -> Clock:
         """The clock of all the times together, which takes no more than a pass."""
-        return learn_clock(self.source, self.time)
+        return self.times.clock()
 
     @cached_property
     def clock(self) -> Clock:
         """The clock by which each unit advances. Units may be dated apart, as fiscal years are."""
         if not self.panel:
             return self.calendar
-        clock: Clock = self._gathered.fold_chunks(partial(panel_clock, self.time, self.panel))
+        clock: Clock = self._gathered.fold_chunks(partial(panel_clock, self.time, self.panel, self.ignored))
         return clock
 
     @cached_property
@@ -54,7 +59,8 @@ class Timeline:
 
     @cached_property
     def ordered(self) -> Source:
-        return self._gathered.gathered("Putting rows in time order", partial(in_time_order, self.clock, self.panel))
+        arrange = partial(in_time_order, self.clock, self.panel, self.ignored)
+        return self._gathered.gathered("Putting rows in time order", arrange)
 
 
 def _visit(recipe: Recipe, function: Callable[[Rows], Any], block: Block) -> tuple[Any, Array, Array]:

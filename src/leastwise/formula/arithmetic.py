@@ -1,9 +1,10 @@
 """Parse what stands inside a function call, where operators have their arithmetic meaning."""
 
 import math
+from functools import lru_cache
 from typing import Any
 
-from leastwise.errors import suggestion
+from leastwise.errors import LeastwiseError, suggestion
 from leastwise.formula.expressions import (
     PRECEDENCE,
     UNARY_PRECEDENCE,
@@ -13,14 +14,18 @@ from leastwise.formula.expressions import (
     Name,
     Operation,
     columns_of,
+    walk,
 )
 from leastwise.formula.tokens import Token, Tokens
 
 MAX_DEPTH = 100
 
+CALENDAR_FUNCTIONS = ("year", "quarter", "month", "weekday")
+_ACROSS_ROWS = ("C", "center", "scale", "poly", "bs", "lag", "diff")
 # Each function's options, in positional order.
 FUNCTIONS: dict[str, tuple[str, ...]] = {
     **dict.fromkeys(("log10", "log2", "log1p", "exp", "sqrt", "abs", "asinh", "I", "center", "scale"), ()),
+    **dict.fromkeys(CALENDAR_FUNCTIONS, ()),
     "log": ("base",),
     "C": ("ref",),
     "poly": ("degree", "raw"),
@@ -29,6 +34,11 @@ FUNCTIONS: dict[str, tuple[str, ...]] = {
     "diff": ("steps",),
 }
 _ALIASES = {"factor": "C", "as.factor": "C", "ln": "log", "arcsinh": "asinh", "standardize": "scale"}
+_OTHER_SPELLINGS = {
+    "lead": "Write lag(x, -1) for the next value.",
+    "shift": "Write lag(x), with time=.",
+    "i": "Write C(x) for a category, and z:C(x, ref=...) for its interaction with z.",
+}
 _TRUTH = {"True": True, "TRUE": True, "False": False, "FALSE": False}
 _WHOLE_RANGES = {"degree": (1, 30), "df": (1, 500), "steps": (-1_000_000, 1_000_000)}
 
@@ -60,6 +70,22 @@ def arithmetic(tokens: Tokens, depth: int = 0, lowest: int = 1) -> Expression:
     return left
 
 
+@lru_cache(maxsize=64)
+def parse_option(option: str, text: str) -> Expression:
+    """An option that is computed from each row alone, such as where="age >= 18" or weights="1 / income"."""
+    tokens = Tokens(text)
+    expression = arithmetic(tokens)
+    if tokens.peek().kind != "end":
+        hint = "Compare with '==', join with '&' or '|', and put a name with spaces or symbols in `back-ticks`."
+        raise tokens.error(f"Unexpected {tokens.peek().text!r} in {option}. {hint}")
+    if not columns_of(expression):
+        raise LeastwiseError(f"{option} must use a column. Write its name without quotes, or in `back-ticks`.")
+    for node in walk(expression):
+        if isinstance(node, Call) and node.function in _ACROSS_ROWS:
+            raise LeastwiseError(f"{option} is computed from each row alone, so it cannot use {node.function}().")
+    return expression
+
+
 def operand(tokens: Tokens, depth: int) -> Expression:
     """A column, a constant or a call."""
     token = tokens.next()
@@ -83,9 +109,10 @@ def _call(tokens: Tokens, name: Token, depth: int) -> Expression:
         tokens.expect(")")
         return Name(column)
     if function not in FUNCTIONS:
-        raise tokens.error(f"Unknown function {name.text!r}. {suggestion(function, FUNCTIONS)}", name)
+        hint = _OTHER_SPELLINGS.get(function) or suggestion(function, FUNCTIONS, most=len(FUNCTIONS))
+        raise tokens.error(f"Unknown function {name.text!r}. {hint}", name)
     argument = arithmetic(tokens, depth)
-    if not columns_of(argument) and function in ("C", "center", "scale", "poly", "bs", "lag", "diff"):
+    if not columns_of(argument) and function in (*_ACROSS_ROWS, *CALENDAR_FUNCTIONS):
         raise tokens.error(f"{function}() needs a column, written without quotes.", name)
     allowed = FUNCTIONS[function]
     options: dict[str, Any] = {}
@@ -98,7 +125,8 @@ def _call(tokens: Tokens, name: Token, depth: int) -> Expression:
         if key not in allowed or key in options:
             raise tokens.error(f"{function}() takes one variable" + "".join(f", {o}=" for o in allowed) + ".", start)
         options[key] = _checked(tokens, start, key, _option(tokens, depth))
-    tokens.expect(")", "To compare, write '=='." if tokens.sees("=") else "")
+    hints = {"=": "To compare, write '=='.", ":": "Write each lag as a term of its own: x + lag(x) + lag(x, 2)."}
+    tokens.expect(")", hints.get(tokens.peek().text, ""))
     return Call(function, argument, tuple((key, options[key]) for key in allowed if key in options))
 
 

@@ -21,7 +21,9 @@ def loose(name: str) -> str:
     """A term's name without the differences that are only spelling."""
     name = re.sub(r"[\s`]|\bnp\.|,\s*ref\s*=[^)]*", "", name).replace("**", "^").replace("factor(", "C(")
     name = re.sub(r"""\bQ\(["'](.*?)["']\)""", r"\1", name)
-    return re.sub(r"\bI\(([^()]*\^[^()]*)\)", r"\1", name).replace("(Intercept)", "Intercept")
+    name = re.sub(r"\bI\(([^()]*\^[^()]*)\)", r"\1", name).replace("(Intercept)", "Intercept")
+    name = re.sub(r"\b((?:lag|diff)\([^,]*),(?:steps=)?1\)", r"\1)", name)
+    return ":".join(sorted(re.findall(r"(?:\[[^\]]*\]|[^:])+", name))) if ":" in name.strip(":") else name
 
 
 def parse_hypothesis(text: str, terms: Sequence[str]) -> list[Linear]:

@@ -1,6 +1,7 @@
 """Parse a formula, where + adds a term, : multiplies terms and * does both."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from functools import lru_cache
 
 from leastwise.errors import LeastwiseError
@@ -179,13 +180,18 @@ class _Parser:
                 "or a*b (that is, a + b + a:b) for the interactions.",
                 start,
             )
-        return _unique([(Variable.of(Operation("^", (variables[0].expression, exponent), spelling)),)])
+        power = Variable.of(Operation("^", (variables[0].expression, exponent), spelling))
+        if isinstance(variables[0].expression, Operation):
+            # Without I(), the brackets of the base would be read as a group of terms.
+            power = replace(power, source=f"I({power.source})")
+        return _unique([(power,)])
 
     def atom(self, depth: int) -> Terms:
         tokens, start = self.tokens, self.tokens.peek()
         if tokens.accept("("):
             terms = self.sum(depth + 2)
-            tokens.expect(")", "Arithmetic and comparisons go inside I(...).")
+            instruments = "Instruments are written 'y ~ x | d ~ z'. " * tokens.sees("=", "~")
+            tokens.expect(")", f"{instruments}Arithmetic and comparisons go inside I(...).")
             return terms
         if tokens.accept("."):
             self.has_dot = True

@@ -52,7 +52,7 @@ class Test:
         if np.isnan(self.statistic):
             return "not available"
         degrees = self.df if isinstance(self.df, tuple) else () if self.df is None else (self.df,)
-        shown = ", ".join(f"{df:,.0f}" if df == round(df) or df >= 100 else f"{df:.1f}" for df in degrees)
+        shown = ", ".join(f"{df:.0f}" if df == round(df) or df >= 100 else f"{df:.1f}" for df in degrees)
         value = f"{self.statistic:,.0f}" if 1e4 <= abs(self.statistic) < 1e9 else f"{self.statistic:.4g}"
         p = "" if np.isnan(self.p) else ", p < 1e-300" if self.p < 1e-300 else f", p = {self.p:.3g}"
         return f"{self.distribution}{f'({shown})' if shown else ''} = {value}{p}"
@@ -70,7 +70,7 @@ class Covariance:
     A statistic times `shrink` is t-distributed (fixed-b critical values).
     A contrast has no standard error if more than `blind_share` of it lies along the `blind` directions.
     `fallback` replaces `meat` for a contrast whose two-way variance is not positive.
-    `correction` is the small-sample factor that `meat` includes.
+    `correction` is the small-sample factor that `meat` includes. `periods` counts the totals behind Driscoll-Kraay.
     """
 
     kind: str
@@ -88,6 +88,7 @@ class Covariance:
     groups: dict[str, int] = field(default_factory=dict)
     lags: int | None = None
     correction: float = 1.0
+    periods: int = 0
 
     def __getstate__(self) -> dict[str, Any]:
         """Without the parts that refer to the data."""

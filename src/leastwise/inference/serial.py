@@ -1,6 +1,7 @@
 """Newey-West and Driscoll-Kraay: Bartlett weights on the distance in time between scores."""
 
 import math
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -80,7 +81,7 @@ def _covariance(plan: Plan, estimate: Estimate, clock: Clock, meat: Array, lags:
     if plan.kind == "DK":
         scale, df = length / (length - 1) * (nobs - 1) / df, length - 1
     name = "Newey-West" if plan.kind == "NW" else "Driscoll-Kraay"
-    label, shrink = f"{name}, {lags:,} lags of {clock.column} (step {clock.step_text})", 1.0
+    label, shrink = f"{name}, {lags:,} lags (time step {clock.step_text})", 1.0
     if plan.lags is None:
         mean, equivalent = fixed_b((lags + 1) / length)
         label, shrink, df = label + ", fixed-b critical values", math.sqrt(mean), min(df, equivalent)
@@ -113,4 +114,4 @@ def driscoll_kraay(sample: Sample, estimate: Estimate, plan: Plan) -> Covariance
         )
     lags = automatic_lags(count) if plan.lags is None else plan.lags
     meat = bartlett_sum(Grouped(periods, sums, count).sums, ticks, lags)
-    return _covariance(plan, estimate, clock, meat, lags, count)
+    return replace(_covariance(plan, estimate, clock, meat, lags, count), periods=count)

@@ -103,7 +103,8 @@ def joint_test(covariance: Covariance, weights: Array, distances: Array, name: s
         return unavailable("Some of the terms rest on so few rows or clusters that a joint test would mislead.")
     # Hotelling's factor is part of the HTZ statistic; the fixed-b factor belongs to the critical value.
     shown = statistic * scale if covariance.shrink == 1 else statistic
-    return Test(name, null, shown, (count, df), f_p_value(statistic * scale, count, df), note=note)
+    distribution = "F" if covariance.shrink == 1 else "fixed-b F"
+    return Test(name, null, shown, (count, df), f_p_value(statistic * scale, count, df), distribution, note)
 
 
 def _fragile(covariance: Covariance, weights: Array, df: float, scale: float) -> bool:

@@ -1,5 +1,6 @@
 """The record of a call, which can be checked, changed, repeated and shown."""
 
+import re
 import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -12,6 +13,8 @@ from leastwise.data.examples import example_name
 from leastwise.data.inputs import Input
 from leastwise.design.design import Design
 from leastwise.errors import LeastwiseError, suggestion
+from leastwise.formula.arithmetic import parse_option
+from leastwise.formula.expressions import Expression, Name, columns_of
 from leastwise.formula.parser import parse
 from leastwise.formula.terms import Formula
 from leastwise.inference.distributions import checked_level
@@ -20,7 +23,7 @@ from leastwise.inference.records import KINDS
 if TYPE_CHECKING:
     from leastwise.data.files import Dataset
 
-_COMMON = ("vcov", "cluster", "weights", "freq", "time", "panel", "lags", "level", "draws", "seed", "exclude")
+_COMMON = ("vcov", "cluster", "weights", "freq", "time", "panel", "lags", "level", "draws", "seed", "exclude", "where")
 OPTIONS = {
     "ols": _COMMON,
     "gls": (*_COMMON, "errors"),
@@ -45,13 +48,16 @@ def _checked(estimator: str, name: str, value: Any) -> Any:
         raise LeastwiseError(f"{estimator} has no option {name!r}. {suggestion(name, OPTIONS[estimator])}")
     if name == "vcov":
         if str(value).lower() not in _KINDS:
-            raise LeastwiseError(f"Unknown vcov {value!r}. Choose from {', '.join(KINDS)}, or leave it out.")
+            stata = " Stata's robust is HC1, and its cluster is CR1." * (str(value).lower() in ("robust", "cluster"))
+            raise LeastwiseError(f"Unknown vcov {value!r}. Choose from {', '.join(KINDS)}, or leave it out.{stata}")
         return _KINDS[value.lower()]
     if name in ("cluster", "weights", "freq", "time", "panel"):
         names = names_in(value, name)
         if len(names) > (2 if name == "cluster" else 1):
             raise LeastwiseError(f"{name} takes {'at most two columns' if name == 'cluster' else 'one column'}.")
         return list(names) if len(names) == 2 else names[0] if names else None
+    if name == "where" and not isinstance(value, str):
+        raise LeastwiseError(f"where takes a condition as text, such as 'age >= 18'; not {type(value).__name__}.")
     if name in _WHOLE:
         low, high = _WHOLE[name]
         if not isinstance(value, Integral) or not low <= int(value) <= high:
@@ -116,16 +122,33 @@ class Call:
     def panel(self) -> tuple[str, ...]:
         return self.grouping(self.options["panel"]) if "panel" in self.options else ()
 
+    def expression(self, option: str) -> Expression | None:
+        """`weights` or `where`: the column of that name or, if there is none, what the text computes."""
+        if (text := self.options.get(option)) is None:
+            return None
+        if not re.search(r"[-+*/^<>=!&|(`]", text) or text in self.input.columns:
+            return Name(text)
+        return parse_option(option, text)
+
+    @property
+    def key_columns(self) -> list[str]:
+        """The columns that say when each row was observed, and with which others it belongs."""
+        time = [self.options["time"]] if "time" in self.options else []
+        return [*time, *self.panel, *(name for cluster in self.clusters for name in cluster)]
+
     @property
     def option_columns(self) -> list[str]:
-        single = [self.options[name] for name in ("weights", "freq", "time") if name in self.options]
-        return [*single, *self.panel, *(name for cluster in self.clusters for name in cluster)]
+        freq = [self.options["freq"]] if "freq" in self.options else []
+        computed = filter(None, map(self.expression, ("weights", "where")))
+        return [*(name for expression in computed for name in columns_of(expression)), *freq, *self.key_columns]
 
     def parsed(self, reserved: tuple[str, ...] = ()) -> Formula:
         """'.' stands for the columns that have no other role in the call."""
         formula = parse(self.formula)
         if formula.has_dot:
-            taken = {*replace(formula, terms=()).columns, *self.option_columns, *reserved}
+            # A column may choose the rows, or enter the weights, and still be a regressor.
+            roles = [self.options.get("weights"), self.options.get("freq"), *self.key_columns, *reserved]
+            taken = {*replace(formula, terms=()).columns, *roles}
             formula = parse(self.formula, tuple(name for name in self.input.columns if name not in taken))
         self.input.require(formula.removed)
         return formula
@@ -170,6 +193,7 @@ class Call:
         words += ["--estimator", self.estimator] * (self.estimator != "ols")
         for option, value in {**self.options, **(dataset.options if dataset else {})}.items():
             values = [f"{k}={v}" for k, v in value.items()] if isinstance(value, Mapping) else value
+            values = ",".join(map(str, value)) if option == "exclude" else values
             for one in values if isinstance(values, list) else ["FILE" if hasattr(value, "shape") else value]:
                 words += ["--input-format" if option == "format" else f"--{option}", str(one)]
         return shlex.join(words)

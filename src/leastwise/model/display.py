@@ -4,6 +4,7 @@ import math
 from typing import TYPE_CHECKING
 
 from leastwise.errors import DataChanged
+from leastwise.inference.distributions import t_critical
 from leastwise.model.formatting import (
     html_paragraph,
     html_table,
@@ -55,7 +56,7 @@ def coefficient_table(fit: "Fit") -> tuple[list[str], list[list[str]]]:
 def lead_lines(fit: "Fit") -> list[str]:
     """What belongs above the table, after the title."""
     options = fit.call.options
-    parts = [f"{fit.nobs:,} observations"]
+    parts = [f"{fit.nobs:,} observations" + (f" where {options['where']}" if "where" in options else "")]
     parts += [
         f"{role} {options[name]}"
         for name, role in (("weights", "weighted by"), ("freq", "rows repeated by"))
@@ -87,11 +88,14 @@ def summary_lines(fit: "Fit") -> list[str]:
     elif fit.df_resid > 0:
         degrees = f"{fit.df_resid:,.1f}".removesuffix(".0")
         lines.append(f"Standard error of the regression = {number(fit.sigma)} on {degrees} degrees of freedom")
-    overall = [] if math.isnan(fit.f.statistic) else [fit.f.result]
+    overall = [] if math.isnan(fit.f.statistic) else [f"All slopes zero: {fit.f.result}"]
     overall += [f"AIC = {fit.aic:,.1f}, BIC = {fit.bic:,.1f}"] if math.isfinite(fit.aic) else []
     lines += ["; ".join(overall)] if overall else []
     lines += _method_lines(fit)
     errors = f"Standard errors: {fit.spread.label}."
+    if fit.spread.shrink != 1:
+        width = t_critical(fit.level, fit.spread.df) / fit.spread.shrink
+        errors += f" The intervals reach {width:.2f} standard errors each way."
     if fit.method == "lad":
         errors = errors.replace(": ", ": kernel sandwich, ", 1)
     elif fit.method != "ridge" and fit.vcov != "iid" and "vcov" not in fit.call.options:
@@ -104,7 +108,7 @@ def _method_lines(fit: "Fit") -> list[str]:
     if fit.rho is not None:
         lines.append(f"ρ = {fit.rho:.4f}")
     if fit.timing and fit.vcov not in ("NW", "DK"):
-        lines.append(f"One lag is a step of {fit.timing[0].step_text} in {fit.timing[0].column}")
+        lines.append(f"Lags count in {fit.timing[0].column} (time step {fit.timing[0].step_text})")
     if fit.penalty is not None:
         how = " (by generalised cross-validation)" * details["penalty_chosen"]
         lines.append(f"Penalty = {number(fit.penalty)}{how}; effective degrees of freedom = {fit.effective_df:.2f}")

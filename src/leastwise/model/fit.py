@@ -16,6 +16,7 @@ from leastwise.design.design import Design
 from leastwise.engine.sample import Sample
 from leastwise.errors import LeastwiseError
 from leastwise.estimators.solution import Solution
+from leastwise.formula.expressions import Expression
 from leastwise.inference.distributions import checked_level
 from leastwise.inference.records import Covariance, Plan, Test
 from leastwise.inference.wald import Inference, infer, joint_test
@@ -29,6 +30,18 @@ if TYPE_CHECKING:
     from leastwise.model.instrumented import InstrumentSummary
 
 TIDY_COLUMNS = ("estimate", "std_error", "statistic", "p_value", "conf_low", "conf_high")
+_STATSMODELS_NAMES = {
+    "summary": "print(fit)",
+    "params": "fit.coef",
+    "bse": "fit.se",
+    "tvalues": "fit.t",
+    "pvalues": "fit.p",
+    "conf_int": "fit.ci_low and fit.ci_high",
+    "rsquared": "fit.r2",
+    "rsquared_adj": "fit.adj_r2",
+    "resid": "fit.residuals()",
+    "fittedvalues": "fit.fitted()",
+}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -55,9 +68,23 @@ class Fit:
         return cls(call, solution.sample.design, solution, keys, plan, spread, call.input.library, tuple(notes))
 
     def __getstate__(self) -> dict[str, Any]:
-        for needs_data in ("inference", "f", "absorbed_effects", "instrument_summary", "absorbed_groups", "timing"):
+        for needs_data in (
+            "inference",
+            "f",
+            "absorbed_effects",
+            "instrument_summary",
+            "absorbed_groups",
+            "timing",
+            "weights",
+        ):
             getattr(self, needs_data)
         return {**self.__dict__, "solution": replace(self.solution, sample=None)}  # type: ignore[arg-type]
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any:
+            hint = f" Use {_STATSMODELS_NAMES[name]}." if name in _STATSMODELS_NAMES else ""
+            raise AttributeError(f"'Fit' object has no attribute {name!r}.{hint}", name=name, obj=self)
 
     def __copy__(self) -> "Fit":
         return self
@@ -244,6 +271,11 @@ class Fit:
         """The clock and the panel's columns, which lags in new data need; None without lags."""
         timeline = self.solution.sample.timeline
         return (timeline.clock, timeline.panel) if timeline and self.design.formula.has_lags else None
+
+    @cached_property
+    def weights(self) -> Expression | None:
+        """What computes each row's precision, in new data too."""
+        return self.call.expression("weights")
 
     @cached_property
     def absorbed_effects(self) -> tuple[AbsorbedEffect, ...]:

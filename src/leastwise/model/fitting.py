@@ -35,6 +35,7 @@ class Options(TypedDict, total=False):
     draws: int | None
     seed: int | None
     exclude: Sequence[int] | None
+    where: str | None
 
 
 def ols(formula: str, data: Any, **options: Unpack[Options]) -> Fit:
@@ -46,7 +47,7 @@ def ols(formula: str, data: Any, **options: Unpack[Options]) -> Fit:
         vcov: `iid`, `HC0` to `HC3`, `CR1` to `CR3`, `NW`, `DK` or `bootstrap`. The default is robust, and
             follows from `cluster`, `panel`, `time` and the absorbed effects.
         cluster: A column, or two, whose groups of rows may have related errors.
-        weights: A column of precisions (inverse variances, up to a scale).
+        weights: A column of precisions (inverse variances, up to a scale), or arithmetic such as `"1 / income"`.
         freq: A column that counts how many times each row occurs.
         time: The column that orders rows in time.
         panel: The column that names the unit observed over time.
@@ -54,6 +55,7 @@ def ols(formula: str, data: Any, **options: Unpack[Options]) -> Fit:
         level: Of the intervals; 0.95 if not given.
         draws, seed: Of the bootstrap; 9,999 and 0 if not given.
         exclude: Rows to leave out, counted from 0.
+        where: A condition such as `"age >= 18 & region != 'west'"`. The fit is that of the rows that meet it.
     """
     return run(Call.of("ols", formula, data, options))
 

@@ -16,9 +16,10 @@ from leastwise.data.summaries import sort_order
 from leastwise.data.threads import in_parallel
 from leastwise.design.design import Design
 from leastwise.design.learning import learn_design
-from leastwise.design.selection import Selection, either
+from leastwise.design.selection import Selection, either, outside
 from leastwise.errors import LeastwiseError, LeastwiseWarning
 from leastwise.estimators.batched import Batch, fit_batch
+from leastwise.formula.expressions import Expression
 from leastwise.formula.terms import Formula
 from leastwise.inference.distributions import t_critical, t_p_value
 from leastwise.model.call import Call, names_in
@@ -30,7 +31,7 @@ from leastwise.model.sampling import open_sample
 BATCH_CELLS = 250_000
 # A group this large gains nothing from batching.
 MAX_BATCHED_ROWS = 50_000
-_BATCHED_OPTIONS = frozenset({"vcov", "weights", "freq", "level", "exclude"})
+_BATCHED_OPTIONS = frozenset({"vcov", "weights", "freq", "level", "exclude", "where"})
 _RESULT_COLUMNS = ("term", *TIDY_COLUMNS, "nobs", "note")
 
 Piece = dict[str, Array]
@@ -47,16 +48,18 @@ class _Groups:
     counts: Array
 
     @classmethod
-    def of(cls, chunk: Chunk, key: Key, exclude: Sequence[int]) -> "_Groups":
+    def of(cls, chunk: Chunk, key: Key, exclude: Sequence[int], where: Expression | None) -> "_Groups":
         codes = key.codes(Block.whole(chunk)) + 1
-        codes[[row for row in exclude if row < chunk.length]] = 0
+        unasked = outside(where, Block.whole(chunk)) if where else np.zeros(chunk.length, bool)
+        unasked[[row for row in exclude if row < chunk.length]] = True
+        codes[unasked] = 0
         counts = np.bincount(codes, minlength=1)
         order = np.arange(len(codes)) if (codes[1:] >= codes[:-1]).all() else sort_order(codes, key.size + 1)
         present = np.flatnonzero(counts[1:])
-        if len(present) and (lost := counts[0] - len(set(exclude))) > 0:
+        if len(present) and (lost := counts[0] - np.count_nonzero(unasked)) > 0:
             warnings.warn(f"{lost:,} row(s) have no {key.name!r}, and are in no group.", LeastwiseWarning, stacklevel=3)
         if not len(present):
-            raise LeastwiseError(f"No rows are left to fit: none has a value of {key.name!r}.")
+            raise LeastwiseError(f"No rows are left to fit: none of those asked for has a value of {key.name!r}.")
         present = present[key.sort_order(present)]
         return cls(chunk, present, order, np.cumsum(counts)[present], counts[present + 1])
 
@@ -85,11 +88,11 @@ def ols_by(formula: str, data: Any, *, by: str | Sequence[str], **options: Unpac
     (chunk,) = call.input.open(names).gathered("One regression per group").chunks()
     source = MemorySource(chunk)
     key = learn_keys(source, [columns])[columns]
-    groups = _Groups.of(chunk, key, call.options.get("exclude", ()))
+    groups = _Groups.of(chunk, key, call.options.get("exclude", ()), call.expression("where"))
     pieces, terms = [], []
     remaining = np.ones(len(groups.present), bool)
     if _can_batch(call, parsed):
-        selection = Selection(call.options.get("weights"), call.options.get("freq"))
+        selection = Selection(call.expression("weights"), call.options.get("freq"), call.expression("where"))
         design = learn_design(parsed, source, selection)
         terms = design.names[not parsed.intercept : -1]
         if terms and not design.learned:

@@ -1,6 +1,7 @@
 """`wald` for linear hypotheses, and `compare` for nested models."""
 
 import math
+import re
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import pairwise
@@ -14,9 +15,9 @@ from leastwise.design.design import Design
 from leastwise.design.matrix import Matrix
 from leastwise.engine.factor import factorise
 from leastwise.errors import DataChanged, LeastwiseError, listing
-from leastwise.formula.hypotheses import parse_hypothesis
+from leastwise.formula.hypotheses import Linear, loose, parse_hypothesis
 from leastwise.inference.records import Test
-from leastwise.inference.wald import joint_test
+from leastwise.inference.wald import infer, joint_test
 from leastwise.model import formatting
 from leastwise.model.export import plain
 from leastwise.model.fit import Fit
@@ -33,25 +34,56 @@ def _require_errors(fit: Any, what: str) -> None:
         raise LeastwiseError(f"Ridge estimates have no standard errors, so {what} cannot test them.")
 
 
+@dataclass(frozen=True, kw_only=True)
+class Combination(Test):
+    """The test of one restriction, and the `estimate` of its left side minus its right."""
+
+    estimate: float
+    se: float
+    low: float
+    high: float
+    level: float
+
+    def __str__(self) -> str:
+        estimate, se, low, high = map(formatting.number, (self.estimate, self.se, self.low, self.high))
+        name = "Estimate" if re.fullmatch(r"[^=]*(==?\s*0\s*)?", self.null) else "Left side minus right"
+        interval = f"{formatting.percent(self.level)} interval {low} to {high}"
+        return f"{super().__str__().removesuffix('.')}. {name}: {estimate} (standard error {se}, {interval})"
+
+
 def wald(fit: Fit, *hypotheses: str) -> Test:
     """Test linear hypotheses jointly, in F form, on the fit's covariance.
 
     Write them with the names of the terms: `"a = b"`, `"2*c + d = 1"`, `"a = b = 0"`, or just `"a"` for `a = 0`.
+    A category or spline, such as `"C(year)"`, stands for all its columns. A single restriction also gives the
+    `estimate` of its left side minus its right, with `se`, `low` and `high`.
     """
     _require_errors(fit, "wald")
     texts = [one for entry in hypotheses for one in (entry if isinstance(entry, list | tuple) else [entry])]
     if not texts:
         raise LeastwiseError("wald needs a hypothesis, such as 'a = b'.")
-    forms = [form for text in texts for form in parse_hypothesis(text, fit.terms)]
+    forms = [form for text in texts for form in _whole_term(fit, text) or parse_hypothesis(text, fit.terms)]
     system = np.zeros((len(forms), len(fit.terms) + 1))
     for row, form in zip(system, forms, strict=True):
         for position, weight in form.items():
             row[-1 if position is None else position] = weight
-    system = _independent(system)
-    weights = system[:, :-1]
-    return joint_test(
-        fit.spread, weights, weights @ fit.solution.estimate.coef + system[:, -1], "Wald", "; ".join(texts)
-    )
+    values, reduced = np.append(fit.solution.estimate.coef, 1.0), _independent(system)
+    test = joint_test(fit.spread, reduced[:, :-1], reduced @ values, "Wald", "; ".join(texts))
+    if len(system) > 1:
+        return test
+    own = infer(fit.spread, system @ values, fit.level, system[:, :-1])
+    estimate, se, low, high = (float(part[0]) for part in (own.estimate, own.se, own.low, own.high))
+    return Combination(**vars(test), estimate=estimate, se=se, low=low, high=high, level=fit.level)
+
+
+def _whole_term(fit: Fit, text: Any) -> list[Linear]:
+    """A restriction for each column of the term that `text` names, if it names one of several columns."""
+    if not isinstance(text, str) or len(text) > 1000:
+        return []
+    places = {column: at for at, column in enumerate(fit.solution.columns)}
+    wanted = loose(re.sub(r"==?\s*0\s*$", "", text))
+    named = (term for term in fit.design.terms if term.names != [term.name] and loose(term.name) == wanted)
+    return [{places[column]: 1.0} for term in named for column in term.span if column in places]
 
 
 def _independent(system: Array) -> Array:

@@ -6,9 +6,13 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from leastwise.errors import listing
+from leastwise.formula.terms import term_name
+from leastwise.model.sampling import is_time
 
 if TYPE_CHECKING:
     from leastwise.model.fit import Fit
+
+FEW_PERIODS = 20
 
 
 def some(names: list[str], most: int = 6) -> str:
@@ -20,10 +24,12 @@ def notes_on(fit: "Fit") -> Iterator[str]:
         causes = ", ".join(
             f"{count:,} {cause}" for cause, count in sorted(fit.dropped_rows.items(), key=lambda c: (-c[1], c[0]))
         )
+        causes = next(iter(fit.dropped_rows)) if len(fit.dropped_rows) == 1 else causes
         yield f"Dropped {total:,} row{'s' * (total > 1)}: {causes}."
     yield from _dropped_terms(fit)
     yield from fit.design.notes
     yield from fit.plan_notes
+    yield from _likely_mix_ups(fit)
     spread, terms = fit.spread, np.array(fit.terms, dtype=object)
     if fit.method == "ridge":
         return
@@ -36,9 +42,22 @@ def notes_on(fit: "Fit") -> Iterator[str]:
         unit = "cluster" if spread.groups else "row"
         names = listing(terms[blind], 6, prose=True)
         yield f"No standard error for {names}: the estimate rests on a single {unit}, whose error cannot be seen."
+    if 0 < spread.periods < FEW_PERIODS:
+        yield f"With only {spread.periods} periods, Driscoll-Kraay errors tend to be too small. Clustering is safer."
     if spread.fallback is not None and (repaired := spread.not_positive(spread.to_terms) & ~blind).any():
         names = listing(terms[repaired], 6, prose=True)
         yield f"The two-way variance of {names} is not positive, so the two one-way variances were added."
+
+
+def _likely_mix_ups(fit: "Fit") -> Iterator[str]:
+    """Calls that mean another model in R or Stata."""
+    formula, panel = fit.design.formula, fit.call.options.get("panel")
+    if panel and not formula.effects and panel not in formula.columns and "diff" not in formula.outcome.functions:
+        way = f"| {panel}" if fit.method in ("ols", "iv") else f"+ C({panel})"
+        yield f"The fit is pooled: panel= does not add an effect for each {panel}. For fixed effects, write '{way}'."
+    absorbed = {effect for effect in formula.effects if not is_time(fit.keys[effect], None)}
+    if len(formula.effects) > 1 and any((term_name(term),) in absorbed for term in formula.terms):
+        yield "What follows '|' is absorbed as groups. Instruments are written 'y ~ x | d ~ z'."
 
 
 def _dropped_terms(fit: "Fit") -> Iterator[str]:

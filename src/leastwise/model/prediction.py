@@ -2,7 +2,7 @@
 
 import math
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sized
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -21,11 +21,12 @@ from leastwise.data.memory import require_memory
 from leastwise.data.sources import Source, fold_chunk
 from leastwise.data.threads import core_count
 from leastwise.design.design import Design, labels_of
+from leastwise.design.evaluate import evaluate
 from leastwise.design.matrix import Matrix
 from leastwise.design.selection import either
 from leastwise.engine.rows import Rows
 from leastwise.errors import LeastwiseError, LeastwiseWarning, listing
-from leastwise.formula.expressions import Call, columns_of
+from leastwise.formula.expressions import Call, Expression, columns_of
 from leastwise.inference.distributions import checked_level, t_critical
 from leastwise.inference.wald import degrees_of_freedom
 
@@ -101,7 +102,7 @@ class _Predictor:
     interval: str | None
     level: float
     smearing: float | None
-    weights: str | None
+    weights: Expression | None
     exact_df: bool
 
     def __call__(self, block: Block) -> tuple[list[Array], dict[str, list[str]], int]:
@@ -167,7 +168,7 @@ class _Predictor:
 
     def _relative_variance(self, block: Block, columns: Array) -> Any:
         """The variance of one new error, in units of σ²."""
-        solution, variance = self.fit.solution, 1 / block.floats(self.weights) if self.weights else 1.0
+        solution, variance = self.fit.solution, 1 / evaluate(self.weights, block, {}) if self.weights else 1.0
         if solution.method == "ar1":
             return variance / (1 - solution.details["rho"] ** 2)
         if solution.method == "hetero":
@@ -219,20 +220,21 @@ def _check_interval(fit: "Fit", interval: str | None) -> None:
         )
 
 
-def _open(fit: "Fit", data: Input, weights: str | None) -> Source:
+def _open(fit: "Fit", data: Input, weights: list[str]) -> Source:
     formula = fit.design.formula
     names = [name for variable in _regressor_variables(fit.design) for name in columns_of(variable.expression)]
-    names += [name for effect in formula.effects for name in effect] + ([weights] if weights else [])
+    names += [name for effect in formula.effects for name in effect] + weights
     if not formula.has_lags:
         return data.open(list(dict.fromkeys(names)) or data.columns[:1])
     clock, panel = fit.timing
     source = data.open(list(dict.fromkeys([*names, clock.column, *panel])))
-    return source.gathered("Finding lags", partial(in_time_order, clock, panel))
+    return source.gathered("Finding lags", partial(in_time_order, clock, panel, None))
 
 
 def _batches(source: Source, predictor: _Predictor, block_rows: int) -> Iterator[dict[str, Array]]:
     names, undetermined = ("fit", "low", "high")[: 3 if predictor.interval else 1], 0
     unseen: dict[str, dict[str, None]] = {}
+    lacks_past = predictor.fit.design.formula.has_lags
     for chunk in source.chunks():
         parts, labels, count = fold_chunk(chunk, predictor, block_rows, core_count()) or (
             [np.empty((len(names), 0))],
@@ -240,6 +242,7 @@ def _batches(source: Source, predictor: _Predictor, block_rows: int) -> Iterator
             0,
         )
         values, undetermined = np.hstack(parts), undetermined + count
+        lacks_past = lacks_past and bool(np.isnan(values).all())
         if chunk.positions is not None:
             values[:, chunk.positions] = values.copy()
         for name, new in labels.items():
@@ -248,8 +251,19 @@ def _batches(source: Source, predictor: _Predictor, block_rows: int) -> Iterator
     causes = [f"{name} has levels that the fit has not seen: {listing(new)}." for name, new in unseen.items() if new]
     if undetermined:
         causes.append(f"{undetermined:,} row(s) combine terms or groups in a way that the fitted data cannot speak to.")
+    if lacks_past and not causes:
+        causes.append("Lags are taken from the new rows alone, so these must include the earlier periods.")
     for cause in causes:
         warnings.warn(f"{cause} Their predictions are missing.", LeastwiseWarning, stacklevel=4)
+
+
+def _new_rows(fit: "Fit", new: Any) -> Input:
+    """In a dict, a single value stands for every row."""
+    if type(new) is dict:
+        single = {name for name, value in new.items() if isinstance(value, str | bytes) or not isinstance(value, Sized)}
+        count = max((np.size(value) for name, value in new.items() if name not in single), default=1) if single else 0
+        new = new | {name: [new[name]] * count for name in single}
+    return fit.call.input if new is None else Input.of(new)
 
 
 def predicted_batches(
@@ -257,13 +271,14 @@ def predicted_batches(
 ) -> Iterator[dict[str, Array]]:
     """Predictions in input order, a run of rows at a time. Bad arguments are refused before the first."""
     _check_interval(fit, interval)
-    data = fit.call.input if new is None else Input.of(new)
-    weights = fit.call.options.get("weights") if interval == "prediction" else None
-    if weights and weights not in data.columns:
+    data = _new_rows(fit, new)
+    weights = fit.weights if interval == "prediction" else None
+    needed = columns_of(weights) if weights else []
+    if lacking := [name for name in needed if name not in data.columns]:
         raise LeastwiseError(
-            f"A prediction interval depends on the new row's precision, so the data needs {weights!r}."
+            f"A prediction interval depends on the new row's precision, so the data needs {listing(lacking)}."
         )
-    source = _open(fit, data, weights)
+    source = _open(fit, data, needed)
     rows = source.only_chunk.length if source.only_chunk else math.inf
     predictor = _Predictor(
         fit=fit,
@@ -279,7 +294,7 @@ def predicted_batches(
 def predict(
     fit: "Fit", new: Any, interval: str | None, level: float | None, original_units: bool, output: str | Path | None
 ) -> Any:
-    data = fit.call.input if new is None else Input.of(new)
+    data = _new_rows(fit, new)
     batches = predicted_batches(fit, data, interval, level, original_units)
     if output is not None:
         from leastwise.data.writing import write_batches

@@ -2,14 +2,14 @@
 
 import re
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import partial
 
-from leastwise.data.clock import times_repeat
 from leastwise.data.columns import label_numbers
 from leastwise.data.levels import Key, Levels, learn_keys
 from leastwise.data.sources import Source
 from leastwise.design.learning import learn_design, unusable
-from leastwise.design.selection import Selection
+from leastwise.design.selection import Selection, outside
 from leastwise.engine.absorption import with_absorption
 from leastwise.engine.rows import Recipe
 from leastwise.engine.sample import Sample, Timeline
@@ -19,27 +19,7 @@ from leastwise.model.call import Call
 
 Keys = Mapping[tuple[str, ...], Key]
 
-_TIME_WORDS = frozenset(
-    [
-        "year",
-        "yr",
-        "fyear",
-        "quarter",
-        "qtr",
-        "month",
-        "week",
-        "day",
-        "date",
-        "time",
-        "period",
-        "wave",
-        "t",
-        "yq",
-        "ym",
-        "hour",
-        "season",
-    ]
-)
+_TIME_WORD = re.compile(r"(f?year|yr|quarter|qtr|month|week|day|date|time|period|wave|t|yq|ym|hour|season)s?")
 
 
 def is_time(key: Key, time: str | None) -> bool:
@@ -48,9 +28,7 @@ def is_time(key: Key, time: str | None) -> bool:
     def named(column: str) -> bool:
         words = re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", column).lower())
         words = [word for word in words if word not in ("id", "fe")]
-        return bool(words) and (
-            words[-1].removesuffix("s") in _TIME_WORDS or "".join(words) in ("yearmonth", "yearquarter")
-        )
+        return bool(words and (_TIME_WORD.fullmatch(words[-1]) or "".join(words) in ("yearmonth", "yearquarter")))
 
     def dated(labels: Levels) -> bool:
         return labels.dated or (labels.labels.dtype == object and label_numbers(labels.labels[:9])[1])
@@ -60,11 +38,12 @@ def is_time(key: Key, time: str | None) -> bool:
     )
 
 
-def _unit(call: Call, formula: Formula, keys: Keys, source: Source) -> tuple[str, ...]:
-    """What identifies a series over time: the panel or else, if times repeat, the first effect that is not time."""
-    time = call.options["time"]
+def _timeline(call: Call, formula: Formula, keys: Keys, source: Source) -> Timeline:
+    """A series is one unit of the panel or else, if times repeat, a group of the first effect that is not time."""
+    time, where = call.options["time"], call.expression("where")
+    timeline = Timeline(source, time, call.panel, partial(outside, where) if where else None)
     guess = next((effect for effect in formula.effects if time not in effect and not is_time(keys[effect], time)), ())
-    return call.panel or (guess if guess and times_repeat(source, time) else ())
+    return replace(timeline, panel=guess) if guess and not call.panel and timeline.times.repeat else timeline
 
 
 def open_sample(call: Call, formula: Formula) -> tuple[Sample, Keys]:
@@ -78,21 +57,19 @@ def open_sample(call: Call, formula: Formula) -> tuple[Sample, Keys]:
     keys = learn_keys(source, groupings) if groupings else {}
     timeline, lagged = None, formula.has_lags or (within is not None and within.formula.has_lags)
     if "time" in options:
-        timeline = Timeline(source, options["time"], _unit(call, formula, keys, source))
+        timeline = _timeline(call, formula, keys, source)
         # Rows may share a time when something else in the call says how they are grouped.
         alone = not groupings and options.get("vcov") != "DK"
-        if lagged or (alone and times_repeat(source, timeline.time)):
+        if lagged or (alone and timeline.times.repeat):
             # Putting the rows in order is also what reports a repeated time.
             source = timeline.ordered
     elif lagged:
         raise LeastwiseError("lag() and diff() need time=, the column that says when each row was observed.")
-    weights, freq = options.get("weights"), options.get("freq")
-    required = [name for grouping in formula.effects for name in grouping] + [
-        n for n in extra if n not in (weights, freq)
-    ]
+    required = [name for effect in formula.effects for name in effect] + (call.key_columns if extra else [])
     selection = Selection(
-        weights=weights,
-        freq=freq,
+        weights=call.expression("weights"),
+        freq=options.get("freq"),
+        where=call.expression("where"),
         time=options.get("time"),
         required=tuple(dict.fromkeys(required)),
         excluded=tuple(options.get("exclude", ())),
