@@ -12,7 +12,7 @@ from statsmodels.stats.stattools import durbin_watson
 import leastwise as lw
 from leastwise import diagnostics as dx
 from leastwise.diagnostics import durbin, serial
-from leastwise.diagnostics.checking import holm
+from leastwise.inference.distributions import holm_adjusted
 
 
 def draw(n=150, seed=0):
@@ -193,8 +193,8 @@ def test_influence_with_effects_is_that_with_indicators_and_keeps_the_index(fram
 
 
 def test_holm():
-    assert holm([0.03, 0.012, np.nan, 0.016, 0.2]) == [False, True, False, True, False]
-    assert holm([0.02, 0.02, 0.02]) == [False] * 3
+    adjusted = holm_adjusted([0.03, 0.012, np.nan, 0.016, 0.2])
+    np.testing.assert_allclose(adjusted, [0.06, 0.048, np.nan, 0.048, 0.2])
 
 
 @pytest.mark.parametrize("lags", [0, -1, 1.5, "2", 10**6])

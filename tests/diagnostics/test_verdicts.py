@@ -156,7 +156,7 @@ def test_instruments(rng, base):
     d = u + v + shock
     data = base | {"u": u, "v": v, "noise": noise, "d": d}
     for outcome, instruments, expected, phrase in [
-        (d + base["e"], "u + v", "no evidence", "agree"),
+        (d + base["e"], "u + v", "no evidence", "Chance could explain"),
         (d + shock + base["e"], "u + v", "handled", "would be biased"),
         (d + shock + base["e"], "noise", "problem", "Anderson-Rubin"),
         (d + v + base["e"], "u + v", "problem", "disagree"),
@@ -180,7 +180,42 @@ def test_evidence_that_only_holm_removes_is_still_told():
 
     borderline = next(one for one in map(finding, range(50)) if 0.03 < one.tests[0].p < 0.05)
     assert borderline.verdict == "no evidence"
-    assert "correlation at lag 1 is 0." in borderline.summary
+    assert "correlation at lag 1 is about 0." in borderline.summary
+
+
+def test_the_overview_names_each_test_and_marks_adjusted_p_values(base):
+    check = lw.check(fit := lw.ols("y ~ x + z", base))
+    curves = check["linearity"].tests[0]
+    assert f"RESET and curves: adjusted p = {curves.p:.3g}" in str(check)
+    assert "Shapiro-Wilk: p = " in str(check)
+    assert "before the adjustment" in curves.note
+    assert (check.fit, check.dag, check.exposure) == (fit, None, None)
+
+
+def test_a_ready_made_square_counts_as_a_square(base):
+    v = 5 + base["x"]
+    data = base | {"v": v, "vsq": (v**2).astype(np.float32), "y": base["x"] ** 3 + base["z"] + base["e"]}
+    check = lw.check(lw.ols("y ~ v + vsq + z", data))
+    assert check["multicollinearity"].verdict == "no evidence"
+    assert check["linearity"].remedy.description == "Add v^3."
+    assert "vsq" not in check["linearity"].summary
+
+
+def test_a_shared_trend_is_noted(base):
+    data = base | {"x": base["x"] + base["t"] / 50, "y": base["e"] + base["t"] / 50}
+    (note,) = lw.check(lw.ols("y ~ x", data, time="t")).notes
+    assert "Possible shared trend" in note
+    assert f"to {lw.ols('y ~ x + t', data).coef['x']:.3g} " in note
+    assert not lw.check(lw.ols("y ~ x + t", data, time="t")).notes
+    assert not lw.check(lw.ols("y ~ x", data | {"y": data["x"] + base["e"]}, time="t")).notes
+
+
+def test_under_fixed_b_the_change_told_is_that_of_the_interval(rng):
+    x = ar1(rng, 0.8, 1000)
+    fit = lw.ols("y ~ x", {"x": x, "t": np.arange(1000), "y": x + ar1(rng, 0.5, 1000)}, time="t", vcov="iid")
+    finding = lw.check(fit)["autocorrelation"]
+    before, after = (one.ci_high["x"] - one.ci_low["x"] for one in (fit, finding.remedy.apply()))
+    assert f"the interval for x is {after / before - 1:.0%} wider" in finding.summary
 
 
 def test_a_graph_supplies_the_missing_confounder(base):

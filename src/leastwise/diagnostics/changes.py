@@ -5,10 +5,14 @@ from typing import NamedTuple
 import numpy as np
 
 from leastwise.design.transforms import LEARNED_FUNCTIONS
-from leastwise.errors import LeastwiseError
+from leastwise.errors import LeastwiseError, listing
 from leastwise.formula.expressions import Call, walk
 from leastwise.model.fit import Fit
 from leastwise.model.formatting import number
+
+_REVERSED = "changes sign", "change sign"
+_LOST = "is no longer significant", "are no longer significant"
+_GAINED = "becomes significant", "become significant"
 
 
 def try_refit(fit: Fit, formula: str | None = None, estimator: str | None = None, **options: object) -> Fit | None:
@@ -45,19 +49,26 @@ def comparable_terms(before: Fit, after: Fit) -> list[str]:
 
 
 class ErrorChange(NamedTuple):
-    """The largest change of a standard error: `ratio` is the robust one over the other."""
+    """The largest change of a standard error: `ratio` is the robust one over the other.
+
+    Fixed-b critical values make up for a standard error that is too small. With them, `width` is the intervals' ratio.
+    """
 
     term: str
     ratio: float
+    width: float | None
 
     @property
     def size(self) -> float:
         return abs(self.ratio - 1)
 
     def __str__(self) -> str:
-        if self.ratio >= 2:
-            return f"the standard error of {self.term} is {self.ratio:.1f} times as large"
-        return f"the standard error of {self.term} is {self.size:.0%} {'larger' if self.ratio > 1 else 'smaller'}"
+        ratio, words = self.ratio, ("the standard error of", "large", "larger", "smaller")
+        if self.width is not None:
+            ratio, words = self.width, ("the interval for", "wide", "wider", "narrower")
+        what, plain, more, less = words
+        size = f"{ratio:.1f} times as {plain}" if ratio >= 2 else f"{abs(ratio - 1):.0%} {more if ratio > 1 else less}"
+        return f"{what} {self.term} is {size}"
 
 
 def error_change(plain: Fit, robust: Fit, noise: float = 0.0) -> ErrorChange | None:
@@ -70,7 +81,10 @@ def error_change(plain: Fit, robust: Fit, noise: float = 0.0) -> ErrorChange | N
     if not usable.any():
         return None
     at = int(np.argmax(np.where(usable, np.abs(ratios - 1), -1)))
-    return ErrorChange(plain.terms[first + at], float(ratios[at]))
+    term, width = plain.terms[first + at], None
+    if robust.spread.shrink != plain.spread.shrink:
+        width = (robust.ci_high[term] - robust.ci_low[term]) / (plain.ci_high[term] - plain.ci_low[term])
+    return ErrorChange(term, float(ratios[at]), width)
 
 
 class Move(NamedTuple):
@@ -83,7 +97,7 @@ class Move(NamedTuple):
 
     def __str__(self) -> str:
         values = f"from {number(self.before, 3)} to {number(self.after, 3)}"
-        return f"the estimate for {self.term} moves {values} ({self.errors:,.1f} standard errors)"
+        return f"the estimate for {self.term} moves {values} ({self.errors:,.1f} times its new standard error)"
 
 
 def largest_move(before: Fit, after: Fit, terms: list[str]) -> Move | None:
@@ -96,15 +110,14 @@ def largest_move(before: Fit, after: Fit, terms: list[str]) -> Move | None:
 
 
 def changed_conclusions(before: Fit, after: Fit, terms: list[str]) -> list[str]:
-    """A phrase for each term whose interval gains or loses zero, or crosses it."""
+    """Phrases for the terms whose interval gains or loses zero, or crosses it."""
 
     def side(fit: Fit, term: str) -> int:
         return (fit.ci_low[term] > 0) - (fit.ci_high[term] < 0)
 
-    phrases = []
+    changed: dict[tuple[str, str], list[str]] = {}
     for term in terms:
         old, new = side(before, term), side(after, term)
         if old != new and not np.isnan(before.se[term] + after.se[term]):
-            change = "changes sign" if old and new else "is no longer significant" if old else "becomes significant"
-            phrases.append(f"{term} {change}")
-    return phrases
+            changed.setdefault(_REVERSED if old and new else _LOST if old else _GAINED, []).append(term)
+    return [f"{listing(names, prose=True)} {verbs[len(names) > 1]}" for verbs, names in changed.items()]

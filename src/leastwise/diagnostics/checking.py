@@ -10,14 +10,14 @@ import numpy as np
 from leastwise.design.coding import CodedTerm
 from leastwise.diagnostics import error_verdicts, model_verdicts
 from leastwise.diagnostics.curvature import Curvature
-from leastwise.diagnostics.data_notes import OutcomeEnds, missing_data
+from leastwise.diagnostics.data_notes import OutcomeEnds, missing_data, omitted_trend
 from leastwise.diagnostics.findings import TITLES, Check, Finding, Ruling
 from leastwise.diagnostics.form import Curves, FormProbe, FormTests, numeric_terms
 from leastwise.diagnostics.normality import Shape, ShapeProbe
 from leastwise.diagnostics.outliers import Extremes
 from leastwise.diagnostics.serial import SerialTests
 from leastwise.diagnostics.subject import NOT_LEAST_SQUARES, Probe, Subject, Untestable
-from leastwise.diagnostics.thresholds import ALPHA
+from leastwise.diagnostics.thresholds import ALPHA, TRENDING
 from leastwise.diagnostics.variance import VarianceProbe, VarianceTests
 from leastwise.errors import LeastwiseError
 from leastwise.inference.distributions import holm_adjusted
@@ -60,11 +60,6 @@ def _case(tests: tuple[Test, ...], judge: Callable[[bool], Ruling], size: str = 
     return _Case(tests, judge, 1, size) if tests[0].p >= 0 else _settled(Ruling("not testable", tests[0].note), tests)
 
 
-def holm(p_values: list[float]) -> list[bool]:
-    """Which hypotheses Holm's procedure rejects. A missing p-value is no part of the family."""
-    return [p < ALPHA for p in holm_adjusted(p_values)]
-
-
 def _linearity(subject: Subject, tests: FormTests, terms: list[CodedTerm]) -> _Case:
     try:
         curvature = Curvature.of(tests, terms)
@@ -74,7 +69,8 @@ def _linearity(subject: Subject, tests: FormTests, terms: list[CodedTerm]) -> _C
     return _case(curvature.tests, partial(model_verdicts.judge_linearity, subject, curvature), size)
 
 
-def _autocorrelation(subject: Subject) -> _Case:
+def _autocorrelation(subject: Subject, notes: list[str]) -> _Case:
+    """It adds to `notes` if the regressors trend."""
     fit = subject.fit
     if "time" not in fit.call.options:
         if fit.plan.clusters:
@@ -86,7 +82,9 @@ def _autocorrelation(subject: Subject) -> _Case:
     except Untestable as reason:
         return _untestable(str(reason))
     tests = (serial.deciding(), serial.durbin_watson(), serial.ljung_box())
-    size = f"The residuals' correlation at lag 1 is {serial.correlations[0]:.2f}"
+    size = f"The errors' correlation at lag 1 is about {serial.correlations[0]:.2f}"
+    if serial.regressor_persistence >= TRENDING:
+        notes += omitted_trend(fit)
     return _case(tests, partial(error_verdicts.judge_serial, fit, serial), size)
 
 
@@ -124,6 +122,7 @@ def _residual_cases(subject: Subject) -> tuple[dict[str, _Case], list[str]]:
     found = subject.survey(probes, sample)
     variance = VarianceTests(subject, plan, deciding, found["variance"])
     textbook = VarianceTests(subject, plan, detail, found["white"])
+    notes = list(found["ends"].piles(fit))
     cases = {
         "linearity": _linearity(subject, FormTests(subject, sample, plan, found["form"]), terms),
         "homoskedasticity": _case(
@@ -131,11 +130,10 @@ def _residual_cases(subject: Subject) -> tuple[dict[str, _Case], list[str]]:
             partial(error_verdicts.judge_variance, fit, variance),
             f"The variance that the regressors predict varies by {variance.variation:.0%} of its mean",
         ),
-        "autocorrelation": _autocorrelation(subject),
+        "autocorrelation": _autocorrelation(subject, notes),
         "normality": _normality(fit, Shape(subject, found["shape"]), found["ends"]),
         "influence": _influence(subject, found["extremes"], found["ends"]),
     }
-    notes = list(found["ends"].piles(fit))
     if fit.method in NOT_LEAST_SQUARES:
         notes.append(f"The tests use the residuals of least squares on the same model, not those of {fit.method}.")
     return cases, notes
@@ -207,9 +205,10 @@ def check(fit: Fit, dag: "Dag | str | None" = None, exposure: str | None = None)
         if dag is not None and fit.call.data is not None:
             cases["exogeneity"] = _with_graph(fit, cases["exogeneity"], dag, exposure)
         cases = {name: cases[name] for name in TITLES}
-        rejected = iter(holm([test.p for case in cases.values() for test in case.tests[: case.deciding]]))
+        family = [test.p for case in cases.values() for test in case.tests[: case.deciding]]
+        rejected = (p < ALPHA for p in holm_adjusted(family))
         rulings = {name: case.judge(*islice(rejected, case.deciding)) for name, case in cases.items()}
     curved = rulings["linearity"].verdict == "problem"
     suspects = (*_ON_RESIDUALS, *["exogeneity"] * (fit.method == "iv")) if curved else ()
-    findings = [_finding(name, cases[name], ruling, name in suspects) for name, ruling in rulings.items()]
-    return Check(fit.formula, findings, tuple(notes))
+    findings = {name: _finding(name, cases[name], ruling, name in suspects) for name, ruling in rulings.items()}
+    return Check(fit, dag, exposure, tuple(notes), findings)

@@ -1,6 +1,6 @@
 """Variance inflation and the condition index, from the fit's triangular factor with no pass over the data."""
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 
 import numpy as np
 
@@ -29,8 +29,14 @@ def _triangle(vectors: Array) -> Array:
     return np.asarray(np.linalg.qr(vectors, mode="r"))
 
 
-def _log_volume(vectors: Array) -> float:
-    return float(np.log(np.abs(_triangle(vectors).diagonal())).sum())
+def _log_volumes(vectors: Array, ends: Array) -> Array:
+    """Of each run of columns. A single column's is its length."""
+    logs = np.log(np.linalg.norm(vectors, axis=0))[ends - 1]
+    sizes = np.diff(ends, prepend=0)
+    for at in np.flatnonzero(sizes > 1):
+        triangle = _triangle(vectors[:, ends[at] - sizes[at] : ends[at]])
+        logs[at] = np.log(np.abs(triangle.diagonal())).sum()
+    return np.asarray(logs)
 
 
 def _inflation(vectors: Array, groups: list[list[int]]) -> Array:
@@ -39,10 +45,9 @@ def _inflation(vectors: Array, groups: list[list[int]]) -> Array:
         return np.empty(0)
     vectors = vectors[:, np.concatenate(groups)]
     triangle = _triangle(vectors / np.linalg.norm(vectors, axis=0))
-    inverse = np.linalg.inv(triangle).T
-    spans = np.split(np.arange(len(triangle)), np.cumsum([len(group) for group in groups])[:-1])
-    logs = [_log_volume(triangle[:, span]) + _log_volume(inverse[:, span]) for span in spans]
-    return np.asarray(np.exp(np.clip(2 * np.array(logs), 0.0, 700.0)))
+    ends = np.cumsum([len(group) for group in groups])
+    logs = _log_volumes(triangle, ends) + _log_volumes(np.linalg.inv(triangle).T, ends)
+    return np.asarray(np.exp(np.clip(2 * logs, 0.0, 700.0)))
 
 
 def _sources(expression: Expression) -> set[Expression]:
@@ -52,7 +57,7 @@ def _sources(expression: Expression) -> set[Expression]:
     return set().union(*map(_sources, children(expression)))
 
 
-def inflation_between_variables(subject: Subject) -> dict[CodedTerm, float]:
+def inflation_between_variables(subject: Subject, left_out: Container[CodedTerm] = ()) -> dict[CodedTerm, float]:
     """The VIF per column, among the simplest term of each variable: powers and interactions are left out.
 
     Instrumented variables count as observed, so that a weak instrument is not taken for collinearity.
@@ -61,7 +66,7 @@ def inflation_between_variables(subject: Subject) -> dict[CodedTerm, float]:
     seen: set[Expression] = set()
     sources = {term: set().union(*(_sources(v.expression) for v in term.term)) for term in positions}
     for term in sorted(positions, key=lambda term: (len(term.term), len(sources[term]))):
-        if not sources[term] <= seen:
+        if not sources[term] <= seen and term not in left_out:
             simplest[term] = positions[term]
             seen |= sources[term]
     vectors = subject.solution.factor.coordinates[subject.intercept :, subject.solution.columns]

@@ -14,10 +14,9 @@ from leastwise.data.arrays import Array
 from leastwise.data.levels import Key
 from leastwise.design.coding import CodedTerm
 from leastwise.diagnostics.form import NULL, POWERS, FormTests, curve_regression
-from leastwise.diagnostics.scores import Dependence, Sums, more_cautious, regression_sums
+from leastwise.diagnostics.scores import Dependence, Sums, more_cautious, regression_sums, single_test
 from leastwise.diagnostics.subject import Untestable, View
 from leastwise.diagnostics.thresholds import ALPHA, MATERIAL_R2
-from leastwise.inference.distributions import f_p_value
 from leastwise.inference.heteroskedastic import FULL_LEVERAGE
 from leastwise.inference.records import Test
 
@@ -47,11 +46,6 @@ class _AddedProbe:
         return regression_sums(self.clusters, view, *self.regression(view))
 
 
-def _wald(name: str, slope: float, variance: float, df: float) -> Test:
-    statistic, df = float(slope**2 / max(variance, 1e-300)), float(max(df, 1.0))
-    return Test(name, NULL, statistic, (1, df), f_p_value(statistic, 1, df))
-
-
 def _retested(tests: FormTests, curves: dict[str, Array]) -> dict[str, Test]:
     """HC3 Wald tests. The degrees of freedom count the rows or clusters that carry the curve, 1/Σc⁴,
     or the rows that carry its variance, 3(Σs²)²/Σs⁴, if those are fewer."""
@@ -63,16 +57,20 @@ def _retested(tests: FormTests, curves: dict[str, Array]) -> dict[str, Test]:
         squared = at + len(curves)
         observed = 3 * sums.gram[at, at] ** 2 / max(sums.gram[squared + len(curves), squared + len(curves)], 1e-300)
         df = min(1 / sums.gram[squared, squared], observed, subject.estimate.df_resid - 1)
-        found[name] = independent = _wald(f"{name}, HC3 Wald form", slope, sums.gram[at, at], df)
+        found[name] = independent = single_test(f"{name}, HC3 Wald form", NULL, slope, sums.gram[at, at], df)
         if plan.clusters:
             parts = [(part[at], np.minimum(part[squared], FULL_LEVERAGE)) for part in dependence.by_cluster]
             variance = sum(np.square(scores / (1 - shares)).sum() for scores, shares in parts)
             df = min(1 / (shares @ shares) for _, shares in parts)
-            found[name] = more_cautious(_wald(f"{name}, clustered Wald form", slope, variance, df), independent)
+            found[name] = more_cautious(
+                single_test(f"{name}, clustered Wald form", NULL, slope, variance, df), independent
+            )
         elif dependence:
             spread = dependence.long_run
             variance, df = spread.meat[at, at] / spread.shrink**2, min(df, spread.df)
-            found[name] = more_cautious(_wald(f"{name}, {plan.kind} Wald form", slope, variance, df), independent)
+            found[name] = more_cautious(
+                single_test(f"{name}, {plan.kind} Wald form", NULL, slope, variance, df), independent
+            )
     return found
 
 
@@ -84,9 +82,9 @@ def _strongest(families: list[list[tuple[Test, float]]]) -> tuple[Test, float]:
     families = [family for family in families if family]
     adjusted = [(test.p * len(family) * len(families), test, share) for family in families for test, share in family]
     p, best, _ = min(adjusted, key=lambda entry: entry[0])
-    note = f"The strongest is {best.name}; its p-value is adjusted for the others."
+    note = f"The strongest of {len(adjusted)} curves is {best.name}, with p = {best.p:.3g} before the adjustment."
     size = max(share for own, _, share in adjusted if own < ALPHA or p >= ALPHA)
-    return replace(best, name="RESET and curves in each regressor", p=min(p, 1.0), note=note), size
+    return replace(best, name="RESET and curves, Bonferroni", p=min(p, 1.0), note=note), size
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,12 +101,11 @@ class Curvature:
     @classmethod
     def of(cls, tests: FormTests, terms: list[CodedTerm]) -> "Curvature":
         """`terms` are those whose curves were added."""
-        reset, powers = tests.reset(cautious=True), tests.directions(POWERS)
-        shapes = enumerate(product(("Square of", "Bend in"), terms), len(POWERS))
-        named = {f"{shape} {term.name}": (at, term) for at, (shape, term) in shapes}
-        singles = {name: tests.test([at], name, cautious=True) for name, (at, _) in named.items()}
-        singles = {name: test for name, test in singles.items() if test.p >= 0}
-        curves = {name: tests.directions([named[name][0]])[0] for name in singles}
+        reset, powers = tests.reset(cautious=True), tests.powers
+        named = {f"{shape} {term.name}": term for shape, term in product(("Square of", "Bend in"), terms)}
+        found = tests.singles(list(named))
+        curves = {name: curve for name, (curve, _) in found.items()}
+        singles = {name: test for name, (_, test) in found.items()}
         shares = {name: tests.explained(curve) for name, curve in curves.items()}
         ranked = sorted(shares, key=shares.__getitem__, reverse=True)
         large = {name: curves[name] for name in ranked[:MOST_RETESTED] if shares[name] >= MATERIAL_R2}
@@ -120,13 +117,13 @@ class Curvature:
         if not resets and not singles:
             raise Untestable(reset.note)
         deciding, size = _strongest([resets, [(test, shares[name]) for name, test in singles.items()]])
-        curved = list(dict.fromkeys(named[name][1] for name in ranked))
+        curved = list(dict.fromkeys(named[name] for name in ranked))
         return cls((deciding, reset, *(singles[name] for name in ranked[:MOST_SHOWN])), curved, size)
 
 
 def _single_powers(tests: FormTests) -> dict[str, Array]:
     """The square of the fitted values, and what their cube adds to it."""
-    square, both = tests.directions(POWERS[:1]), tests.directions(POWERS)
+    square, both = tests.directions(POWERS[:1]), tests.powers
     if len(both) >= tests.subject.estimate.df_resid:
         return {}
     if len(square) == 1 and len(both) == 2:

@@ -1,7 +1,8 @@
-"""What the data says apart from the residuals: who is missing, and whether the outcome piles up at a limit."""
+"""What the data says apart from the residuals: who is missing, piles at a limit, and trends."""
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -12,11 +13,13 @@ from leastwise.data.blocks import Block
 from leastwise.data.summaries import Spread
 from leastwise.design.design import Design
 from leastwise.design.learning import unusable
-from leastwise.diagnostics.findings import joined
+from leastwise.diagnostics.changes import comparable_terms, largest_move, try_refit
 from leastwise.diagnostics.subject import View
-from leastwise.diagnostics.thresholds import ALPHA
+from leastwise.diagnostics.thresholds import ALPHA, MATERIAL_MOVE
 from leastwise.engine.rows import Recipe
-from leastwise.formula.expressions import columns_of
+from leastwise.errors import listing
+from leastwise.formula.expressions import Name, columns_of
+from leastwise.formula.terms import Variable
 from leastwise.inference.distributions import t_p_value
 from leastwise.model.fit import Fit
 from leastwise.model.formatting import number
@@ -71,6 +74,22 @@ class OutcomeEnds:
                     f"its {side} value, {sign * min(counts) + 0.0:g}. If that is a limit on what could be recorded, "
                     "the slopes are biased, usually towards zero, and a censored (Tobit) model is needed."
                 )
+
+
+def omitted_trend(fit: Fit) -> Iterator[str]:
+    """Series that trend look related, whether or not they are."""
+    formula, time = fit.design.formula, fit.call.options["time"]
+    if time in formula.columns or time in fit.sample.source.text_columns:
+        return
+    trended = try_refit(fit, str(replace(formula, terms=(*formula.terms, (Variable.of(Name(time)),)))))
+    if trended is None or not trended.p.get(time, 1.0) < ALPHA:
+        return
+    move = largest_move(fit, trended, comparable_terms(fit, trended))
+    if move and move.errors >= MATERIAL_MOVE:
+        yield (
+            f"Possible shared trend: with {time} added to the formula, {move}. Unless the regressors cause that "
+            "trend, add it."
+        )
 
 
 def _observed(design: Design, numeric: list[str], block: Block) -> Iterator[tuple[str, Array]]:
@@ -141,12 +160,12 @@ def missing_data(fit: Fit) -> Iterator[str]:
     differences = _differences(spreads)
     if differences:
         comparison = (
-            f"They differ from the rows kept in {joined(differences, 3)}. The results describe the rows kept, "
-            "and are biased if being dropped depends on the outcome."
+            f"They differ from the rows kept in {listing(differences, 3, prose=True)}. The results describe "
+            "the rows kept, and are biased if being dropped depends on the outcome."
         )
     elif differences is None:
         comparison = "Too little of them is observed to compare them with the rows kept."
     else:
         comparison = "In what is observed of them, they do not differ detectably from the rows kept."
     dropped = f"{lost:,} of {total:,} rows ({number(100 * lost / total, 2)}%) dropped"
-    yield f"Missing data: {dropped}; {joined(through)}. {comparison}"
+    yield f"Missing data: {dropped}; {listing(through, prose=True)}. {comparison}"

@@ -15,7 +15,7 @@ from leastwise.diagnostics.changes import (
     try_vcov,
 )
 from leastwise.diagnostics.data_notes import OutcomeEnds
-from leastwise.diagnostics.findings import Remedy, Ruling, joined
+from leastwise.diagnostics.findings import Remedy, Ruling
 from leastwise.diagnostics.model_verdicts import has_lagged_outcome
 from leastwise.diagnostics.normality import Shape, shapiro_wilk
 from leastwise.diagnostics.outliers import Extremes, outlier_p
@@ -23,6 +23,7 @@ from leastwise.diagnostics.respecify import logged_outcome
 from leastwise.diagnostics.serial import SerialTests
 from leastwise.diagnostics.subject import Subject
 from leastwise.diagnostics.variance import VarianceTests
+from leastwise.errors import listing
 from leastwise.formula.expressions import Call, columns_of
 from leastwise.formula.terms import Term, Variable
 from leastwise.inference.serial import automatic_lags
@@ -40,7 +41,7 @@ def _by_error_change(fit: Fit, robust: Fit | None, fault: str, clear: bool, desc
     if change.size < limits.MATERIAL_CHANGE:
         return Ruling("minor", f"{fault}, but allowing for it moves no standard error by more than {change.size:.1%}.")
     conclusions = changed_conclusions(fit, robust, slopes_of(fit))
-    consequence = f" Then {joined(conclusions)}." if conclusions else ""
+    consequence = f" Then {', and '.join(conclusions)}." if conclusions else ""
     summary = f"{fault}, which these standard errors ignore. Allowing for it, {change}.{consequence}"
     return Ruling("problem", summary, Remedy.of(description, robust.call))
 
@@ -142,7 +143,9 @@ def judge_serial(fit: Fit, tests: SerialTests, significant: bool) -> Ruling:
     correlations = tests.correlations
     lag = int(np.argmax(np.abs(correlations)))
     rho, clear = float(correlations[0]), abs(correlations[lag]) >= limits.CLEAR_CORRELATION
-    fault = f"The errors are serially correlated ({correlations[lag]:.2f} at lag {lag + 1})"
+    fault = (
+        f"The errors are serially correlated (about {correlations[lag]:.2f} at lag {lag + 1}, corrected for fitting)"
+    )
     if clear and has_lagged_outcome(fit) and fit.method != "ar1":
         return _with_lagged_outcome(fit, fault)
     if fit.method == "ridge":
@@ -190,14 +193,16 @@ def judge_shape(fit: Fit, shape: Shape, ends: OutcomeEnds, significant: bool) ->
         return Ruling("handled", f"{fault} The bootstrap does not assume that they are, but {prediction}")
     strong = abs(shape.skewness) >= limits.MATERIAL_SKEWNESS or shape.excess_kurtosis >= limits.MATERIAL_KURTOSIS
     if fit.df_resid >= limits.SMALL_SAMPLE_DF or not strong or fit.method == "ridge":
-        reason = f"With {fit.nobs:,} rows, this hardly affects the coefficients' intervals."
-        return Ruling("minor", f"{fault} {reason} It matters for single predictions: {prediction}")
+        degree = "hardly affects" if fit.df_resid >= 200 or not strong else "has a modest effect on"
+        reason = f"With {fit.nobs:,} rows, this {degree} the coefficients' intervals."
+        lead = "It matters for" if max(abs(below - 0.025), abs(above - 0.025)) >= 0.01 else "It is slight even for"
+        return Ruling("minor", f"{fault} {reason} {lead} single predictions: {prediction}")
     summary = f"{fault} With only {fit.nobs:,} rows, p-values and intervals rely on normality, and {prediction}"
     return Ruling("problem", summary, _shape_remedy(fit, shape, ends))
 
 
 def _rows_text(rows: list[int]) -> str:
-    return f"row{'s' * (len(rows) > 1)} {joined(list(map(str, sorted(rows))), 10)} (counted from 0)"
+    return f"row{'s' * (len(rows) > 1)} {listing(list(map(str, sorted(rows))), 10, prose=True)} (counted from 0)"
 
 
 def _influential(subject: Subject, extremes: Extremes) -> tuple[list[int], float, bool]:
@@ -232,12 +237,14 @@ def judge_influence(subject: Subject, extremes: Extremes, significant: bool) -> 
     conclusions = changed_conclusions(fit, without, terms) if without else []
     size = f"Without {_rows_text(rows)}, {move or f'an estimate moves by about {pull:,.1f} standard errors'}"
     summary = (
-        f"{size}{f', and {joined(conclusions)}' if conclusions else '; no conclusion changes' * bool(move)}.{exact}"
+        ", and ".join([size, *conclusions]) + "; no conclusion changes" * bool(move and not conclusions) + f".{exact}"
     )
     material = (move.errors if move else pull) >= limits.MATERIAL_MOVE / (2 if conclusions else 1)
     advice = "Look for errors in these rows. If they are right, report the fit with and without them."
     remedy = Remedy.of(advice, without.call) if without else None
     if significant and outlying and material:
         return Ruling("problem", f"{summary} The model does not describe such rows.", remedy)
-    usual = "" if significant and outlying else " No such row is a clear outlier."
+    usual = (
+        "" if significant and outlying else f" {'None of them is' if len(rows) > 1 else 'It is not'} a clear outlier."
+    )
     return Ruling("minor", summary + usual, remedy if conclusions else None)

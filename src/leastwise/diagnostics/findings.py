@@ -1,11 +1,11 @@
 """What `check` returns, and how it is shown."""
 
 import html
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
-from leastwise.errors import LeastwiseError, suggestion
+from leastwise.errors import LeastwiseError, in_prose, suggestion
 from leastwise.inference.records import Test
 from leastwise.model.call import Call
 from leastwise.model.export import plain
@@ -14,12 +14,15 @@ from leastwise.model.fitting import run
 from leastwise.model.formatting import (
     html_paragraph,
     html_table,
-    in_prose,
     notebook_html,
+    number,
     paragraph,
     printable,
     text_table,
 )
+
+if TYPE_CHECKING:
+    from leastwise.causal import Dag
 
 Verdict = Literal["no evidence", "minor", "handled", "problem", "not testable"]
 
@@ -32,11 +35,6 @@ TITLES = {
     "normality": "Normal errors",
     "influence": "Influential rows",
 }
-
-
-def joined(words: list[str], most: int = 5) -> str:
-    """The first few in prose, and a count of the rest."""
-    return in_prose(words if len(words) <= most else [*words[:most], f"{len(words) - most:,} more"])
 
 
 @dataclass(frozen=True)
@@ -125,12 +123,29 @@ class UnknownAssumption(LeastwiseError, KeyError):
     __str__ = ValueError.__str__
 
 
-class Check(Mapping[str, Finding]):
-    """A read-only mapping from each assumption to its `Finding`."""
+def _brief(test: Test) -> str:
+    """The test's name without its variant, and its p-value if it has one."""
+    name, _, variant = test.name.partition(", ")
+    if not test.p >= 0:
+        return test.result
+    p = "p < 1e-300" if test.p < 1e-300 else f"p = {test.p:.3g}"
+    if name.startswith("First-stage"):
+        return f"First-stage F = {number(test.statistic, 3)}"
+    return f"{name}: {'adjusted ' * (variant == 'Bonferroni')}{p}"
 
-    def __init__(self, formula: str, findings: list[Finding], notes: tuple[str, ...]) -> None:
-        self._formula, self._notes = formula, notes
-        self._findings = {finding.assumption: finding for finding in findings}
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Check(Mapping[str, Finding]):
+    """A read-only mapping from each assumption to its `Finding`.
+
+    `fit`, `dag` and `exposure` are as they were given. `notes` are on missing data, censoring and trends.
+    """
+
+    fit: Fit
+    dag: "Dag | str | None"
+    exposure: str | None
+    notes: tuple[str, ...]
+    _findings: dict[str, Finding]
 
     def __getitem__(self, assumption: str) -> Finding:
         if assumption not in self._findings:
@@ -143,11 +158,6 @@ class Check(Mapping[str, Finding]):
     def __len__(self) -> int:
         return len(self._findings)
 
-    @property
-    def notes(self) -> tuple[str, ...]:
-        """On missing data and censoring."""
-        return self._notes
-
     def _with(self, verdict: Verdict) -> tuple[str, ...]:
         return tuple(name for name, finding in self.items() if finding.verdict == verdict)
 
@@ -156,23 +166,27 @@ class Check(Mapping[str, Finding]):
         """The assumptions whose verdict is `problem`."""
         return self._with("problem")
 
+    def _titles(self, assumptions: Iterable[str]) -> str:
+        return in_prose([TITLES[name].lower() for name in assumptions])
+
     @property
     def conclusion(self) -> str:
-        problems, untested = self.problems, self._with("not testable")
+        problems, minor, untested = self.problems, self._with("minor"), self._with("not testable")
         if problems:
             count = "One problem" if len(problems) == 1 else f"{len(problems)} problems"
             order = " Fix the functional form first, then check again." * ("linearity" in problems)
-            return f"{count} could change the answer: {joined([TITLES[name].lower() for name in problems], 7)}.{order}"
+            return f"{count} could change the answer: {self._titles(problems)}.{order}"
         if len(untested) == len(self):
             return "None of the assumptions could be tested."
-        limits = f" Not tested: {joined([TITLES[name].lower() for name in untested], 7)}." if untested else ""
-        minor = joined([TITLES[name].lower() for name in self._with("minor")], 7)
-        return f"The tests found no problem{f', and minor faults with {minor}' * bool(minor)}.{limits}"
+        faults = f", and {'minor faults' if len(minor) > 1 else 'a minor fault'} with {self._titles(minor)}"
+        fragile = " A conclusion changes without the influential rows." * bool(self["influence"].remedy)
+        limits = f" Not tested: {self._titles(untested)}." * bool(untested)
+        return f"The tests found no problem{faults * bool(minor)}.{fragile}{limits}"
 
     def to_dict(self) -> dict[str, Any]:
         """Plain values that strict JSON can hold."""
         return {
-            "formula": self._formula,
+            "formula": self.fit.formula,
             "conclusion": self.conclusion,
             "problems": list(self.problems),
             "findings": {name: finding.to_dict() for name, finding in self.items()},
@@ -181,14 +195,14 @@ class Check(Mapping[str, Finding]):
 
     def _overview(self) -> tuple[tuple[str, ...], list[tuple[str, ...]]]:
         rows: list[tuple[str, ...]] = [
-            (one.title, one.label, one.tests[0].result if one.tests and one.verdict != "not testable" else "")
+            (one.title, one.label, _brief(one.tests[0]) if one.tests and one.verdict != "not testable" else "")
             for one in self.values()
         ]
         return ("Assumption", "Verdict", "Deciding test"), rows
 
     def text(self, *, detail: bool = False, command: bool = False) -> str:
         """With `detail`, every test; with `command`, remedies as they are typed in a shell."""
-        parts = [paragraph(f"Check of {self._formula}"), text_table(*self._overview(), left=3)]
+        parts = [paragraph(f"Check of {self.fit.formula}"), text_table(*self._overview(), left=3)]
         parts += [finding.text(detail=detail, command=command) for finding in self.values()]
         return "\n\n".join([*parts, *(paragraph(note, hanging="") for note in (*self.notes, self.conclusion))])
 
@@ -199,7 +213,7 @@ class Check(Mapping[str, Finding]):
 
     def _repr_html_(self) -> str:
         return notebook_html(
-            html_paragraph(f"Check of {self._formula}. {self.conclusion}"),
+            html_paragraph(f"Check of {self.fit.formula}. {self.conclusion}"),
             html_table(*self._overview(), left=3),
             *(finding._repr_html_() for finding in self.values()),
             *map(html_paragraph, self.notes),

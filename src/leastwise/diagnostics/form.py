@@ -12,12 +12,14 @@ from leastwise.data.products import cross
 from leastwise.design.coding import CodedTerm
 from leastwise.design.matrix import Matrix
 from leastwise.diagnostics.scores import (
+    NEW_SHARE,
     Dependence,
     Sums,
     independent_test,
     more_cautious,
     new_directions,
     regression_sums,
+    single_test,
 )
 from leastwise.diagnostics.subject import Subject, View, guarded, noted, unavailable
 from leastwise.engine.sample import Sample
@@ -121,6 +123,7 @@ class FormTests:
         # Effects can absorb a curve entirely, and what they leave is rounding.
         floor = subject.solution.factor.moments.gram[0, 0] if sample.absorption else 0.0
         self._squares = np.maximum(gram.diagonal()[rank:], floor)
+        self.powers = self.directions(POWERS)
 
     @classmethod
     def run(cls, subject: Subject, plan: Plan, terms: list[CodedTerm]) -> "FormTests":
@@ -136,8 +139,26 @@ class FormTests:
         """The share of the residual sum of squares along orthonormal directions."""
         return min(float(np.square(directions @ self.sums.totals).sum() / self.sums.squares), 1.0)
 
-    def test(self, curves: list[int], name: str, *, cautious: bool = False) -> Test:
-        directions = self.directions(curves)
+    def singles(self, names: list[str]) -> dict[str, tuple[Array, Test]]:
+        """The direction and the cautious test of each curve after the powers. Those that add nothing are left out."""
+        leftovers, squares = self._leftovers[len(POWERS) :], self._squares[len(POWERS) :]
+        added = np.vecdot(leftovers @ self.sums.gram, leftovers)
+        new = np.flatnonzero((added > NEW_SHARE * squares) & (squares > 0))
+        directions = leftovers[new] / np.sqrt(added[new])[:, None]
+        totals, own = directions @ self.sums.totals, np.vecdot(directions @ self._meat, directions)
+        shared, df = self._dependence.variances(directions) if self._dependence else (own, None)
+        found = {}
+        for at in np.flatnonzero((own > 0) & (shared > 0) & (df != 0)):
+            name = names[new[at]]
+            test = single_test(f"{name}, robust score form", NULL, totals[at], own[at], None)
+            if self._dependence:
+                dependent = single_test(f"{name}, {self._dependence.form}", NULL, totals[at], shared[at], df)
+                test = more_cautious(dependent, test)
+            found[name] = directions[at], test
+        return found
+
+    def _powers_test(self, cautious: bool) -> Test:
+        name, directions = "RESET", self.powers
         count, df = len(directions), self.subject.estimate.df_resid
         if not count:
             return unavailable(name, NULL, NO_CURVE)
@@ -163,7 +184,7 @@ class FormTests:
         )
 
     def reset(self, *, cautious: bool = False) -> Test:
-        test = self.test(POWERS, "RESET", cautious=cautious)
+        test = self._powers_test(cautious)
         if np.isnan(test.p):
             return test
         source = " from the first-stage fits" * self.subject.instrumented

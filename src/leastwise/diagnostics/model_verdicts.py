@@ -1,18 +1,20 @@
 """Verdicts on the model itself: its functional form, its exogeneity and its collinearity."""
 
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from leastwise.diagnostics.changes import comparable_terms, largest_move, try_refit, try_vcov
 from leastwise.diagnostics.collinearity import condition_index, inflation_between_variables, term_positions
 from leastwise.diagnostics.curvature import Curvature
-from leastwise.diagnostics.findings import Remedy, Ruling, joined
+from leastwise.diagnostics.findings import Remedy, Ruling
 from leastwise.diagnostics.form import FormTests, numeric_terms
 from leastwise.diagnostics.respecify import Proposal, proposals
+from leastwise.diagnostics.squares import ready_made_squares
 from leastwise.diagnostics.subject import Subject, Untestable
 from leastwise.diagnostics.thresholds import ALPHA, HIGH_VIF, MATERIAL_CHANGE, MATERIAL_R2, NOTABLE_VIF
+from leastwise.errors import listing
 from leastwise.formula.expressions import Call, columns_of, walk
 from leastwise.formula.terms import term_name
 from leastwise.inference.records import Test
@@ -20,6 +22,9 @@ from leastwise.inference.wald import joint_test
 from leastwise.model.fit import Fit
 from leastwise.model.formatting import number
 from leastwise.model.instrumented import InstrumentSummary
+
+if TYPE_CHECKING:
+    from leastwise.causal import ControlReview
 
 MOST_INSTRUMENTS_TRIED = 6
 LARGE_CURVE = 0.2
@@ -38,8 +43,10 @@ def _straight(fit: Fit) -> bool:
 
 def _respecified(subject: Subject, curvature: Curvature) -> tuple[Proposal, Fit, bool] | None:
     """The first proposal that removes the curvature, or else the most promising one."""
-    first = None
-    for proposal in proposals(subject, curvature.curved):
+    first, squares = None, ready_made_squares(subject)
+    for found in proposals(subject, curvature.curved, squares):
+        twins = {square.name for square, root in squares.items() if root.name in found.touched}
+        proposal = found._replace(touched=found.touched | twins)
         if better := try_refit(subject.fit, str(proposal.formula)):
             if _straight(better):
                 return proposal, better, True
@@ -58,7 +65,10 @@ def _effect_of(proposal: Proposal, fit: Fit, better: Fit) -> str:
     others = [term for term in comparable_terms(fit, better) if not reads.get(term, set()) & proposal.touched]
     move = largest_move(fit, better, others)
     spread = f"the residual standard deviation goes from {number(fit.sigma, 3)} to {number(better.sigma, 3)}"
-    return f"Under the remedy, {spread}{f', and {move}' if move else ''}."
+    if move is None:
+        return f"Under the remedy, {spread}."
+    moved = move if move.errors >= 0.5 else "no other variable's estimate moves by half a standard error"
+    return f"Under the remedy, {spread}, and {moved}."
 
 
 def judge_linearity(subject: Subject, curvature: Curvature, significant: bool) -> Ruling:
@@ -126,7 +136,7 @@ def _disagreement(fit: Fit, endogenous: list[str]) -> Ruling:
 
 
 def judge_instruments(fit: Fit, summary: InstrumentSummary, endogeneity: bool, disagreement: bool) -> Ruling:
-    endogenous, own = list(summary.strength), fit.instrument_summary
+    own = fit.instrument_summary
     if np.isnan(summary.weakest.statistic):
         return Ruling("not testable", f"The instruments' strength cannot be measured. {summary.weakest.note}")
     if own and own.weak:
@@ -139,23 +149,31 @@ def judge_instruments(fit: Fit, summary: InstrumentSummary, endogeneity: bool, d
             decided_by=own.weakest,
         )
     if disagreement:
-        return _disagreement(fit, endogenous)._replace(decided_by=summary.sargan)
+        return _disagreement(fit, list(summary.strength))._replace(decided_by=summary.sargan)
     if np.isnan(summary.wu_hausman.p):
         return Ruling("not testable", summary.wu_hausman.note or "The fit is exact.")
-    caveat = "This assumes that the instruments affect the outcome by no other path."
-    if not endogeneity:
-        same = f"Least squares and the instruments agree on {joined(endogenous)}, within chance."
-        return Ruling("no evidence", f"{same} {caveat}")
+    return _against_least_squares(fit, summary, endogeneity)
+
+
+def _against_least_squares(fit: Fit, summary: InstrumentSummary, endogeneity: bool) -> Ruling:
+    """For instruments that pass their tests."""
     formula = fit.design.formula
+    text = f"The instruments are strong enough (first-stage F = {number(summary.weakest.statistic, 3)})"
+    text += f" and agree with each other (p = {summary.sargan.p:.2g})." if summary.sargan.p >= ALPHA else "."
+    if endogeneity:
+        text += " Least squares would be biased, and the instruments correct that."
+    else:
+        text += f" Chance could explain their gap from least squares (p = {summary.wu_hausman.p:.2g})."
     plain = try_refit(
         fit, str(replace(formula, terms=formula.terms + formula.endogenous, endogenous=(), instruments=()))
     )
-    move = largest_move(plain, fit, [term for term in endogenous if term in plain.terms]) if plain else None
-    size = f" From least squares to instruments, {move}." if move else ""
-    return Ruling("handled", f"Least squares would be biased, and the instruments correct that.{size} {caveat}")
+    if plain and (move := largest_move(plain, fit, [term for term in summary.strength if term in plain.terms])):
+        text += f" From least squares to instruments, {move}."
+    caveat = "This assumes that the instruments affect the outcome by no other path."
+    return Ruling("handled" if endogeneity else "no evidence", f"{text} {caveat}")
 
 
-def with_graph(fit: Fit, review: Any, instruments: Ruling | None) -> Ruling:
+def with_graph(fit: Fit, review: "ControlReview", instruments: Ruling | None) -> Ruling:
     """The graph's verdict, or the instruments' if that is graver."""
     remedy = None
     if review.formula:
@@ -179,9 +197,11 @@ def _masked(subject: Subject, positions: list[int]) -> bool:
 
 def judge_collinearity(subject: Subject) -> tuple[tuple[Test, ...], Ruling]:
     fit, inflation = subject.fit, inflation_between_variables(subject)
+    if max(inflation.values(), default=1.0) >= NOTABLE_VIF and (squares := ready_made_squares(subject)):
+        inflation = inflation_between_variables(subject, squares)
     used = set(subject.solution.columns)
     aliased = [fit.design.names[c] for c in fit.design.columns["exogenous"] if c not in used]
-    exact = f" Other terms or effects determine {joined(aliased)} exactly." if aliased else ""
+    exact = f" Other terms or effects determine {listing(aliased, prose=True)} exactly." if aliased else ""
     if len(inflation) < 2:
         alone = "There are no two variables that could be collinear."
         return (), Ruling("minor", exact.strip()) if aliased else Ruling("no evidence", alone)
@@ -198,8 +218,11 @@ def judge_collinearity(subject: Subject) -> tuple[tuple[Test, ...], Ruling]:
         f"Overlap with the other regressors makes the standard error of {worst.name} {number(largest**0.5, 2)} "
         f"times as large (VIF {number(largest, 3)}).{exact}"
     )
-    if largest < NOTABLE_VIF and not aliased:
-        return tests, Ruling("no evidence", f"The regressors overlap little: the largest VIF is {largest:.1f}.")
+    if largest < NOTABLE_VIF:
+        little = f"regressors overlap little: the largest VIF is {largest:.1f}."
+        return tests, Ruling("minor", f"{exact.strip()} The other {little}") if aliased else Ruling(
+            "no evidence", f"The {little}"
+        )
     if fit.method == "ridge":
         return tests, Ruling("handled", f"Ridge steadies the estimates. Under least squares: {size}")
     entangled = [term for term, value in inflation.items() if value >= HIGH_VIF]
@@ -207,8 +230,9 @@ def judge_collinearity(subject: Subject) -> tuple[tuple[Test, ...], Ruling]:
     if not _masked(subject, [at for term in entangled for at in positions[term]]):
         return tests, Ruling("minor", f"{size} The intervals already show this, and it biases nothing.")
     summary = (
-        f"{joined([term.name for term in entangled])} matter together, but the data cannot tell their effects "
-        f"apart. {size} Test them jointly with lw.wald. Keep any that is a confounder: dropping it adds bias."
+        f"{listing([term.name for term in entangled], prose=True)} matter together, but the data cannot tell "
+        f"their effects apart. {size} Test them jointly with lw.wald. Keep any that is a confounder: dropping it "
+        "adds bias."
     )
     if fit.method != "ols" or fit.design.formula.effects:
         return tests, Ruling("problem", summary)

@@ -78,7 +78,8 @@ class Extremes:
         nobs, df = subject.estimate.nobs, subject.estimate.df_resid
         statistic = float(_studentised(nobs, df, self.largest))
         p = float(outlier_p(subject, statistic))
-        return Test("Largest studentised residual, Bonferroni", NULL, statistic, df - 1, p, "t")
+        note = f"The p-value is adjusted for the choice among {nobs:,} rows."
+        return Test("Largest studentised residual, Bonferroni", NULL, statistic, df - 1, p, "t", note)
 
 
 def outlier_p(subject: Subject, studentised: Any) -> Any:

@@ -16,11 +16,11 @@ from leastwise.design.coding import CodedTerm
 from leastwise.design.design import Design
 from leastwise.design.evaluate import evaluate
 from leastwise.design.matrix import Matrix
-from leastwise.diagnostics.findings import joined
 from leastwise.diagnostics.form import column_centres
 from leastwise.diagnostics.subject import Subject
 from leastwise.engine.moments import take_moments
 from leastwise.engine.rows import Rows
+from leastwise.errors import listing
 from leastwise.formula.expressions import Call, Constant, Expression, Name, Operation, columns_of
 from leastwise.formula.terms import Formula, Term, Variable, term_name
 
@@ -105,7 +105,8 @@ def logged_outcome(formula: Formula) -> Formula | None:
 class _Search:
     """With instruments it works on the reduced form, and changes only exogenous terms."""
 
-    def __init__(self, subject: Subject, curved: list[CodedTerm]) -> None:
+    def __init__(self, subject: Subject, curved: list[CodedTerm], squares: dict[CodedTerm, CodedTerm]) -> None:
+        self._squares = squares
         self._subject, design = subject, subject.fit.design
         self._formula, self._width = design.formula, design.width
         self._changes: list[_Change] = []
@@ -115,7 +116,7 @@ class _Search:
         extent, self._log_sum = subject.sample.fold(partial(_extent, design, expressions))
         self._list_products(curved)
         for term, low, high in zip(curved, extent.low, extent.high, strict=False):
-            if low >= 0 and _alone(term, design.formula):
+            if low >= 0 and _alone(term, design.formula) and term not in squares.values():
                 self._list_shapes(term, low, high)
         self.logged = logged_outcome(design.formula) if extent.low[-1] > 0 else None
         if self.logged:
@@ -132,6 +133,7 @@ class _Search:
 
     def _list_products(self, curved: list[CodedTerm]) -> None:
         fit, present = self._subject.fit, {frozenset(term) for term in self._formula.terms}
+        present |= {frozenset(_power(root.term[0], 2)) for root in self._squares.values()}
         for term in curved:
             powers = [(_power(term.term[0], n), self._add_product(*[term] * n)) for n in (2, 3)]
             for degree in (1, 2):
@@ -141,7 +143,7 @@ class _Search:
         coordinates = self._subject.solution.factor.coordinates[self._subject.intercept :]
         coef = dict(zip(self._subject.solution.columns, self._subject.estimate.coef, strict=True))
         singles = [t for t in fit.design.terms if t.role == "exogenous" and t.size == len(t.term) == 1]
-        singles = [term for term in singles if term.start in coef and not _is_power(term)]
+        singles = [term for term in singles if term.start in coef and not (_is_power(term) or term in self._squares)]
         singles.sort(key=lambda term: -abs(coef[term.start]) * np.linalg.norm(coordinates[:, term.start]))
         for pair in combinations(sorted(singles[:MOST_PARTNERS], key=lambda term: term.start), 2):
             if frozenset(crossed := pair[0].term + pair[1].term) not in present:
@@ -209,17 +211,20 @@ def _proposal(formula: Formula, changes: list[_Change], steps: list[str]) -> Pro
         terms[at + (not change.replaces) : at + 1] = change.terms
     steps = steps + [f"replace {c.sources[0].name} by {term_name(c.terms[0])}" for c in changes if c.replaces]
     added = [term_name(term) for change in changes if not change.replaces for term in change.terms]
-    text = "; ".join(steps + [f"add {joined(added, 6)}"] * bool(added))
+    text = "; ".join(steps + [f"add {listing(added, 6, prose=True)}"] * bool(added))
     touched = frozenset(
         column for change in changes for term in change.sources for column in columns_of(term.term[0].expression)
     )
     return Proposal(replace(formula, terms=tuple(terms)), f"{text[0].upper()}{text[1:]}.", touched)
 
 
-def proposals(subject: Subject, curved: list[CodedTerm]) -> Iterator[Proposal]:
-    """Formulas to try, the most promising first. `curved` lists numeric terms, the most curved first."""
-    curved = [term for term in curved if not _is_power(term)][:MOST_CURVED]
-    search, formula = _Search(subject, curved), subject.fit.design.formula
+def proposals(subject: Subject, curved: list[CodedTerm], squares: dict[CodedTerm, CodedTerm]) -> Iterator[Proposal]:
+    """Formulas to try, the most promising first. `curved` lists numeric terms, the most curved first.
+
+    `squares` are the ready-made ones, which stand for the terms that they square.
+    """
+    curved = list(dict.fromkeys(squares.get(term, term) for term in curved if not _is_power(term)))[:MOST_CURVED]
+    search, formula = _Search(subject, curved, squares), subject.fit.design.formula
     found: dict[Proposal, float] = {}
     # Replacing a variable rules out adding its powers later, so each search runs with and without that move.
     for logged, replacing in product([False, True] if search.logged else [False], [True, False]):
@@ -229,6 +234,9 @@ def proposals(subject: Subject, curved: list[CodedTerm]) -> Iterator[Proposal]:
         elif changes and not logged:
             found[_proposal(formula, changes, [])] = score
     yield from sorted(found, key=found.__getitem__)
-    if curved and _alone(curved[0], formula):
+    if curved and _alone(curved[0], formula) and curved[0] not in squares.values():
+        # A square that BIC finds too slight may still pass the test, and is easier to read than a spline.
+        square = _proposal(formula, [_Change((curved[0],), (), (_power(curved[0].term[0], 2),), False, 1)], [])
+        yield from [square] * (square not in found)
         spline = Variable.of(Call("bs", curved[0].term[0].expression, (("df", SPLINE_DF),)))
         yield _proposal(formula, [_Change((curved[0],), (), ((spline,),), True, SPLINE_DF)], [])

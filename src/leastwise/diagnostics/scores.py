@@ -45,6 +45,15 @@ def quadratic_form(totals: Array, meat: Array) -> float:
     return float(np.square(totals @ vectors) @ (1 / values)) if values[0] > 1e-13 * values[-1] > 0 else np.nan
 
 
+def single_test(name: str, null: str, total: float, variance: float, df: float | None) -> Test:
+    """Of one restriction: F, or χ² without `df`."""
+    statistic = float(total**2 / max(variance, 1e-300))
+    if df is None:
+        return Test(name, null, statistic, 1, chi2_p_value(statistic, 1), "χ²")
+    df = float(max(df, 1.0))
+    return Test(name, null, statistic, (1, df), f_p_value(statistic, 1, df))
+
+
 def independent_test(totals: Array, meat: Array, name: str, null: str) -> Test:
     name, statistic = f"{name}, robust score form", quadratic_form(totals, meat)
     if np.isnan(statistic):
@@ -52,9 +61,13 @@ def independent_test(totals: Array, meat: Array, name: str, null: str) -> Test:
     return Test(name, null, statistic, len(totals), chi2_p_value(statistic, len(totals)), "χ²")
 
 
+def _clustered_form(keys: tuple[Key, ...]) -> str:
+    return f"score form clustered by {' and '.join(key.name for key in keys)}"
+
+
 def clustered_test(sums: list[Array], keys: tuple[Key, ...], name: str, null: str) -> Test:
     """Hotelling's T² on the clusters' sums (restrictions × clusters). Two ways add their variances."""
-    name = f"{name}, score form clustered by {' and '.join(key.name for key in keys)}"
+    name = f"{name}, {_clustered_form(keys)}"
     count, groups = len(sums[0]), min(part.shape[1] for part in sums)
     statistic = np.nan
     if groups > count:
@@ -134,11 +147,25 @@ class Dependence:
         )
         return covariance(self.sample, scores, Plan(self.plan.kind))
 
+    @property
+    def form(self) -> str:
+        if self.plan.clusters:
+            return _clustered_form(self.plan.clusters)
+        return f"{'Newey-West' if self.plan.kind == 'NW' else 'Driscoll-Kraay'} score form"
+
+    def variances(self, directions: Array) -> tuple[Array, float]:
+        """Of the total along each direction on its own, and their degrees of freedom."""
+        if not self.plan.clusters:
+            spread = self.long_run
+            return np.vecdot(directions @ spread.meat, directions) / spread.shrink**2, spread.df
+        groups = min(sums.shape[1] for sums in self.by_cluster)
+        squares = sum((directions @ sums).var(axis=1) * sums.shape[1] for sums in self.by_cluster)
+        return np.asarray(squares * groups / max(groups - 1, 1)), groups - 1
+
     def test(self, directions: Array, name: str, null: str) -> Test:
         if self.plan.clusters:
             return clustered_test([directions @ sums for sums in self.by_cluster], self.plan.clusters, name, null)
-        name = f"{name}, {'Newey-West' if self.plan.kind == 'NW' else 'Driscoll-Kraay'} score form"
-        identity = np.eye(len(directions))
+        name, identity = f"{name}, {self.form}", np.eye(len(directions))
         spread = replace(self.long_run, to_terms=identity, meat=directions @ self.long_run.meat @ directions.T)
         return joint_test(spread, identity, directions @ self.sums.totals, name, null)
 

@@ -5,7 +5,7 @@ The robust forms add that back to each product, with σ² estimated from the pai
 """
 
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from numbers import Integral
 from typing import Any
 
@@ -175,10 +175,10 @@ class SerialTests:
         if lags is not None and lags >= self._periods:
             raise Untestable(f"{lags} lags need more than the {self._periods} periods that there are.")
         self._cluster = _independent_groups(subject, timeline)
-        effects = tuple(
-            (absorption.keys[at], absorption.cells.totals(at, absorption.cells.weights))
-            for at in (absorption.solved if absorption else ())
+        effects = (
+            tuple((absorption.keys[at], absorption.cells.group_weights[at]) for at in absorption.solved)
             if absorption
+            else ()
         )
         reach = lags or self._default(BOX_LAGS)
         probe = _SerialProbe(lens, reach, effects, self._cluster, estimate.nobs <= EXACT_DURBIN_ROWS)
@@ -208,7 +208,7 @@ class SerialTests:
             return independent_test(combinations @ sums["scores"], meat, name, NULL)
         return clustered_test([combinations @ occupied(sums["clusters"])], (self._cluster,), name, NULL)
 
-    @property
+    @cached_property
     def correlogram(self) -> tuple[Array, Array]:
         """The correlation at each lag, corrected for fitting, and the number of pairs behind it."""
         products = self._sums["scores"][len(self._subject.estimate.coef) :]
@@ -219,7 +219,7 @@ class SerialTests:
         """At the lags that Breusch-Godfrey tests by default."""
         return self.correlogram[0][: self._default(GODFREY_LAGS)]
 
-    @property
+    @cached_property
     def regressor_persistence(self) -> float:
         """The highest lag-1 autocorrelation of a regressor, given the others; 1 for a mean alone."""
         estimate = self._subject.estimate

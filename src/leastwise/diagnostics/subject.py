@@ -146,8 +146,8 @@ class Subject:
         estimate, factor, absorption = self.estimate, self.solution.factor, self.sample.absorption
         if absorption and estimate.nobs * sum(map(absorption.groups, absorption.solved[1:])) > EXACT_LEVERAGE_CELLS:
             largest = absorption.solved[0]
-            totals = absorption.cells.totals(largest, absorption.cells.weights)
-            leverage = Leverage(estimate, Directions(()), (absorption.keys[largest], totals))
+            swept = absorption.keys[largest], absorption.cells.group_weights[largest]
+            leverage = Leverage(estimate, Directions(()), swept)
         else:
             leverage = Leverage.of(self.sample, estimate)
         actual = None

@@ -1,6 +1,7 @@
 """Constant variance: regressions of the squared residuals on the regressors and their products."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -81,6 +82,10 @@ class VarianceTests:
         self._columns = np.eye(len(self._sums.totals))
         self._fitted = np.vstack([probe.fitted @ self._columns[1 : self._count + 1], self._columns[self._count + 1]])
 
+    @cached_property
+    def _every_direction(self) -> Array:
+        return self._directions(self._columns[1:])
+
     def _directions(self, combinations: Array) -> Array:
         gram, centred = self._sums.gram, combinations.copy()
         if not len(combinations):
@@ -88,8 +93,8 @@ class VarianceTests:
         centred[:, 0] -= combinations @ gram[0] / self._nobs
         return new_directions(gram, centred, ((combinations @ gram) * combinations).sum(axis=1))
 
-    def _test(self, combinations: Array, name: str, *, cautious: bool = False) -> Test:
-        directions, sums = self._directions(combinations), self._sums
+    def _test(self, directions: Array, name: str, *, cautious: bool = False) -> Test:
+        sums = self._sums
         count, spread = len(directions), sums.squares - sums.totals[0] ** 2 / self._nobs
         if not count:
             return unavailable(name, NULL, "The model has no regressor that the variance could depend on.")
@@ -105,27 +110,27 @@ class VarianceTests:
         return more_cautious(dependent, independent) if cautious else dependent
 
     def breusch_pagan(self) -> Test:
-        return self._test(self._columns[1 : self._count + 1], "Breusch-Pagan")
+        return self._test(self._directions(self._columns[1 : self._count + 1]), "Breusch-Pagan")
 
     def white(self) -> Test:
-        if self._probe.products and (full := self._test(self._columns[1:], "White")).p >= 0:
+        if self._probe.products and (full := self._test(self._every_direction, "White")).p >= 0:
             return full
-        test = self._test(self._fitted, "White on fitted values")
+        test = self._test(self._directions(self._fitted), "White on fitted values")
         reason = "The regressors have too many products, so it uses the fitted values and their square."
         return noted(test, reason) if test.p >= 0 else test
 
     def deciding(self) -> Test:
         """Breusch-Pagan, with columns for a variance that grows in both directions. Few clusters get a short list."""
-        test = self._test(self._columns[1:], "Breusch-Pagan with curvature", cautious=True)
+        test = self._test(self._every_direction, "Breusch-Pagan with curvature", cautious=True)
         if test.p >= 0 and not (isinstance(test.df, tuple) and test.df[1] < 2 * test.df[0]):
             return test
-        short = np.vstack([self._fitted, self._columns[self._count + 2 :]])
+        short = self._directions(np.vstack([self._fitted, self._columns[self._count + 2 :]]))
         return self._test(short, "Breusch-Pagan on fitted values with curvature", cautious=True)
 
     @property
     def variation(self) -> float:
         """The standard deviation of the predicted variance, as a share of its mean."""
-        return float(np.linalg.norm(self._directions(self._columns[1:]) @ self._sums.totals) / np.sqrt(self._nobs))
+        return float(np.linalg.norm(self._every_direction @ self._sums.totals) / np.sqrt(self._nobs))
 
 
 def breusch_pagan(fit: Fit) -> Test:
