@@ -9,6 +9,7 @@ import pytest
 from pytest import approx
 
 import leastwise as lw
+from leastwise.effects.wording import signed
 
 
 def exactly(formula, data, signal):
@@ -107,7 +108,7 @@ def test_a_square_gets_one_account(data):
     assert len(effect.conditional) == 3
     assert [one.estimate for one in effect.conditional] == approx([6 - one.value for one in effect.conditional])
     assert "Averaged over the sample" in effect.sentence
-    assert "a turning point inside the data: a peak at 6." in effect.sentence
+    assert "a turning point inside the data: a peak at 6 (95% interval" in effect.sentence
 
 
 @pytest.mark.parametrize("formula, signal", [("u ~ x + x^2", "40 * x - x**2"), ("u ~ I(z^-2)", "z**-2")])
@@ -120,7 +121,7 @@ def test_no_turning_point_outside_the_data_or_at_a_pole(data, formula, signal):
 def test_spline_finds_both_turns(data):
     effect = lw.explain(exactly("u ~ bs(x, df=6)", data, data.x**3 / 3 - 5 * data.x**2 + 21 * data.x))["x"]
     assert effect.turning_points == approx((3, 7))
-    assert "a peak at 3 and a trough at 7" in effect.sentence
+    assert "a peak at 3 (95% interval 3 to 3) and a trough at 7" in effect.sentence
 
 
 def test_interaction_gives_the_slope_in_each_group(data):
@@ -128,8 +129,90 @@ def test_interaction_gives_the_slope_in_each_group(data):
     apart = {name: lw.ols("y ~ x", group).coef["x"] for name, group in data.groupby("g")}
     assert {one.value: one.estimate for one in effect.conditional} == approx(apart)
     assert effect.estimate == approx(data.g.map(apart).mean())
-    assert "The slope varies with g:" in effect.sentence
+    assert "The fitted slope varies with g:" in effect.sentence
     assert "0 by construction where d = 0" in lw.explain(lw.ols("y ~ x:d", data))["x"].sentence
+
+
+@pytest.mark.parametrize(
+    "options", [{"vcov": "iid"}, {"vcov": "HC1", "level": 0.9}, {"vcov": "CR1", "cluster": "firm"}]
+)
+def test_a_turning_point_has_fiellers_interval(data, options):
+    fit = lw.ols("log(y) ~ x + x^2 + d", data, **options)
+    b, cov = np.array([fit.coef["x"], 2 * fit.coef["x^2"]]), fit.covariance[1:3, 1:3] * np.outer([1, 2], [1, 2])
+    form = np.outer(b, b) - ((fit.ci_high["x"] - fit.coef["x"]) / fit.se["x"]) ** 2 * cov
+    ends = sorted(np.roots([form[1, 1], 2 * form[0, 1], form[0, 0]]))
+    assert lw.explain(fit)["x"].turning_intervals == (approx(ends),)
+
+
+def test_a_doubtful_turn_says_so_and_a_kink_has_no_interval(data):
+    effect = lw.explain(lw.ols("u ~ x + x^2", data.assign(u=data.e + 0.36 * data.x - 0.02 * data.x**2)))["x"]
+    assert effect.turning_intervals[0][1] == math.inf
+    assert "to beyond the data). So the data does not show that the true curve turns." in effect.sentence
+    kink = lw.explain(lw.ols("y ~ abs(z)", data))["z"]
+    assert kink.turning_points == (0,) and np.isnan(kink.turning_intervals).all()
+
+
+@pytest.mark.parametrize(
+    "formula, term, step",
+    [
+        ("y ~ d * h", "d:h[T.v]", 1),
+        ("y ~ g * x", "g[T.c]:x", 1),
+        ("y ~ g * h", "g[T.b]:h[T.v]", 1),
+        ("y ~ x * z + x^2", "x:z", 1),
+        ("y ~ I(x / 10) * log(p)", "I(x / 10):log(p)", math.log(1.01)),
+    ],
+)
+def test_an_interaction_has_its_own_account(data, formula, term, step):
+    fit = lw.ols(formula, data)
+    effect = lw.explain(fit)[term]
+    assert (effect.estimate, effect.low, effect.p) == approx(
+        (step * fit.coef[term], step * fit.ci_low[term], fit.p[term])
+    )
+    assert ("does not show that it varies" in effect.sentence) == (fit.p[term] > 0.05)
+
+
+def test_absorbed_variables_leave_only_their_interaction(data):
+    data = data.assign(year=data.t % 8, treated=data.firm % 2, post=1 * (data.t % 8 > 3), school=data.firm % 7)
+    fit = lw.ols("log(y) ~ treated:post + x | firm + year", data)
+    found = lw.explain(fit)
+    assert found["treated:post"].estimate == approx(100 * math.expm1(fit.coef["treated:post"]))
+    assert "where post = 1 than where post = 0" in found["treated:post"].sentence
+    assert "net of firm and year effects" in found["x"].sentence
+    assert all(math.isnan(found[name].estimate) and not found[name].conditional for name in ("treated", "post"))
+    assert lw.slopes(fit).estimate.isna().tolist() == [True, True, False]
+    found = lw.explain(lw.ols("y ~ school:C(year) | firm + year", data))
+    by_hand = lw.ols("y ~ " + " + ".join(f"I(school * (year == {n}))" for n in range(1, 8)) + " | firm + year", data)
+    assert [found[f"school:C(year)[T.{n}]"].estimate for n in range(1, 8)] == approx(list(by_hand.coef.values()))
+    assert math.isnan(found["school"].estimate) and math.isnan(found["C(year)"].estimate)
+    # Age is a person's cohort plus the year, so its level is absorbed although it varies within both.
+    found = lw.explain(lw.ols("y ~ age^2 + x^2 | firm + year", data.assign(age=data.school + data.year)))
+    assert math.isnan(found["age"].estimate) and math.isfinite(found["x"].estimate)
+
+
+def test_lags_add_up_and_move_together(data):
+    fit = lw.ols("y ~ log(p) + lag(log(p)) + log(lag(p, 2))", data, time="t", vcov="HC1")
+    found, step = lw.explain(fit), math.log(1.01)
+    total = sum(list(fit.coef.values())[1:]) * step
+    low = (
+        total
+        - step
+        * math.sqrt(fit.covariance[1:, 1:].sum())
+        * (fit.ci_high["log(p)"] - fit.coef["log(p)"])
+        / fit.se["log(p)"]
+    )
+    assert f"If it lasts, a 1% rise in p adds up to {signed(total)} (95% interval {signed(low)} to" in " ".join(
+        found.notes
+    )
+    assert found["p"].estimate == approx(step * fit.coef["log(p)"])
+    inside, outside = (lw.explain(lw.ols(f"y ~ lag(x) + {t}", data, time="t")) for t in ("lag(x^2)", "lag(x)^2"))
+    assert list(inside) == list(outside) and inside["lag(x)"].estimate == approx(outside["lag(x)"].estimate)
+
+
+def test_variables_that_cannot_move_apart_are_noted(data):
+    data = data.assign(xsq=(data.x**2).astype("float32"))
+    assert lw.explain(lw.ols("y ~ x + xsq + z", data)).notes[0].startswith("xsq is the square of x,")
+    assert "all move with x" in lw.explain(lw.ols("y ~ x + C(x > 5)", data)).notes[0]
+    assert lw.explain(lw.ols("y ~ x + d + z", data)).notes[0].startswith("These are associations")
 
 
 def test_threshold_gives_the_jump_and_both_slopes(data):

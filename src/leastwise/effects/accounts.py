@@ -11,10 +11,11 @@ from leastwise.effects.contrasts import Answer, Contrast
 from leastwise.effects.questions import Cases, Question
 from leastwise.effects.records import Conditional, Effect, Importance
 from leastwise.effects.survey import Survey
-from leastwise.effects.wording import Outcome, Subject, figure
+from leastwise.effects.turns import Turn, turn_interval
+from leastwise.effects.wording import Outcome, Subject, capital, figure
+from leastwise.errors import in_prose, listing
 from leastwise.model.fit import Fit
-from leastwise.model.formatting import in_prose, number, percent
-from leastwise.model.notes import some
+from leastwise.model.formatting import number, percent
 
 Interval = tuple[float, float]
 
@@ -34,22 +35,20 @@ class Context:
         kept, effects = set(self.fit.solution.columns), self.fit.absorbed_groups
         others = sum(not kept.isdisjoint(one.lever.columns.tolist()) for one in self.subjects.values()) > 1
         if effects:
-            return f"within the same {in_prose(list(effects))}" + ", holding the other variables fixed" * others
+            names = in_prose(list(effects))
+            within = f"within the same {names}" if len(effects) == 1 else f"net of {names} effects"
+            return within + ", holding the other variables fixed" * others
         return "holding the other variables fixed" if others else "without holding any other variables fixed"
 
     @cached_property
     def instruments(self) -> str:
-        return some([term.name for term in self.fit.design.terms if term.role == "instrument"])
+        return listing((term.name for term in self.fit.design.terms if term.role == "instrument"), prose=True)
 
 
 def importance(low: float, high: float, smallest: float) -> Importance:
     if low >= smallest or high <= -smallest:
         return "matters"
     return "ruled out" if -smallest < low and high < smallest else "cannot tell"
-
-
-def _capital(text: str) -> str:
-    return text[0].upper() + text[1:]
 
 
 @dataclass(frozen=True)
@@ -63,7 +62,7 @@ class Account:
     @property
     def causal(self) -> bool:
         """`exposure` says that a graph identifies this effect, which is no help if the data cannot isolate it."""
-        return self.exposure and not self.answer.tangled
+        return self.exposure and not (self.answer.tangled or self.question.across or math.isnan(self.answer.estimate))
 
     @property
     def subject(self) -> Subject:
@@ -74,8 +73,14 @@ class Account:
         return self.context.answers[self.question.contrast]
 
     @property
+    def other(self) -> Subject | None:
+        """The second variable of an interaction."""
+        return self.context.subjects[self.question.across[0].slot] if self.question.across else None
+
+    @property
     def step(self) -> float:
-        return self.subject.step if self.question.kind == "slope" else 1.0
+        own = self.subject.step if self.question.kind == "slope" else 1.0
+        return own * self.other.step if self.other and self._continuous(self.other) else own
 
     def convert(self, value: float) -> float:
         return self.context.outcome.convert(value * self.step)
@@ -99,7 +104,7 @@ class Account:
     def robust_set(self) -> list[Interval] | None:
         """The Anderson-Rubin set, where it replaces the usual interval."""
         contrast = self.question.contrast
-        found = self.context.fit.anderson_rubin if self.weak and len(contrast.columns) == 1 else None
+        found = self.context.fit.anderson_rubin if self.weak and len(contrast.columns) == 1 and not self.other else None
         if found is None:
             return None
         ends = ([self.convert(end * float(contrast.weights[0])) for end in piece] for piece in found.intervals)
@@ -128,13 +133,15 @@ class Account:
             sentence=" ".join(self.sentences()),
             change=self.change,
             scale=self.context.outcome.scale,
+            across=self.other.key if self.other else None,
             p=math.nan if self.robust_set is not None else self.answer.p,
             causal=self.causal,
             elasticity=self.elasticity,
             per_sd=None if self.sd is None else self.context.outcome.convert(self.answer.estimate * self.sd[0]),
             importance=importance(low, high, self.smallest or 0.0) if judged else None,
             conditional=tuple(conditional),
-            turning_points=tuple(subject.natural(at) for at, _ in question.turns),
+            turning_points=tuple(subject.natural(turn.at) for turn in question.turns),
+            turning_intervals=tuple((subject.natural(a), subject.natural(b)) for a, b in self._turn_intervals),
         )
 
     @property
@@ -154,13 +161,13 @@ class Account:
     def elasticity(self) -> float | None:
         outcome, log = self.context.outcome, self.subject.log or self.subject.growth
         both = outcome.mode == ("log" if self.subject.log else "growth")
-        return self.answer.estimate * outcome.factor / log if log and both and self.question.kind == "slope" else None
+        return self.answer.estimate * outcome.factor / log if log and both and self.sd else None
 
     @cached_property
     def sd(self) -> tuple[float, bool] | None:
         """The lever's standard deviation, and whether it is the one left within the absorbed groups."""
         fit, lever, contrast = self.context.fit, self.question.lever, self.question.contrast
-        if self.question.kind != "slope":
+        if self.question.kind != "slope" or self.other:
             return None
         if not (fit.design.formula.effects and lever.plain and len(contrast.columns) == 1):
             return self.context.survey.extents[lever.slot].sd, False
@@ -169,6 +176,9 @@ class Account:
         return math.sqrt(variance) / abs(float(contrast.weights[0])), True
 
     def sentences(self) -> Iterator[str]:
+        if self.other and self.question.across:
+            yield from self._interaction(self.other, self.question.across[1])
+            return
         if math.isnan(self.answer.estimate):
             yield self._unknown()
             for cases in self.question.cases:
@@ -181,7 +191,7 @@ class Account:
         if self.elasticity is not None:
             yield f"The {'average ' * bool(self.question.cases)}elasticity is {number(self.elasticity, 3)}."
         if self.answer.tangled:
-            dropped = some(list(self.answer.tangled))
+            dropped = listing(self.answer.tangled, prose=True)
             yield f"The data cannot separate it from {dropped}, dropped as collinear, so the estimate covers both."
         if self.question.from_first:
             first = self.context.answers[self.question.from_first]
@@ -193,10 +203,12 @@ class Account:
 
     def _unknown(self) -> str:
         what = self.subject.name if self.question.between is None else self.change.rstrip(",")
+        if self.question.kind == "absorbed":
+            return f"The absorbed effects take up all the variation in {what}, so it has no estimate of its own."
         if not self.answer.tangled:
             return f"The fit says nothing about {what}: it has no usable slope in the rows used."
         cause = "collinear or absorbed" if self.context.fit.design.formula.effects else "constant or collinear"
-        dropped = "it" if self.answer.tangled == (self.key,) else some(list(self.answer.tangled))
+        dropped = "it" if self.answer.tangled == (self.key,) else listing(self.answer.tangled, prose=True)
         overall = "overall " if self.question.cases else ""
         return f"The fit has no {overall}estimate for {what}, since {dropped} had to be dropped as {cause}."
 
@@ -229,9 +241,9 @@ class Account:
             openings.append("averaged over the sample")
         elif outcome.mode == "level" and outcome.quantile is None:
             claim += " on average"
-        if self.robust_set is None and not math.isnan(low):
-            claim += f" ({percent(context.fit.level)} interval {outcome.span(low, high)})"
-        return _capital(f"{', '.join([*openings, self.change])} {claim}, {context.held}.")
+        if self.robust_set is None:
+            claim += outcome.interval(low, high, context.fit.level)
+        return capital(f"{', '.join([*openings, self.change])} {claim}, {context.held}.")
 
     def _brief(self, answer: Answer) -> str:
         estimate, low, high = self.converted(answer)
@@ -248,8 +260,12 @@ class Account:
         slots = [lever.slot] * (lever.curved and self.question.kind == "slope") + lever.partners
         others = [self.context.subjects[slot] for slot in slots if slot != apart_from]
         numbers, groups = ([one.name for one in others if (one.lever.levels is None) == kind] for kind in (True, False))
-        means = f", with {some(numbers)} at {'its mean' if len(numbers) == 1 else 'their means'}" if numbers else ""
-        return means + (f", averaged over {some(groups)}" if groups else "")
+        means = (
+            f", with {listing(numbers, prose=True)} at {'its mean' if len(numbers) == 1 else 'their means'}"
+            if numbers
+            else ""
+        )
+        return means + (f", averaged over {listing(groups, prose=True)}" if groups else "")
 
     def _cases(self, cases: Cases) -> str:
         along = self.context.subjects[cases.along.slot]
@@ -259,21 +275,59 @@ class Account:
             for setting, contrast in zip(cases.settings, cases.contrasts, strict=True)
         ]
         if cases.along is self.question.lever:
-            lead = "The slope is not constant"
+            lead = "The fitted slope is not constant"
         else:
-            lead = f"The {noun} varies with {along.name}"
+            lead = f"The fitted {noun} varies with {along.name}"
         values = f"from {listed[0]} to {listed[1]}" if cases.extremes else in_prose(listed)
         return f"{lead}{self._at_means(cases.along.slot)}: {values}."
 
+    @cached_property
+    def _turn_intervals(self) -> list[Interval]:
+        fit, survey, answers = self.context.fit, self.context.survey, self.context.answers
+        return [
+            (math.nan, math.nan) if self.weak else turn_interval(fit, survey, self.question.lever, t, answers[t.slope])
+            for t in self.question.turns
+        ]
+
     def _shape(self) -> Iterator[str]:
         subject, turns = self.subject, self.question.turns
-        extent = self.context.survey.extents[subject.lever.slot] if turns else None
-        if extent:
-            digits = 3 + max(0, int(math.log10(max(abs(extent.mean) / extent.sd, 1))))
-            places = [f"a {'peak' if peak else 'trough'} at {subject.value(at, digits)}" for at, peak in turns[:6]]
-            count = "a turning point" if len(turns) == 1 else f"{len(turns)} turning points"
-            others = self._at_means(subject.lever.slot)
-            yield f"The fitted curve has {count} inside the data{others}: {in_prose(places)}."
+        if not turns:
+            return
+        extent, level = self.context.survey.extents[subject.lever.slot], percent(self.context.fit.level)
+        digits = 3 + max(0, int(math.log10(max(abs(extent.mean) / extent.sd, 1))))
+
+        def place(turn: Turn, interval: Interval) -> str:
+            text = f"a {'peak' if turn.peak else 'trough'} at {subject.value(turn.at, digits)}"
+            if math.isnan(interval[0]):
+                return text
+            low, high = (subject.value(end, digits) if math.isfinite(end) else "" for end in interval)
+            return f"{text} ({level} interval {low or 'from below the data'} to {high or 'beyond the data'})"
+
+        places = listing(map(place, turns, self._turn_intervals), 6, prose=True)
+        count = "a turning point" if len(turns) == 1 else f"{len(turns)} turning points"
+        yield f"The fitted curve has {count} inside the data{self._at_means(subject.lever.slot)}: {places}."
+        if len(turns) == 1 and np.isinf(self._turn_intervals).any():
+            yield "So the data does not show that the true curve turns."
+
+    def _interaction(self, other: Subject, setting: int) -> Iterator[str]:
+        context, outcome, (estimate, low, high) = self.context, self.context.outcome, self.converted(self.answer)
+        if math.isnan(estimate):
+            yield f"The fit cannot tell how the effect of {self.subject.name} varies with {other.name}."
+            return
+        if self.weak:
+            yield self._weakness()
+        place = (
+            f"with {other.change}" if self._continuous(other) else f"where {other.at(setting)} than where {other.at(0)}"
+        )
+        yield (
+            f"The difference in {outcome.statistic} that goes with {self.change} is {outcome.amount(estimate)} "
+            f"{'higher' if estimate >= 0 else 'lower'} {place}{outcome.interval(low, high, context.fit.level)}"
+            f"{self._at_means(other.lever.slot)}."
+        )
+        yield from self._certainty("the data does not show that it varies")
+
+    def _continuous(self, subject: Subject) -> bool:
+        return subject.lever.levels is None and not self.context.survey.extents[subject.lever.slot].binary
 
     def _size(self) -> Iterator[str]:
         subject, outcome = self.subject, self.context.outcome
@@ -293,14 +347,14 @@ class Account:
         effect = outcome.brief(outcome.convert(self.answer.estimate * sd))
         yield f"{lead} standard deviation{' within groups' * within} ({size}) corresponds to {effect}."
 
-    def _certainty(self) -> Iterator[str]:
+    def _certainty(self, doubt: str = "the direction is uncertain") -> Iterator[str]:
         (low, high), outcome = self.interval, self.context.outcome
         if math.isnan(low):
             if self.context.fit.method != "ridge" and self.robust_set is None:
                 yield "It has no standard error, so there is no interval."
             return
         if any(first <= 0 <= last for first, last in self.robust_set or [self.interval]):
-            yield "The interval includes zero, so the direction is uncertain."
+            yield f"The interval includes zero, so {doubt}."
         if self.smallest is not None:
             size = figure(self.smallest, 6) + ("%" if outcome.mode == "log" else f" {outcome.scale}")
             yield {
@@ -308,32 +362,3 @@ class Account:
                 "ruled out": f"The interval rules out a size that matters ({size} or more, either way).",
                 "cannot tell": f"The data cannot tell whether the size reaches the {size} that would matter.",
             }[importance(low, high, self.smallest)]
-
-
-def intercept_effect(context: Context, column: int, where: list[str]) -> Effect:
-    """The fitted outcome where every other column is zero."""
-    fit, outcome, name = context.fit, context.outcome, context.fit.design.names[column]
-
-    def convert(value: float) -> float:
-        with np.errstate(over="ignore"):
-            return float(np.exp(value * outcome.factor)) if outcome.mode == "log" else outcome.convert(value)
-
-    estimate, low, high = (convert(values[name]) for values in (fit.coef, fit.ci_low, fit.ci_high))
-    suffix = "%" if outcome.mode in ("probability", "growth") else f" {outcome.units}".rstrip()
-    kind = {"probability": "", "log": "geometric mean of "}.get(outcome.mode, "average ") * (outcome.quantile is None)
-    interval = (
-        "" if math.isnan(low) else f" ({percent(fit.level)} interval {number(low, 3)} to {number(high, 3)}{suffix})"
-    )
-    opening = f"where {in_prose(where)}, " if where else ""
-    return Effect(
-        variable=name,
-        estimate=estimate,
-        low=low,
-        high=high,
-        sentence=_capital(
-            f"{opening}the estimated {kind}{outcome.statistic} is {number(estimate, 3)}{suffix}{interval}."
-        ),
-        change="",
-        scale="percent" if suffix == "%" else outcome.units or "units",
-        p=fit.p[name],
-    )

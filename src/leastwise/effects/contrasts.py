@@ -30,6 +30,10 @@ class Contrast:
         used = np.flatnonzero(weights)
         return cls(np.asarray(columns)[used], np.asarray(weights, dtype=float)[used])
 
+    @classmethod
+    def unknown(cls) -> "Contrast":
+        return cls.of([0], [math.nan])
+
     @property
     def finite(self) -> bool:
         return bool(np.isfinite(self.weights).all())
@@ -62,8 +66,8 @@ def changes_at(survey: Survey, lever: Lever, chosen: dict[str, Any], between: tu
 def average_slope(survey: Survey, lever: Lever) -> Contrast:
     """For a 0/1 number, the change from 0 to 1, which is its slope unless it sits inside a curve."""
     stepped = lever.curved and survey.extents[lever.slot].binary
-    if not len(lever.columns):
-        return Contrast.of([0], [math.nan])
+    if not len(lever.columns) or lever.slot in survey.absorbed:
+        return Contrast.unknown()
     if lever.plain or stepped:
         weights = changes_at(survey, lever, {}, (0, 1) if stepped else None)[:, 0]
         # Columns that never move were dropped, and must give no estimate rather than zero.
@@ -73,6 +77,8 @@ def average_slope(survey: Survey, lever: Lever) -> Contrast:
 
 def average_difference(survey: Survey, lever: Lever, level: int, against: int) -> Contrast:
     """Every row at one level of a category, less every row at another."""
+    if lever.slot in survey.absorbed:
+        return Contrast.unknown()
     columns, weights = [], []
     for term, mean in zip(lever.terms, survey.averages.get(lever.slot, [np.ones(1)]), strict=True):
         axis = next(at for at, part in enumerate(term.parts) if part.variable == lever.category)

@@ -12,7 +12,7 @@ from leastwise.data.blocks import Block
 from leastwise.data.columns import label_text
 from leastwise.data.frames import build_frame
 from leastwise.data.inputs import Input
-from leastwise.data.levels import Levels, SeenLabels
+from leastwise.data.levels import Levels, seen_levels
 from leastwise.data.sources import Source
 from leastwise.effects.records import Displayed, Table
 from leastwise.effects.tallies import MAX_LEVELS, Cellwise, LabelCounts, Pairs
@@ -142,14 +142,8 @@ def describe(data: Any, columns: str | Sequence[str] | None = None, *, by: str |
     return Description(rows, by, given.library, filled)
 
 
-def _seen(name: str, block: Block) -> SeenLabels:
-    column = block.chunk.coded(name)
-    return SeenLabels(column, column.codes[block.rows])
-
-
 def _groups(source: Source, by: str) -> Levels:
-    seen = source.fold_chunks(partial(_seen, by))
-    levels: Levels = seen.levels() if seen else Levels(np.empty(0))
+    levels = seen_levels(source, [by])[by]
     if not 0 < len(levels) <= MAX_LEVELS:
         raise LeastwiseError(
             f"{by!r} has {len(levels):,} different values, and by= takes from 1 to {MAX_LEVELS:,}. "

@@ -2,17 +2,18 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from numbers import Real
 from typing import Any
 
 from leastwise.causal import ControlReview, Dag, review_controls
-from leastwise.effects.accounts import Account, Context, intercept_effect
-from leastwise.effects.contrasts import Contrast, answer, coefficients
+from leastwise.effects.accounts import Account, Context
+from leastwise.effects.contrasts import answer, coefficients
+from leastwise.effects.intercepts import intercepts
 from leastwise.effects.levers import threshold
-from leastwise.effects.questions import Question, ask, baseline
-from leastwise.effects.records import Effect, Explanation
+from leastwise.effects.questions import Question, ask, ask_interactions
+from leastwise.effects.records import Explanation
 from leastwise.effects.remarks import remarks
 from leastwise.effects.surface import Lever
 from leastwise.effects.survey import Survey
@@ -23,8 +24,6 @@ from leastwise.formula.expressions import Call, Name, columns_of, render, walk
 from leastwise.formula.hypotheses import loose
 from leastwise.model.fit import Fit
 from leastwise.model.hypothesis_tests import require_fit
-
-MAX_BASELINE_SETTINGS = 8
 
 
 def explain(
@@ -54,24 +53,25 @@ def explain(
     survey, coef = Survey.of(fit, logs=True), coefficients(fit)
     subjects = _subjects(survey, words)
     questions = [question for lever in survey.surface.levers.values() for question in ask(survey, lever, coef)]
+    questions += ask_interactions(survey)
     answers = answer(fit, [contrast for question in questions for contrast in question.contrasts])
     context = Context(fit, survey, Outcome.of(fit, survey.outcome.binary, words), subjects, answers)
-    keyed = {_key(question, subjects[question.lever.slot]): question for question in questions}
+    keyed = {_key(question, subjects): question for question in questions}
     names = {key: _other_names(survey, key, question) for key, question in keyed.items()}
     thresholds = _thresholds(smallest, names)
     effects = {
         key: Account(context, question, key, _is_cause(fit, question.lever, review), thresholds.get(key)).effect()
         for key, question in keyed.items()
     }
-    intercepts = list(_intercepts(context))
-    effects |= {effect.variable: effect for effect in intercepts}
+    baselines = {effect.variable: effect for effect in intercepts(context)}
+    effects |= baselines
     notes = list(remarks(context, list(effects.values()), review))
-    if 0 in fit.solution.columns and not intercepts:
+    if 0 in fit.solution.columns and not baselines:
         notes.insert(-1, "The intercept only anchors the fit: it describes a case unlike those in the data.")
     shown = working(fit) if steps else None
     uses = Counter(name for own in names.values() for name in own)
     aliases = {name: key for key, own in names.items() for name in own if uses[name] == 1}
-    return Explanation(fit.formula, (*notes, *[NO_WORKING] * (steps and not shown)), shown, effects, aliases)
+    return Explanation(fit, dag, exposure, (*notes, *[NO_WORKING] * (steps and not shown)), shown, effects, aliases)
 
 
 def _texts(fit: Fit, given: Any, option: str) -> dict[str, str]:
@@ -92,7 +92,12 @@ def _subjects(survey: Survey, words: Vocabulary) -> dict[str, Subject]:
     return {slot: replace(one, key=one.lever.name) if uses[one.key] > 1 else one for slot, one in subjects.items()}
 
 
-def _key(question: Question, subject: Subject) -> str:
+def _key(question: Question, subjects: dict[str, Subject]) -> str:
+    subject = subjects[question.lever.slot]
+    if question.across:
+        other, setting = question.across
+        second = other.level_term(setting) if other.levels else subjects[other.slot].key
+        return f"{_key(replace(question, across=None), subjects)}:{second}"
     if question.between is None or question.kind == "indicator":
         return subject.key
     level = question.between[1]
@@ -102,6 +107,10 @@ def _key(question: Question, subject: Subject) -> str:
 def _other_names(survey: Survey, key: str, question: Question) -> set[str]:
     """Loosely spelled: the key, the variables that the lever enters, and its column."""
     lever, surface = question.lever, survey.surface
+    if question.across:
+        columns = question.contrast.columns
+        terms = [key, surface.design.names[columns[0]]] if len(columns) == 1 else [key]
+        return {loose(name) for term in terms for name in (term, ":".join(reversed(term.split(":"))))}
     own = {variable for term in lever.terms for variable in term.term if surface.reads[variable] == [lever.slot]}
     jumps = {v: found[1] for v in own if v in surface.formulas and (found := threshold(surface.formulas[v]))}
     if question.kind == "jump":
@@ -132,32 +141,3 @@ def _is_cause(fit: Fit, lever: Lever, review: ControlReview | None) -> bool:
     lags = [render(node) for node in nodes if isinstance(node, Call) and node.function == "lag"]
     whole = any(render(node) == review.exposure for node in nodes if not isinstance(node, Name))
     return whole or (not lags and columns_of(lever.expression) == [review.exposure])
-
-
-def _intercepts(context: Context) -> Iterator[Effect]:
-    """The intercept or, without one, the levels of the category that takes its place."""
-    fit, surface = context.fit, context.survey.surface
-    zeros = None if fit.design.formula.effects else baseline(context.survey)
-    if zeros is None:
-        return
-    where = {slot: subject.at(zeros.get(slot, 0)) for slot, subject in context.subjects.items()}
-
-    def listed(settings: dict[str, str]) -> list[str]:
-        phrases = list(settings.values())
-        if len(phrases) <= MAX_BASELINE_SETTINGS:
-            return phrases
-        return [*phrases[:3], "the other terms are zero"]
-
-    places = {0: where}
-    for term in (term for term in fit.design.terms if len(term.parts) == 1 and term.role != "instrument"):
-        if term.parts[0].levels is not None and not term.parts[0].reference:
-            (slot,) = surface.reads[term.term[0]]
-            for level, column in enumerate(term.span):
-                own = {slot: context.subjects[slot].at(level)}
-                places[column] = own | where | own
-    contrasts = {column: Contrast.of([column], [1.0]) for column in fit.solution.columns if column in places}
-    answers = answer(fit, list(contrasts.values()))
-    for column, contrast in contrasts.items():
-        # One that stands in for a dropped term describes some other case.
-        if not answers[contrast].tangled:
-            yield intercept_effect(context, column, listed(places[column]))

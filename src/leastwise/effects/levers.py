@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from leastwise.design.derivatives import ARITHMETIC
+from leastwise.design.transforms import LEARNED_FUNCTIONS
 from leastwise.formula.expressions import Call, Constant, Expression, Name, Operation, children, columns_of, walk
 
 LOGS = ("log", "log2", "log10")
@@ -26,12 +27,37 @@ def threshold(expression: Expression) -> tuple[Expression, float] | None:
     return None
 
 
+def _timed(expression: Expression) -> bool:
+    return isinstance(expression, Call) and expression.function in ("lag", "diff")
+
+
+def present(expression: Expression) -> Iterator[Expression]:
+    """The expression and everything in it, except what lies inside a lag or a difference."""
+    yield expression
+    for child in () if _timed(expression) else children(expression):
+        yield from present(child)
+
+
+def with_shared_lags(expressions: list[Expression]) -> list[Expression]:
+    """Beside `lag(x)`, `lag(x^2)` becomes `lag(x)^2`, so that the two move together."""
+    lags = {node for expression in expressions for node in present(expression) if _timed(node)}
+
+    def rewritten(node: Expression) -> Expression:
+        if not isinstance(node, Call) or node.function != "lag":
+            return node
+        calls = {call.function for call in walk(node.argument) if isinstance(call, Call)}
+        earlier: dict[Expression, Expression] = {Name(c): replace(node, argument=Name(c)) for c in columns_of(node)}
+        shared = lags.issuperset(earlier.values()) and not calls & {"lag", "diff", *LEARNED_FUNCTIONS}
+        return substituted(node.argument, earlier) if shared else node
+
+    return list(map(rewritten, expressions))
+
+
 def _smallest(expression: Expression, moving: frozenset[Expression] = frozenset()) -> Iterator[Expression]:
     """Columns, lags, differences and conditions. A threshold on something in `moving` moves with it."""
-    timed = isinstance(expression, Call) and expression.function in ("lag", "diff")
     if (found := threshold(expression)) and found[0] in moving:
         yield found[0]
-    elif timed or isinstance(expression, Name) or (is_condition(expression) and columns_of(expression)):
+    elif _timed(expression) or isinstance(expression, Name) or (is_condition(expression) and columns_of(expression)):
         yield expression
     else:
         for child in children(expression):
@@ -42,7 +68,7 @@ def numeric_levers(expressions: list[Expression], *, logs: bool) -> list[Express
     """In order of appearance. With `logs`, a variable that only enters through its log moves in logs."""
     moving = frozenset(piece for expression in expressions for piece in _smallest(expression))
     uses = Counter(piece for expression in expressions for piece in _smallest(expression, moving))
-    copies = Counter(node for expression in expressions for node in walk(expression))
+    copies = Counter(node for expression in expressions for node in present(expression))
 
     def stands_alone(node: Expression) -> bool:
         inside = Counter(_smallest(node, moving))
@@ -62,12 +88,11 @@ def numeric_levers(expressions: list[Expression], *, logs: bool) -> list[Express
     return list(dict.fromkeys(lever for expression in expressions for lever in largest(expression)))
 
 
-def substituted(expression: Expression, names: Mapping[Expression, str]) -> Expression:
-    """With each lever replaced by a column of that name."""
-    if expression in names:
-        return Name(names[expression])
+def substituted(expression: Expression, changes: Mapping[Expression, Expression]) -> Expression:
+    if expression in changes:
+        return changes[expression]
     if isinstance(expression, Call):
-        return replace(expression, argument=substituted(expression.argument, names))
+        return replace(expression, argument=substituted(expression.argument, changes))
     if isinstance(expression, Operation):
-        return replace(expression, operands=tuple(substituted(operand, names) for operand in expression.operands))
+        return replace(expression, operands=tuple(substituted(operand, changes) for operand in expression.operands))
     return expression

@@ -13,11 +13,11 @@ from leastwise.engine.absorption import with_absorption
 from leastwise.engine.factor import factorise
 from leastwise.engine.rows import Recipe
 from leastwise.engine.sample import Sample
-from leastwise.errors import LeastwiseError, listing
+from leastwise.errors import LeastwiseError, in_prose, listing
 from leastwise.formula.terms import term_name
 from leastwise.model.by_term import term_position
 from leastwise.model.fit import Fit
-from leastwise.model.formatting import in_prose, number
+from leastwise.model.formatting import number
 from leastwise.model.hypothesis_tests import require_fit
 
 

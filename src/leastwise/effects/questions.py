@@ -3,23 +3,25 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import combinations, product
 from typing import Literal
 
 import numpy as np
 
 from leastwise.data.arrays import Array
-from leastwise.design.coding import Part
 from leastwise.effects.contrasts import Contrast, average_difference, average_slope, changes_at
 from leastwise.effects.levers import threshold
 from leastwise.effects.surface import Lever
 from leastwise.effects.survey import Extent, Survey
+from leastwise.effects.turns import Turn, find_turns
 from leastwise.formula.expressions import Name, walk
 
 MAX_LISTED_GROUPS = 8
 MAX_COMPARED_GROUPS = 300
 MAX_PARTNERS = 5
-USUAL_SDS = 3
-_GRID = 513
+MAX_INTERACTION_CELLS = 60
+
+Kind = Literal["slope", "indicator", "level", "jump", "absorbed"]
 
 
 @dataclass(frozen=True)
@@ -36,26 +38,32 @@ class Cases:
 class Question:
     """`between` holds the two settings that a level, an indicator or a jump compares.
 
-    `at_mean` marks a slope that has no average. `turns` pairs each turning point with whether it is a peak.
+    `at_mean` marks a slope that has no average. With `across`, the question is an interaction: how the effect differs
+    between the reference (or 0) and that setting of another lever.
     """
 
     lever: Lever
-    kind: Literal["slope", "indicator", "level", "jump"]
+    kind: Kind
     contrast: Contrast
     between: tuple[float, float] | None = None
     cases: tuple[Cases, ...] = ()
-    turns: tuple[tuple[float, bool], ...] = ()
+    turns: tuple[Turn, ...] = ()
     at_mean: bool = False
     from_first: Contrast | None = None
+    across: tuple[Lever, int] | None = None
 
     @property
     def contrasts(self) -> list[Contrast]:
         extra = [self.from_first] if self.from_first else []
+        extra += [turn.slope for turn in self.turns]
         return [self.contrast, *extra, *(contrast for cases in self.cases for contrast in cases.contrasts)]
 
 
 def ask(survey: Survey, lever: Lever, coef: Array) -> Iterator[Question]:
     """`coef` is by design column."""
+    if lever.slot in survey.absorbed:
+        yield Question(lever, "absorbed", Contrast.unknown())
+        return
     if lever.levels is not None:
         for level in range(1, len(lever.levels)):
             against = level - 1 if lever.levels.ordered else 0
@@ -69,7 +77,7 @@ def ask(survey: Survey, lever: Lever, coef: Array) -> Iterator[Question]:
         yield _with_cases(survey, Question(lever, "indicator", contrast, (0, 1)), coef)
         return
     question = Question(
-        lever, "slope", contrast, turns=_turns(survey, lever, coef) if lever.curved and len(lever.columns) else ()
+        lever, "slope", contrast, turns=find_turns(survey, lever, coef) if lever.curved and len(lever.columns) else ()
     )
     if not contrast.finite and len(lever.columns):
         at_mean = Contrast.of(lever.columns, changes_at(survey, lever, {}, None)[:, 0])
@@ -82,6 +90,31 @@ def ask(survey: Survey, lever: Lever, coef: Array) -> Iterator[Question]:
         across = np.abs(changes_at(survey, lever, {}, (extent.low, extent.high))[:, 0])
         if (real := np.abs(jump) > 1e-6 * across).any():
             yield Question(lever, "jump", Contrast.of(lever.columns, jump * real), (bound, bound))
+
+
+def ask_interactions(survey: Survey) -> Iterator[Question]:
+    """For each pair that a term crosses: how the effect of the more continuous one differs across the other."""
+    surface = survey.surface
+    pairs: dict[frozenset[str], list[Lever]] = {}
+
+    def coarseness(lever: Lever) -> int:
+        return 3 if lever.levels is not None else 2 if survey.extents[lever.slot].binary else int(not lever.curved)
+
+    for term in (term for term in surface.design.terms if term.role != "instrument"):
+        slots = dict.fromkeys(surface.reads[v][0] for v in term.term if len(surface.reads[v]) == 1)
+        for pair in combinations(slots, 2):
+            pairs.setdefault(frozenset(pair), sorted(map(surface.levers.__getitem__, pair), key=coarseness))
+    for lever, other in pairs.values():
+        own, others = (range(1, 2 if one.levels is None else len(one.levels)) for one in (lever, other))
+        # Between two curves there is no one number to give.
+        if not coarseness(other) or len(own) * len(others) > MAX_INTERACTION_CELLS:
+            continue
+        for level, setting in product(own, others):
+            between = (0, level) if coarseness(lever) > 1 else None
+            first, second = changes_at(survey, lever, {other.slot: np.array([0, setting])}, between).T
+            contrast = Contrast.of(lever.columns, second - first)
+            kind: Kind = "level" if lever.levels else "indicator" if between else "slope"
+            yield Question(lever, kind, contrast, between, across=(other, setting))
 
 
 def _thresholds(survey: Survey, lever: Lever) -> list[float]:
@@ -131,55 +164,3 @@ def _with_cases(survey: Survey, question: Question, coef: Array) -> Question:
         contrasts = [Contrast.of(lever.columns, weights[:, at]) for at in shown]
         found.append(Cases(along, settings[shown].tolist(), contrasts, extremes))
     return replace(question, cases=tuple(found))
-
-
-def _turns(survey: Survey, lever: Lever, coef: Array) -> tuple[tuple[float, bool], ...]:
-    """Where the slope changes sign: found on a grid over the data, which is then narrowed."""
-    extent, own = survey.extents[lever.slot], coef[lever.columns]
-
-    def slope_at(grid: Array) -> Array:
-        with np.errstate(all="ignore"):
-            return np.asarray(own @ changes_at(survey, lever, {lever.slot: grid}, None))
-
-    def crossings(low: float, high: float) -> list[tuple[float, float, bool]]:
-        grid = np.linspace(low, high, _GRID)
-        slope = slope_at(grid)
-        signed = np.isfinite(slope) & (slope != 0)
-        grid, rising = grid[signed], slope[signed] > 0
-        return [(grid[at], grid[at + 1], bool(rising[at])) for at in np.flatnonzero(rising[1:] != rising[:-1])]
-
-    turns = []
-    for low, high, peak in crossings(extent.low, extent.high):
-        first = low
-        for _ in range(4):
-            low, high, _ = next(iter(crossings(low, high)), (low, high, peak))
-        middle = float(low + high) / 2
-        near, far = np.abs(slope_at(np.array([low, first])))
-        # Towards a pole the slope grows, and towards a turning point it does not.
-        if near <= 1e3 * far or near <= np.abs(slope_at(np.array([extent.low, extent.high]))).max():
-            turns.append((0.0 if low <= 0 <= high else middle, peak))
-    return tuple(turns)
-
-
-def baseline(survey: Survey) -> dict[str, float] | None:
-    """The numeric settings at which every numeric variable is zero, if they all lie among the usual values."""
-    surface, found = survey.surface, {}
-    parts = {part.variable: part for term in surface.design.terms for part in term.parts}
-    readers: dict[str, list[Part]] = {lever.slot: [] for lever in surface.numeric}
-    for variable in surface.formulas:
-        if len(surface.reads[variable]) != 1:
-            return None
-        readers[surface.reads[variable][0]].append(parts[variable])
-    for lever in surface.numeric:
-        extent, own = survey.extents[lever.slot], readers[lever.slot]
-        with np.errstate(all="ignore"):
-            mean = {lever.slot: np.array([extent.mean])}
-            root = extent.mean - surface.factor(own[0], mean)[0, 0] / surface.factor(own[0], mean, lever)[0, 0]
-            tried = np.array([0.0, root, extent.low, extent.high])
-            values = np.abs(np.vstack([surface.factor(part, {lever.slot: tried}) for part in own]))
-            vanish = (values[:, :3] <= 1e-9 * values[:, 2:].max(axis=1, keepdims=True)).all(axis=0)
-        inside = [value for value in tried[:3][vanish].tolist() if extent.low <= value <= extent.high]
-        if not inside or (not extent.binary and abs(inside[0] - extent.mean) > USUAL_SDS * extent.sd):
-            return None
-        found[lever.slot] = inside[0]
-    return found

@@ -7,10 +7,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
+from leastwise.causal import Dag
 from leastwise.errors import suggestion
 from leastwise.formula.hypotheses import loose
 from leastwise.model.by_term import UnknownTerm
 from leastwise.model.export import plain
+from leastwise.model.fit import Fit
 from leastwise.model.formatting import html_paragraph, html_table, notebook_html, paragraph, text_table
 
 Importance = Literal["matters", "ruled out", "cannot tell"]
@@ -60,8 +62,10 @@ class Conditional:
 class Effect:
     """One variable's account. The numbers are changes in the outcome, counted in `scale`, for the stated `change`.
 
+    For an interaction they are how that change differs `across` a second variable.
     Missing numbers are NaN. `per_sd` is the change for one standard deviation, and `importance` compares the interval
-    with the smallest effect of interest. `turning_points` are in the variable's own units.
+    with the smallest effect of interest. `turning_points` are in the variable's own units, as are their
+    `turning_intervals`, whose ends are infinite (or 0, for a variable in logs) where they lie outside the data.
     """
 
     variable: str
@@ -71,6 +75,7 @@ class Effect:
     sentence: str
     change: str
     scale: str
+    across: str | None = None
     p: float = math.nan
     causal: bool = False
     elasticity: float | None = None
@@ -78,6 +83,7 @@ class Effect:
     importance: Importance | None = None
     conditional: tuple[Conditional, ...] = ()
     turning_points: tuple[float, ...] = ()
+    turning_intervals: tuple[tuple[float, float], ...] = ()
 
     def __str__(self) -> str:
         return self.sentence
@@ -85,13 +91,22 @@ class Effect:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Explanation(Mapping[str, Effect]):
-    """Effects by variable, or for a category by the level's term. A term such as `log(x)` finds its variable too."""
+    """Effects by variable, or for a category by the level's term. A term such as `log(x)` finds its variable too.
 
-    formula: str
+    `fit`, `dag` and `exposure` are as they were given.
+    """
+
+    fit: Fit
+    dag: Dag | str | None
+    exposure: str | None
     notes: tuple[str, ...]
     steps: str | None
     _effects: dict[str, Effect]
     _aliases: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def formula(self) -> str:
+        return self.fit.formula
 
     def __getitem__(self, name: str) -> Effect:
         key = name if name in self._effects else self._aliases.get(loose(str(name)))

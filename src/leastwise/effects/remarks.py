@@ -7,12 +7,18 @@ import numpy as np
 
 from leastwise.causal import ControlReview
 from leastwise.effects.accounts import Context
+from leastwise.effects.contrasts import Contrast, answer, average_slope
+from leastwise.effects.levers import present, substituted
 from leastwise.effects.records import Effect
-from leastwise.formula.expressions import Call, columns_of, walk
-from leastwise.model.formatting import in_prose, number
+from leastwise.effects.wording import Subject
+from leastwise.errors import in_prose, listing
+from leastwise.formula.expressions import Call, Expression, Name, columns_of, render, walk
+from leastwise.model.formatting import number
 
 
 def remarks(context: Context, effects: Sequence[Effect], review: ControlReview | None) -> Iterator[str]:
+    yield from _ties(context)
+    yield from _ready_made_squares(context)
     yield from _method(context)
     yield from _scale(context)
     yield from _timing(context)
@@ -75,18 +81,80 @@ def _scale(context: Context) -> Iterator[str]:
 
 
 def _timing(context: Context) -> Iterator[str]:
-    formula = context.fit.design.formula
-    nodes = (node for lever in context.survey.surface.numeric for node in walk(lever.expression))
+    outcome, numeric = context.fit.design.formula.outcome.expression, context.survey.surface.numeric
+    nodes = (node for lever in numeric for node in walk(lever.expression))
     lagged = {name for node in nodes if isinstance(node, Call) and node.function == "lag" for name in columns_of(node)}
-    if lagged & set(columns_of(formula.outcome.expression)):
+    if lagged & set(columns_of(outcome)):
         yield "The outcome's own past is held fixed, so these estimates are for the short run only."
     elif lagged:
-        yield "Each lag is read with the other periods fixed. For a lasting change, add up a variable's lags."
+        sums = list(_lasting_changes(context))
+        advice = sums or ["For a lasting change, add up a variable's lags."]
+        yield " ".join(["Each lag is read with the other periods fixed.", *advice])
+    differences = [e for e in (outcome, *(lever.expression for lever in numeric)) if isinstance(e, Call)]
+    if numeric and sum(e.function == "diff" for e in differences) > len(numeric):
+        yield "Both sides are differenced, so each estimate also relates the variable's level to the outcome's."
+
+
+def _lasting_changes(context: Context) -> Iterator[str]:
+    """The sum over each variable's lags, where each has one slope."""
+    fit, outcome = context.fit, context.outcome
+    families: dict[tuple[Expression, float], dict[int, Subject]] = {}
+    for subject in (subject for subject in context.subjects.values() if subject.lever.levels is None):
+        base = subject.lever.expression
+        lag = next((node for node in present(base) if isinstance(node, Call) and node.function == "lag"), None)
+        base = substituted(base, {lag: lag.argument}) if lag else base
+        families.setdefault((base, subject.step), {})[lag.option("steps", 1) if lag else 0] = subject
+    for (base, step), members in families.items():
+        plain = all(one.lever.plain for one in members.values())
+        if (
+            len(members) < 2
+            or min(members) < 0
+            or not plain
+            or (fit.instrument_summary and fit.instrument_summary.weak)
+        ):
+            continue
+        parts = [average_slope(context.survey, one.lever) for one in members.values()]
+        total = Contrast.of(np.concatenate([p.columns for p in parts]), np.concatenate([p.weights for p in parts]))
+        found = answer(fit, [total])[total]
+        if not math.isnan(found.estimate):
+            estimate, *ends = (outcome.convert(step * value) for value in (found.estimate, found.low, found.high))
+            change = members[0].change if 0 in members else f"the same rise in {render(base)}"
+            yield (
+                f"If it lasts, {change} adds up to {outcome.brief(estimate)}"
+                f"{outcome.interval(min(ends), max(ends), fit.level)} by lag {max(members)}."
+            )
+
+
+def _ties(context: Context) -> Iterator[str]:
+    """Variables that the sentences read apart, although one cannot move without the other."""
+    readers: dict[str, list[str]] = {}
+    for lever in context.survey.surface.levers.values():
+        for column in dict.fromkeys(node.column for node in present(lever.expression) if isinstance(node, Name)):
+            readers.setdefault(column, []).append(lever.name)
+    for column, names in readers.items():
+        if len(names) > 1:
+            yield f"{listing(names, prose=True)} all move with {column}. Each is read as if the rest could stay fixed."
+
+
+def _ready_made_squares(context: Context) -> Iterator[str]:
+    """A column with the mean and the highest value of another's square is taken to be that square."""
+    survey, nobs = context.survey, context.fit.nobs
+    extents = {
+        survey.surface.levers[slot].name: one for slot, one in survey.extents.items() if one.sd and not one.binary
+    }
+    names, seen = list(extents), np.array([(one.mean, one.high) for one in extents.values()])
+    for name, one in extents.items():
+        square = (one.mean**2 + one.sd**2 * (nobs - 1) / nobs, max(-one.low, one.high) ** 2)
+        for other in {names[at] for at in np.flatnonzero((np.abs(seen - square) < 1e-6 * seen).all(axis=1))} - {name}:
+            yield (
+                f"{other} is the square of {name}, so neither can be held fixed while the other moves. "
+                f"Write {name}^2 in its place to get one account of both."
+            )
 
 
 def _causation(context: Context, review: ControlReview | None) -> str:
     if review is None:
-        scope = "Those that are not instrumented" if context.fit.method == "iv" else "These"
+        scope = "The estimates that are not instrumented" if context.fit.method == "iv" else "These"
         return (
             f"{scope} are associations, which something left out of the model could produce. To read one as a cause, "
             "state your assumptions with dag= and exposure=."

@@ -16,8 +16,8 @@ from leastwise.design.coding import CodedTerm, Part
 from leastwise.design.derivatives import derivative, is_linear
 from leastwise.design.design import Design
 from leastwise.design.evaluate import Learned, evaluate
-from leastwise.effects.levers import numeric_levers, substituted
-from leastwise.formula.expressions import Expression, columns_of, render
+from leastwise.effects.levers import numeric_levers, substituted, with_shared_lags
+from leastwise.formula.expressions import Expression, Name, columns_of, render
 from leastwise.formula.terms import Variable
 
 
@@ -37,7 +37,7 @@ class Lever:
     def name(self) -> str:
         return self.category.name if self.category else render(self.expression)
 
-    @property
+    @cached_property
     def columns(self) -> Array:
         return np.array([column for term in self.terms for column in term.span], dtype=np.intp)
 
@@ -70,9 +70,10 @@ class Surface:
         terms = [term for term in design.terms if term.role != "instrument"]
         variables = list(dict.fromkeys(variable for term in terms for variable in term.term))
         numeric = [variable for variable in variables if variable not in design.levels]
-        found = numeric_levers([variable.expression for variable in numeric], logs=logs)
-        slots = {expression: str(number) for number, expression in enumerate(found)}
-        formulas = {variable: substituted(variable.expression, slots) for variable in numeric}
+        expressions = with_shared_lags([variable.expression for variable in numeric])
+        found = numeric_levers(expressions, logs=logs)
+        slots: dict[Expression, Expression] = {lever: Name(str(number)) for number, lever in enumerate(found)}
+        formulas = {variable: substituted(own, slots) for variable, own in zip(numeric, expressions, strict=True)}
         reads, levers = {}, {}
         for number, variable in enumerate(variables, len(found)):
             reads[variable] = columns_of(formulas[variable]) if variable in formulas else [str(number)]

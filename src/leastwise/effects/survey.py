@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 
 from leastwise.data.arrays import Array
+from leastwise.data.blocks import Block
+from leastwise.design.matrix import Matrix
 from leastwise.effects.surface import Lever, Surface
 from leastwise.engine.rows import Rows
 from leastwise.engine.sample import Sample
@@ -84,11 +86,35 @@ def raw_rows(fit: Fit) -> Sample:
     return fit.sample.changed(shift=np.zeros(fit.design.width), effects=(), whitening=None, dense=False)
 
 
+def _lever_columns(surface: Surface, means: dict[str, float | None], block: Block, matrix: Matrix) -> Array:
+    """Numbers less their means. A category stands in as a number that no pattern in its levels lines up with."""
+    settings = surface.settings(block)
+    return np.array([np.sin(settings[s] ** 2.0) if mean is None else settings[s] - mean for s, mean in means.items()])
+
+
+def _absorbed(fit: Fit, surface: Surface, extents: dict[str, Extent]) -> frozenset[str]:
+    """The levers in curves or interactions that the absorbed effects determine, as they do both in `treated:post`."""
+    absorption, kept = fit.sample.absorption, set(fit.solution.columns)
+
+    def has_own_term(lever: Lever) -> bool:
+        alone = (term for term in lever.terms if len(term.term) == 1 and not kept.isdisjoint(term.span))
+        return any(lever.category or surface.formulas[term.term[0]] == Name(lever.slot) for term in alone)
+
+    slots = [slot for slot, lever in surface.levers.items() if absorption and not (lever.plain or has_own_term(lever))]
+    if absorption is None or not slots:
+        return frozenset()
+    means = {slot: extents[slot].mean if slot in extents else None for slot in slots}
+    squares = absorption.remove_effects(fit.sample.extended(partial(_lever_columns, surface, means)))[1].gram.diagonal()
+    left = dict(zip(slots, np.sqrt(squares[-len(slots) :] / squares[0]), strict=True))
+    return frozenset(slot for slot in slots if left[slot] <= 1e-6 * (extents[slot].sd if slot in extents else 1.0))
+
+
 @dataclass(frozen=True, eq=False)
 class Survey:
     """All by slot. Averages count each row once, or `freq` times; `weights` are precisions and play no part.
 
-    `averages` holds `Surface.totals` per row, for each lever that is not plain.
+    `averages` holds `Surface.totals` per row, for each lever that is not plain. Those in `absorbed` have no effect
+    of their own that the fit could estimate.
     """
 
     surface: Surface
@@ -96,19 +122,23 @@ class Survey:
     outcome: Extent
     shares: dict[str, Array]
     averages: dict[str, list[Array]]
+    absorbed: frozenset[str]
 
     @classmethod
     def of(cls, fit: Fit, *, logs: bool) -> "Survey":
         surface = Surface.of(fit.design, logs=logs)
         columns = {lever.slot: name for lever in surface.numeric if (name := _column(lever.expression))}
         found, counts, totals, dated = raw_rows(fit).fold(partial(_observe, surface, columns))
-        slots = [lever.slot for lever in surface.numeric]
+        extents = {
+            lever.slot: replace(found.extent(at), dated=lever.slot in dated) for at, lever in enumerate(surface.numeric)
+        }
         return cls(
             surface,
-            {slot: replace(found.extent(at), dated=slot in dated) for at, slot in enumerate(slots)},
+            extents,
             found.extent(-1),
             {slot: count / found.count for slot, count in counts.items()},
             {slot: [total / found.count for total in sums] for slot, sums in totals.items()},
+            _absorbed(fit, surface, extents),
         )
 
     def points(self, lever: Lever, chosen: dict[str, Any]) -> dict[str, Array]:

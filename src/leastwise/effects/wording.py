@@ -15,13 +15,17 @@ from leastwise.effects.surface import Lever
 from leastwise.effects.survey import Survey
 from leastwise.formula.expressions import Call, Expression, Name, Operation, render
 from leastwise.model.fit import Fit
-from leastwise.model.formatting import number
+from leastwise.model.formatting import number, percent
 
 
 def figure(value: float, digits: int = 3) -> str:
     """Without trailing zeros, for a value of a variable."""
     text = number(value, digits)
     return text.rstrip("0").rstrip(".") if "." in text[1:] and "e" not in text else text
+
+
+def capital(text: str) -> str:
+    return text[0].upper() + text[1:]
 
 
 def signed(value: float) -> str:
@@ -80,6 +84,11 @@ class Vocabulary:
             return f"{'growth' if factor else 'change'} in {self.name(logged)}{span}"
         return self.name(inner)
 
+    def noun(self, expression: Expression) -> str:
+        """The name, with arithmetic in brackets so that it reads as one thing."""
+        name = self.name(expression)
+        return f"({name})" if isinstance(expression, Operation) and name == render(expression) else name
+
     def unit(self, expression: Expression) -> str:
         while isinstance(expression, Call) and expression.function in ("lag", "diff", "I", "center"):
             expression = expression.argument
@@ -101,7 +110,7 @@ class Outcome:
         expression, quantile = fit.design.formula.outcome.expression, fit.solution.details.get("quantile")
         inner, factor = _without_log(expression)
         if factor:
-            return cls(words.name(inner), "log", words.unit(inner), factor, quantile)
+            return cls(words.noun(inner), "log", words.unit(inner), factor, quantile)
         if factor := _growth(expression):
             return cls(words.name(expression), "growth", "percentage points", factor, quantile)
         if isinstance(expression, Call) and expression.function == "log1p":
@@ -111,9 +120,7 @@ class Outcome:
         if binary and quantile is None:
             event = words.name(expression) + " = 1" * (not is_condition(expression))
             return cls(f"probability that {event}", "probability", "percentage points")
-        name = words.name(expression)
-        bracketed = isinstance(expression, Operation) and name == render(expression)
-        return cls(f"({name})" if bracketed else name, "level", words.unit(expression), 1.0, quantile)
+        return cls(words.noun(expression), "level", words.unit(expression), 1.0, quantile)
 
     @property
     def scale(self) -> str:
@@ -142,6 +149,9 @@ class Outcome:
 
     def brief(self, value: float) -> str:
         return signed(value) + {"log": "%", "level": ""}.get(self.mode, " points") * math.isfinite(value)
+
+    def interval(self, low: float, high: float, level: float) -> str:
+        return "" if math.isnan(low) else f" ({percent(level)} interval {self.span(low, high)})"
 
     def span(self, low: float, high: float) -> str:
         return f"{self.brief(low).removesuffix(' points')} to {self.brief(high)}"
