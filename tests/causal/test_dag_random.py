@@ -148,12 +148,7 @@ def test_roles_agree_with_every_path(worlds):
         confounders |= set.intersection(*sets) if sets else set()
         for name, role in world.dag.roles(world.x, world.y).items():
             assert (role == "mediator") == (name in mediators)
-            if name in colliders:
-                assert role == "collider"
-            elif role == "collider":  # The two trails cross on their way, so they form no simple path.
-                assert name not in ancestors
-                assert abs(world.partial(name, world.x, [])) > ZERO
-                assert abs(world.partial(name, world.y, [world.x])) > ZERO
+            assert (role == "collider") == (name in colliders), world.dag
             if name in confounders - mediators:
                 assert role == "confounder"
             elif role == "confounder":

@@ -13,6 +13,7 @@ EVERY_ROLE = "Z -> X; Z -> Y; X -> D; D -> Y; A -> Y; B -> X; X -> C; {X Y} -> K
     [
         (EVERY_ROLE, {"Z": "confounder", "D": "mediator", "A": "outcome cause", "B": "instrument"}),
         (EVERY_ROLE, {"C": "post-treatment", "K": "collider", "N": "irrelevant"}),
+        ("X -> Y; X <- V <- A -> K; Y <- B -> V -> K", {"K": "irrelevant"}),
         ("X -> Y; X <-> M <-> Y; M -> S", {"M": "collider", "S": "collider"}),
         ("X -> Y; X <-> M <-> Y; M -> Y", {"M": "confounder"}),
         ("X -> Y; X <- A <- B -> C -> Y", dict.fromkeys("ABC", "confounder")),

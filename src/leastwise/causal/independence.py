@@ -1,15 +1,12 @@
 """Test on the data the independences that a graph implies."""
 
 import math
-from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from functools import partial
 
 import numpy as np
 
 from leastwise.causal.dag import Dag
-from leastwise.data.blocks import Block
-from leastwise.data.levels import Levels, SeenLabels
+from leastwise.data.levels import Levels, seen_levels
 from leastwise.design.design import labelled
 from leastwise.errors import LeastwiseError
 from leastwise.formula.expressions import Call, Constant, Name, Operation, columns_of, walk
@@ -51,10 +48,6 @@ def examine_independences(fit: Fit, dag: Dag, ends: set[str]) -> tuple[list[Inde
     return corrected, len(claims)
 
 
-def _labels(names: Iterable[str], block: Block) -> dict[str, SeenLabels]:
-    return {name: SeenLabels(block.chunk.coded(name), block.chunk.coded(name).codes) for name in names}
-
-
 @dataclass(frozen=True)
 class _Tester:
     """`groupings` have too many levels to test, and are absorbed where they are given."""
@@ -72,8 +65,7 @@ class _Tester:
         }
         absorbed = {name for effect in design.formula.effects for name in effect} - numeric
         grouped = ((source.text_columns - numeric) | coded).intersection(names) - absorbed
-        seen = source.fold_chunks(partial(_labels, grouped)) if grouped else {}
-        categories = {name: labels.levels() for name, labels in seen.items() if len(labels.levels())}
+        categories = {name: levels for name, levels in seen_levels(source, sorted(grouped)).items() if len(levels)}
         many = {name for name, levels in categories.items() if len(levels) > MAX_LEVELS}
         return cls(fit, categories, absorbed | many)
 

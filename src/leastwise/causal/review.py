@@ -9,13 +9,12 @@ from leastwise.causal.controls import Specification
 from leastwise.causal.dag import Dag
 from leastwise.causal.independence import Independence, examine_independences
 from leastwise.causal.judgement import Judgement
-from leastwise.errors import LeastwiseError
+from leastwise.errors import LeastwiseError, listing
 from leastwise.inference.records import Test
 from leastwise.model.export import plain
 from leastwise.model.fit import Fit
 from leastwise.model.formatting import html_paragraph, notebook_html, paragraph
 from leastwise.model.hypothesis_tests import require_fit
-from leastwise.model.notes import some
 
 Verdict = Literal["no evidence", "minor", "handled", "problem", "not testable"]
 
@@ -106,8 +105,7 @@ def _serious(found: Independence) -> bool:
 
 
 def _names(names: Iterable[str]) -> str:
-    ordered = sorted(names)
-    return f"{some(ordered[:-1])} and {ordered[-1]}" if 1 < len(ordered) <= 6 else some(ordered)
+    return listing(sorted(names), 6, prose=True)
 
 
 def _effect(model: Specification) -> str:

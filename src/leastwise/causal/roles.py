@@ -8,6 +8,9 @@ from leastwise.causal.instruments import find_instruments
 
 Role = Literal["confounder", "mediator", "outcome cause", "instrument", "post-treatment", "collider", "irrelevant"]
 _Node = TypeVar("_Node", bound=Hashable)
+# A variable, and whether a trail is going "up" or "down" there.
+_Place = tuple[str, str]
+MAX_SEARCHES = 32
 
 
 def assign_roles(effect: TotalEffect) -> dict[str, Role]:
@@ -44,10 +47,7 @@ def _confounders(effect: TotalEffect) -> set[str]:
 
 
 def find_colliders(effect: TotalEffect, blocked: Set[str]) -> set[str]:
-    """Variables where separate open trails from exposure and outcome meet head to head, and their effects.
-
-    The trails share no step, but one may descend through a variable that the other climbs through.
-    """
+    """Variables where a path from exposure to outcome, otherwise open, meets head to head; and their effects."""
     # An open trail climbs against the arrows and then follows them, never the other way round.
     steps = [((node, "up"), (node, "down")) for node in effect.graph.nodes]
     for parent, child in effect.graph.edges:
@@ -55,16 +55,43 @@ def find_colliders(effect: TotalEffect, blocked: Set[str]) -> set[str]:
             steps.append(((child, "up"), (parent, "up")))
         if parent not in blocked and child not in effect.ends:
             steps.append(((parent, "down"), (child, "down")))
-    meetings = _reached_separately(steps, [(end, "up") for end in effect.ends])
-    return effect.graph.descendants(({node for node, _ in meetings} & _between(effect)) - effect.ancestors)
+    starts = [(end, "up") for end in sorted(effect.ends)]
+    meetings = {node for node, _ in _reached_separately(steps, starts)} - effect.ancestors
+    found: set[str] = set()
+    # Causes go first, since their effects then need no search.
+    for node in sorted(meetings, key=lambda node: (len(effect.graph.ancestors([node])), node)):
+        if node not in found:
+            usable = effect.ancestors | effect.graph.ancestors([node])
+            if _meet_apart([step for step in steps if step[1][0] in usable], starts, (node, "down")):
+                found |= effect.graph.descendants([node])
+    return found
 
 
-def _between(effect: TotalEffect) -> set[str]:
-    """Variables on some path from exposure to outcome, whatever the directions of its arrows."""
+def _meet_apart(steps: list[tuple[_Place, _Place]], starts: list[_Place], meeting: _Place) -> bool:
+    """Whether trails from the two starts reach `meeting` with no variable in common.
+
+    Two that share no step may still cross, one descending through a variable that the other climbs through. A true
+    path does only one of those, so each is ruled out in turn. If that does not settle it, the cautious answer is yes.
+    """
     import networkx as nx
 
-    skeleton = nx.Graph([*effect.graph.edges, (effect.exposure, effect.outcome)])
-    return next(block for block in map(set, nx.biconnected_components(skeleton)) if effect.ends <= block)
+    root, choices = ("", ""), [steps]
+    for _ in range(MAX_SEARCHES):
+        allowed = choices.pop()
+        network = nx.DiGraph([*allowed, *((root, start) for start in starts)])
+        network.add_node(meeting)
+        try:
+            first, second = nx.node_disjoint_paths(network, root, meeting, cutoff=2)
+        except (nx.NetworkXNoPath, ValueError):
+            if not choices:
+                return False
+            continue
+        crossings = {node for node, _ in first[1:-1]} & {node for node, _ in second[1:-1]}
+        if not crossings:
+            return True
+        up, down = (min(crossings), "up"), (min(crossings), "down")
+        choices += [[s for s in allowed if s[1] != up], [s for s in allowed if s[1] != down or s[0] == up]]
+    return True
 
 
 def _reached_separately(edges: Iterable[tuple[_Node, _Node]], starts: Iterable[_Node]) -> set[_Node]:
