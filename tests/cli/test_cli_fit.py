@@ -34,7 +34,8 @@ def test_json_and_csv_agree_with_statsmodels(run):
 
 
 def test_text_is_the_printed_fit(run):
-    assert run(FIT) == (0, f"{lw.ols('wage ~ education + tenure', WAGES)}\n", "")
+    printed = str(lw.ols("wage ~ education + tenure", WAGES))
+    assert run(FIT) == (0, printed.replace('vcov="iid"', "--vcov iid") + "\n", "")
 
 
 def test_the_options_are_those_of_the_library():

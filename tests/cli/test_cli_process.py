@@ -59,14 +59,19 @@ def test_deferred_parts_of_numpy_still_work():
         "from leastwise.cli.startup import defer_numpy_extras; defer_numpy_extras()\n"
         "import numpy as np, scipy.special\n"
         "from numpy import ma\n"
+        "import numpy.polynomial.legendre, pickle, scipy.stats\n"
+        "assert np.polynomial is __import__('sys').modules['numpy.polynomial']\n"
+        "assert isinstance(pickle.loads(pickle.dumps(np.random.default_rng(0))), np.random.Generator)\n"
         "print(ma.masked_less([1, 2, 3], 2).sum(), np.random.default_rng(0).integers(1), np.fft.fft([1.0]).real)"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True).split() == ["5", "0", "[1.]"]
 
 
-def test_standard_input_and_utf8_for_programs():
+def test_standard_input_and_utf8_for_programs(tmp_path):
     data = "größe,y\n1,1\n2,5\n3,3\n4,6\n5,2\n6,7\n".encode()
-    done = process("fit", "-", "y ~ .", "--format", "csv", input=data, env={"PYTHONIOENCODING": "ascii"})
+    env = {"PYTHONIOENCODING": "ascii", "PYTHONUNBUFFERED": "", "TMPDIR": str(tmp_path)}
+    done = process("fit", "-", "y ~ .", "--format", "csv", input=data, env=env)
+    assert not list(tmp_path.iterdir())
     table = pl.read_csv(done.stdout)
     assert dict(table.select("term", "estimate").rows()) == pytest.approx({"Intercept": 1.6, "größe": 24 / 35})
 

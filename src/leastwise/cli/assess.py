@@ -10,6 +10,7 @@ from leastwise.cli.helping import command
 from leastwise.cli.output import Destination, Worded, json_text, print_pieces
 from leastwise.cli.request import Request
 from leastwise.errors import LeastwiseError
+from leastwise.model.formatting import terminal_width
 
 if TYPE_CHECKING:
     from leastwise.diagnostics.findings import Check
@@ -62,8 +63,6 @@ def _status(request: Request, checked: "Check") -> int:
 @options.model
 def report(**parameters: Any) -> int:
     """The table, the verdicts and the sentences."""
-    from leastwise.model.formatting import terminal_width
-
     request = Request(parameters)
     path = request.get("output")
     if path is not None and not path.lower().endswith((".html", ".htm")):
@@ -117,6 +116,7 @@ def _list_kinds(context: click.Context, _: click.Parameter, asked: bool) -> None
 @options.benchmark
 @options.label
 @options.graph
+@click.option("--outcome", metavar="NAME", help="The outcome in the graph, if it is not the formula's.")
 @options.format_choice("text", "json")
 @options.models
 def plot(**parameters: Any) -> None:
@@ -127,7 +127,7 @@ def plot(**parameters: Any) -> None:
         raise LeastwiseError("Give each formula one --name of its own, or give none.")
     fits = request.fits()
     subject = dict(zip(names, fits, strict=True)) if names else fits if len(fits) > 1 else fits[0]
-    chosen = request.given("term", "by", "benchmark", "output")
+    chosen = request.given("term", "by", "benchmark", "outcome", "output")
     lw.plot(subject, request.get("kind"), labels=request.get("label"), **chosen, **causal)
     path = request.get("output")
     print_pieces([json_text({"output": path}) if request.get("format") == "json" else f"Wrote {path}", "\n"])

@@ -9,6 +9,8 @@ from leastwise import __version__
 from leastwise.cli import assess, compare, fit, graph, interpret, predict
 from leastwise.cli.helping import command, write_examples
 from leastwise.cli.output import print_pieces
+from leastwise.data.examples import EXAMPLES as DATA_SETS
+from leastwise.errors import in_prose
 
 EXAMPLES = (
     'report example:wages "log(wage) ~ education + experience + gender"',
@@ -57,11 +59,14 @@ _COMMANDS = [
 ]
 
 
-@click.group(cls=_Group, commands=_COMMANDS)
+_HELP = f"""Linear regression from a data file to a conclusion you can defend.
+
+Most commands take DATA and FORMULA. DATA is a file, glob or folder, - for standard input, or example:NAME, where NAME
+is {in_prose(list(DATA_SETS), "or")}. The exit status is 2 for bad input.
+"""
+
+
+@click.group(cls=_Group, commands=_COMMANDS, help=_HELP)
 @click.version_option(__version__, message="leastwise %(version)s")
 def leastwise() -> None:
-    """Linear regression from a data file to a conclusion you can defend.
-
-    Most commands take DATA and FORMULA. DATA is a file, glob or folder, - for standard input, or example:wages or
-    example:macro. The exit status is 2 for bad input.
-    """
+    pass

@@ -10,6 +10,7 @@ from leastwise.cli.helping import Command, command, together
 from leastwise.cli.output import Destination, Sections, Worded
 from leastwise.cli.request import Request
 from leastwise.errors import LeastwiseError
+from leastwise.model.formatting import paragraph
 
 if TYPE_CHECKING:
     import polars as pl
@@ -44,7 +45,7 @@ _formats = options.formats("text", "json", "csv")
 def fit(**parameters: Any) -> None:
     """Fit a model and print its table.
 
-    DATA is a file, glob or folder, - for standard input, or example:wages or example:macro.
+    DATA is a file, glob or folder, - for standard input, or an example such as example:wages.
 
     FORMULA is 'y ~ x + log(z) + a*b'. Absorb effects with 'y ~ x | firm + year', and use instruments with
     'y ~ x | d ~ z'. Put back-ticks around a name with spaces, and then single quotes around the formula.
@@ -77,7 +78,6 @@ def _addition(name: str, fit: "Fit", request: Request) -> tuple[str, Any, "pl.Da
     import polars as pl
 
     from leastwise.cli.frames import Shown
-    from leastwise.model.formatting import paragraph
 
     if name == "wald":
         test = lw.wald(fit, *request.get("wald"))
@@ -123,6 +123,7 @@ def _fit_groups(request: Request, destination: Destination, asked: list[str]) ->
         return destination.show_batches([frame])
     noted = frame.filter(frame["note"].fill_null("") != "").select(*by, "note").unique(maintain_order=True)
     notes = tuple(f"{', '.join(map(str, keys))}: {note}" for *keys, note in noted.iter_rows())
+    request.speller.keep(str(key) for *keys, _ in noted.iter_rows() for key in keys)
     heading = f"Least squares by {', '.join(by)}: {request.get('formula')}"
     destination.show(Shown(frame.drop("note"), len(by) + 1, heading, notes))
 

@@ -12,6 +12,7 @@ from leastwise.cli.helping import command
 from leastwise.cli.output import Destination, Worded, json_text, print_pieces
 from leastwise.cli.request import Request
 from leastwise.errors import LeastwiseError
+from leastwise.model.formatting import paragraph
 
 if TYPE_CHECKING:
     from leastwise.causal import Dag
@@ -74,8 +75,6 @@ def _analysis(
 
 
 def _section(heading: str, lines: list[str]) -> str:
-    from leastwise.model.formatting import paragraph
-
     rest = [f"and {len(lines) - MOST_PRINTED:,} more; --format json has them all"] * (len(lines) > MOST_PRINTED)
     return "\n".join([paragraph(heading), *(paragraph(line, "  ") for line in lines[:MOST_PRINTED] + rest)])
 

@@ -10,6 +10,7 @@ from leastwise.cli.helping import command
 from leastwise.cli.output import Destination
 from leastwise.cli.request import Request
 from leastwise.errors import LeastwiseError
+from leastwise.model.formatting import percent
 
 _DESCRIPTIONS = ("summary", "dates", "categories", "levels", "covariance", "correlation", "groups", "differences")
 _term = click.option(
@@ -68,7 +69,6 @@ def explain(**parameters: Any) -> None:
 def slopes(**parameters: Any) -> None:
     """Average marginal effects."""
     from leastwise.cli.frames import Shown
-    from leastwise.model.formatting import percent
 
     request = Request(parameters)
     destination, fit = Destination(request), request.fit()

@@ -11,6 +11,7 @@ import click
 
 from leastwise.cli.request import Request
 from leastwise.errors import LeastwiseError
+from leastwise.model.formatting import paragraph, printable
 
 if TYPE_CHECKING:
     import polars as pl
@@ -30,8 +31,6 @@ class Sections:
     additions: Mapping[str, tuple[str, Any]] = field(default_factory=dict)
 
     def __str__(self) -> str:
-        from leastwise.model.formatting import paragraph
-
         rest = (
             f"{paragraph(heading)}\n\n{part}" if heading else str(part) for heading, part in self.additions.values()
         )
@@ -140,6 +139,4 @@ def print_pieces(pieces: Iterable[str], for_reading: bool = True) -> None:
 
 
 def _for_terminal(text: str) -> str:
-    from leastwise.model.formatting import printable
-
     return "\n".join(map(printable, text.split("\n")))

@@ -1,5 +1,6 @@
 """`predict`: predictions, fitted values and residuals, a row for each row of the data."""
 
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -26,7 +27,7 @@ if TYPE_CHECKING:
 )
 @options.formats("csv", "json", "text")
 @click.option(
-    "--new", metavar="DATA", shell_complete=options.files, help="The rows to predict. Default: those of DATA."
+    "--new", metavar="DATA", shell_complete=options.files, help="A file of the rows to predict. Default: DATA."
 )
 @click.option("--new-sheet", metavar="NAME", help="The worksheet of the new rows, in --new or else in DATA.")
 @click.option(
@@ -75,6 +76,8 @@ def _new_rows(request: Request) -> "Dataset | None":
     name = request.get("new", own)
     if name == own == "-":
         raise LeastwiseError("Standard input can be read only once. Give a file as DATA or as --new.")
+    if re.fullmatch(r"[^/*?]+=[^/*?]+", name) and not Path(name).exists():
+        raise LeastwiseError(f"--new takes a file with a column for each variable, not values such as {name!r}.")
     alike = Path(name).suffix.lower() == Path(own).suffix.lower()
     return request.read(
         name, **request.given(*CELL_OPTIONS, *LAYOUT_OPTIONS * alike) | {"sheet": request.get("new_sheet")}
@@ -92,10 +95,10 @@ def _predictions(request: Request, new: "Dataset | None") -> Iterator["pl.DataFr
 
 
 def _residuals(request: Request) -> Iterator["pl.DataFrame"]:
-    from leastwise.data.files.dataset import BATCH_ROWS
+    from leastwise.model.prediction import residual_batches
 
     fit = request.fit()
-    yield from fit.fitted().to_frame().with_columns(fit.residuals()).iter_slices(BATCH_ROWS)
+    yield from map(fit.frame, residual_batches(fit))
 
 
 def _beside(copied: Iterator["pl.DataFrame"], results: Iterator["pl.DataFrame"]) -> Iterator["pl.DataFrame"]:

@@ -1,16 +1,21 @@
 """The process around a command: its streams, warnings, signals and exit status."""
 
+import atexit
 import codecs
 import gc
 import io
+import os
 import signal
 import sys
 import warnings
 from collections.abc import Callable, Sequence
+from contextlib import suppress
+from contextvars import copy_context
 from typing import Any
 
 from leastwise.cli.startup import defer_numpy_extras
 from leastwise.errors import LeastwiseError, LeastwiseWarning
+from leastwise.model.formatting import printable, respelling
 
 BAD_INPUT, INTERRUPTED, PIPE_CLOSED, TERMINATED = 2, 130, 141, 143
 _SPELLED = "leastwise.spelled"
@@ -20,7 +25,10 @@ _SPELLINGS = {"²": "^2", "³": "^3", "×": "x", "−": "-", "ρ": "rho", "β": 
 def main(args: Sequence[str] | None = None) -> int:
     """Run a command and return its exit status. Without `args`, the process is ours to tune."""
     if args is not None:
-        return _run(args)
+        return copy_context().run(_run, args)
+    status: int | None = None
+    # Handlers run in reverse, so this one follows those that remove temporary files.
+    atexit.register(lambda: None if status is None else _leave(status))
     # Imports make many objects and no garbage, so collecting after every 700 of them is wasted time.
     gc.set_threshold(200_000)
     # Unwinding, unlike the default action, removes temporary files.
@@ -30,15 +38,22 @@ def main(args: Sequence[str] | None = None) -> int:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors=_SPELLED)
     try:
-        return _run(sys.argv[1:], defer_numpy_extras)
+        status = _run(sys.argv[1:], defer_numpy_extras)
     except KeyboardInterrupt:
-        return INTERRUPTED
-    finally:
-        # Spares the interpreter a last walk over every object.
-        gc.freeze()
+        status = INTERRUPTED
+    return status
+
+
+def _leave(status: int) -> None:
+    """End the process before the interpreter takes a thousand modules apart."""
+    for stream in filter(None, (sys.stdout, sys.stderr)):
+        with suppress(OSError):
+            stream.flush()
+    os._exit(status)
 
 
 def _run(args: Sequence[str], prepare: Callable[[], None] | None = None) -> int:
+    # Only now, so that an early Ctrl-C is quiet too.
     import click
 
     from leastwise.cli.commands import leastwise
@@ -58,7 +73,7 @@ def _run(args: Sequence[str], prepare: Callable[[], None] | None = None) -> int:
             f"{error.format_message()}\nSee '{error.ctx.command_path if error.ctx else 'leastwise'} --help'."
         )
     except LeastwiseError as error:
-        return _refuse(str(error))
+        return _refuse(respelling.get()(str(error)))
     except MemoryError:
         return _refuse("The machine ran out of memory. Use fewer terms or rows, or absorb large categories.")
 
@@ -71,13 +86,9 @@ def _spell_out(error: UnicodeError) -> tuple[str, int]:
 
 
 def _refuse(message: str) -> int:
-    from leastwise.model.formatting import printable
-
     print("Error:", "\n".join(map(printable, message.split("\n"))), file=sys.stderr)
     return BAD_INPUT
 
 
 def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
-    from leastwise.model.formatting import printable
-
-    print("Warning:", printable(" ".join(str(message).split())), file=sys.stderr)
+    print("Warning:", printable(respelling.get()(" ".join(str(message).split()))), file=sys.stderr)

@@ -11,7 +11,9 @@ import click
 
 import leastwise as lw
 from leastwise.cli.options import EXAMPLE_PREFIX, OWN_OPTION, with_own_options
+from leastwise.cli.spelling import Speller
 from leastwise.errors import LeastwiseError
+from leastwise.model.formatting import respelling
 
 if TYPE_CHECKING:
     from leastwise.causal import Dag
@@ -24,11 +26,17 @@ MAX_GRAPH_CHARACTERS = 2**20
 
 
 class Request:
-    """The parameters that a command was given. `inputs` gathers every file read, so that none is overwritten."""
+    """The parameters that a command was given. `inputs` gathers every file read, so that none is overwritten.
+
+    From its making on, hints are spelled for the shell; `speller` learns the user's own words as they are met.
+    """
 
     def __init__(self, parameters: Mapping[str, Any]) -> None:
         self._given = _present(parameters)
         self.inputs: list[Path] = []
+        self.speller = Speller()
+        self.speller.keep(text for value in self._given.values() for text in _texts(value))
+        respelling.set(self.speller)
 
     def get(self, name: str, default: Any = None) -> Any:
         return self._given.get(name, default)
@@ -43,6 +51,7 @@ class Request:
             # Polars, which has just loaded, has the system resume a wait on a pipe after Ctrl-C.
             signal.siginterrupt(signal.SIGINT, True)
         dataset = read(path, format=options.pop("input_format", None), **options)
+        self.speller.keep([*dataset.columns, *dataset.labels.values()])
         # Standard input may be redirected from a file.
         self.protect([Path("/dev/stdin")] if name == "-" else dataset.paths)
         return dataset
@@ -101,7 +110,9 @@ class Request:
         """`own` are options for this fit alone."""
         given = self._given | _present(own or {})
         estimate: Callable[..., Fit] = getattr(lw, _estimator(given))
-        return estimate(self._given["formula"] if formula is None else formula, self.data, **self.keywords(given))
+        fit = estimate(self._given["formula"] if formula is None else formula, self.data, **self.keywords(given))
+        self.speller.keep(name for levels in fit.design.levels.values() for name in levels.names)
+        return fit
 
     def fits(self) -> list["Fit"]:
         """One for each of the formulas, which may end in options of their own."""
@@ -113,7 +124,9 @@ class Request:
             if "latent" in self._given:
                 raise LeastwiseError("--latent names a variable of a causal graph. Give the graph with --dag.")
             return None
-        return lw.Dag(self._graph_text(self._given["dag"]), latent=self.get("latent"))
+        dag = lw.Dag(self._graph_text(self._given["dag"]), latent=self.get("latent"))
+        self.speller.keep(dag.nodes)
+        return dag
 
     def _graph_text(self, value: str) -> str:
         if not os.path.exists(value):
@@ -143,6 +156,12 @@ class Request:
 
 def _present(parameters: Mapping[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in parameters.items() if value not in (None, (), [])}
+
+
+def _texts(value: Any) -> list[str]:
+    """The words in one parameter."""
+    parts = [*value, *value.values()] if isinstance(value, dict) else value if isinstance(value, tuple) else [value]
+    return [part for part in parts if isinstance(part, str)]
 
 
 def _estimator(given: Mapping[str, Any]) -> str:
