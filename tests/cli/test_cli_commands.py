@@ -111,8 +111,8 @@ def test_dag_names_controls_and_roles(run):
 def test_report_prints_all_three_and_writes_the_page(run):
     out = run(f"report {MODEL} -o r.html --title 'Pay <b>'").out
     fit = lw.ols("wage ~ education + tenure", lw.example("wages"))
-    assert str(fit) in out
-    assert str(lw.explain(fit)) in out
+    assert str(fit).split("Standard errors:")[0] in out
+    assert all(effect.sentence in " ".join(out.split()) for effect in lw.explain(fit).values())
     assert "linearity" in out.lower()
     assert "Pay &lt;b&gt;" in Path("r.html").read_text("utf-8")
 
@@ -126,6 +126,8 @@ def test_compare_tests_nested_models(run):
     assert openpyxl.load_workbook("t.xlsx").active["B2"].value == pytest.approx(peer[0].params["tenure"])
     assert run(f"{line} --format latex").out.endswith("\\end{table}\n")
     assert "--output" in run(f"{line} --format word").err
+    assert run("compare example:wages 'wage ~ tenure' 'wage ~ education' -o t.tex").out == "Wrote t.tex\n"
+    assert re.search(r"Regions +No +Yes", run(f"{line} --row Regions=No,Yes").out)
     assert "not nested" in run("compare example:wages 'wage ~ tenure' 'wage ~ education'").out
 
 
@@ -160,6 +162,27 @@ def test_residuals_line_up_with_the_rows(run):
     assert rows["residual"].is_null().arg_true().to_list() == [1, 2]
     assert (rows["fitted"] + rows["residual"] - rows["wage"]).abs().max() < 1e-12
     assert "Leave out --interval" in run(f"predict {MODEL} --residuals --interval confidence").err
+
+
+@pytest.mark.parametrize("model", ["'y ~ x | g' --weights w", "'y ~ lag(x)' --time t --errors ar1"])
+def test_residuals_of_a_streamed_file(run, monkeypatch, model):
+    x, noise, w = np.random.default_rng(0).uniform(1, 2, (3, 300))
+    rows = pl.DataFrame({"x": x, "y": x + noise, "w": w, "g": np.arange(300) % 7, "t": np.arange(300) * 7 % 300})
+    rows.with_columns(x=pl.when(~pl.int_range(300).is_between(60, 140)).then("x")).write_parquet("rows.parquet")
+    if "lag" in model:
+        fit = lw.gls("y ~ lag(x)", "rows.parquet", time="t", errors="ar1")
+    else:
+        fit = lw.ols("y ~ x | g", "rows.parquet", weights="w")
+    expected = np.column_stack([fit.fitted(), fit.residuals()])
+    monkeypatch.setattr("leastwise.data.sources.WHOLE_BYTES", 0)
+    monkeypatch.setattr("leastwise.data.files.dataset.BATCH_ROWS", 32)
+    monkeypatch.setattr("leastwise.model.prediction.aligned", None)
+    found = pl.read_csv(io.StringIO(run(f"predict rows.parquet {model} --residuals").out))
+    np.testing.assert_allclose(found.to_numpy(), expected, atol=1e-7)
+
+
+def test_new_rows_are_a_file_and_not_values(run):
+    assert "--new takes a file" in run(f"predict {MODEL} --new tenure=3").err
 
 
 @pytest.mark.parametrize(("left", "right"), [(3, 7), (7, 3), (20, 1), (1, 20)])

@@ -109,6 +109,22 @@ def test_the_file_stays_small(rows, tmp_path):
     assert len(page) - sum(sizes) + 15 * max(sizes) < 2_000_000
 
 
+@pytest.mark.parametrize("other", [lambda: lw.ols("y ~ 1", DATA.head(50)), lambda: fit_of("mean").with_vcov("iid")])
+@pytest.mark.parametrize(("option", "make"), [("checked", lw.check), ("explained", lw.explain)])
+def test_results_of_another_fit_of_the_same_formula_are_refused(other, option, make, tmp_path):
+    with pytest.raises(lw.LeastwiseError, match="this same fit"):
+        written(fit_of("mean"), tmp_path, **{option: make(other())})
+
+
+def test_results_at_hand_must_share_the_reports_graph(tmp_path):
+    fit, graph = lw.ols("y ~ x", DATA), "z -> x -> y; z -> y"
+    checked = lw.check(fit, dag=graph, exposure="x")
+    with pytest.raises(lw.LeastwiseError, match="dag and exposure"):
+        written(fit, tmp_path, checked=checked, dag="x -> y", exposure="x")
+    for given in ({}, {"dag": lw.Dag(graph), "exposure": "x"}):
+        assert 'alt="Causal graph' in section(written(fit, tmp_path, checked=checked, **given), "exogeneity")
+
+
 def test_the_input_and_an_old_report_are_safe(tmp_path, monkeypatch):
     DATA.write_csv(source := tmp_path / "data.csv")
     (tmp_path / "link.html").symlink_to(source)

@@ -86,6 +86,9 @@ def test_the_graph_names_roles_and_its_boxes_do_not_overlap():
 def test_labels_reach_functions_and_levels():
     figure = lw.plot(fit_of("ols"), "coefficients", labels={"x": "Dose", "size": "Size", "g": "Group", "y": "Yield"})
     assert {"Dose", "Dose²", "log(Size)", "Group: b", "Estimate, for Yield"} <= set(words_in(figure))
+    assert "d × Group: b" in words_in(figure)
+    figure = lw.plot(lw.ols("y ~ C(f) + x:d", DATA), "coefficients", labels={"f": "Visits"})
+    assert {"Visits: 2", "x:d"} <= set(words_in(figure))
 
 
 def test_many_variables_are_cut_short_and_the_title_says_so():

@@ -147,6 +147,12 @@ def test_the_smoother_agrees_with_lowess():
     np.testing.assert_allclose(y, peer, atol=0.003)
 
 
+def test_the_smoother_invents_no_hill_in_a_gap():
+    x = np.append(np.linspace(0, 1, 60), 30)
+    fit = lw.ols("y ~ x", {"x": x, "y": np.where(x < 2, x, 0) + 0.05 * np.cos(40 * x)})
+    assert np.abs(line(lw.plot(fit, term="x"), "smoother")[1]).max() <= 1.1 * fit.residuals().abs().max()
+
+
 def test_fitted_values_that_tie_are_not_split_by_rounding():
     assert np.ptp(line(lw.plot(fit_of("mean")), "rows")[0]) == 0
     means = np.sort(FRAME.groupby("g")["y"].mean())

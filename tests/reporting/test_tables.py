@@ -3,14 +3,17 @@
 import json
 import pickle
 import re
+from itertools import product
 
 import numpy as np
 import polars as pl
 import pyreadstat
 import pytest
 import statsmodels.formula.api as smf
+from linearmodels import IV2SLS
 
 import leastwise as lw
+from leastwise.reporting.tables import FORMAT_OF_SUFFIX
 
 WAGES = pl.read_csv(lw.example("wages"))
 SHORT = lw.ols("wage ~ education", WAGES, vcov="iid")
@@ -48,8 +51,8 @@ def test_the_whole_text():
         "Adjusted R²     0.000      0.117",
         "---------------------------------",
         "Dependent variable: y. Ordinary least squares. Standard",
-        "errors in parentheses: classical (iid). * p < 0.05, ** p <",
-        "0.01, *** p < 0.001.",
+        "errors in parentheses: classical (iid). * p < 0.05,",
+        "** p < 0.01, *** p < 0.001.",
     ]
 
 
@@ -164,3 +167,58 @@ def test_a_pickled_fit_makes_the_same_table():
 def test_bad_choices(fits, options, message):
     with pytest.raises(lw.LeastwiseError, match=message):
         lw.table(fits, **options)
+
+
+def test_a_sum_in_a_product_keeps_its_brackets():
+    table = lw.table(lw.ols("wage ~ I(tenure + experience) * education", WAGES))
+    assert labels(table)[:3] == ["tenure + experience", "education", "(tenure + experience) × education"]
+
+
+def test_a_label_does_not_reach_a_column_that_differs_by_a_space():
+    fit = lw.ols("wage ~ `a b` + ab", WAGES.rename({"tenure": "a b", "education": "ab"}))
+    assert labels(lw.table(fit, labels={"ab": "School"}))[:2] == ["a b", "School"]
+    assert labels(lw.table(fit, labels={"a b": "Job"}))[:2] == ["Job", "ab"]
+
+
+def test_the_rows_and_notes_of_an_instrumented_fit():
+    table = lw.table(lw.ols("wage ~ tenure | education ~ dependents + experience", WAGES, vcov="iid"))
+    frame = WAGES.to_pandas()
+    peer = IV2SLS.from_formula("wage ~ 1 + tenure + [education ~ dependents + experience]", frame).fit()
+    assert labels(table) == ["education", "tenure", "Intercept"]
+    assert statistics(table)["Over-identification p"] == pytest.approx([peer.sargan.pval])
+    assert "Instruments: dependents and experience for education." in table.to_dict()["notes"]
+    assert "Over-identification test: Sargan." in table.to_dict()["notes"]
+    assert "Over-identification" not in lw.table(lw.ols("wage ~ 1 | education ~ dependents", WAGES)).to_text()
+
+
+def test_clusters_excluded_rows_and_rows_of_ones_own():
+    fit = lw.ols("wage ~ tenure", WAGES, cluster="occupation", vcov="CR1")
+    rows = {"Trimmed": [False, True], "Mean": [1.25, None], "Sample": ["All", "=Some"]}
+    table = lw.table([fit, fit.refit(exclude=[1, 2])], rows=rows)
+    assert statistics(table)["Clusters"] == [WAGES["occupation"].n_unique()] * 2
+    assert [statistics(table)[name] for name in rows] == [["No", "Yes"], [1.25, None], ["All", "=Some"]]
+    assert "'=Some" in table.to_csv()
+    assert "Left out by choice: 2 rows in (2)." in table.to_dict()["notes"]
+    assert "clustered by occupation, CR1." in table.to_dict()["notes"]
+    assert " clusters)" in lw.table(fit, statistics=["nobs"]).to_dict()["notes"]
+    with pytest.raises(lw.LeastwiseError, match="one value for each"):
+        lw.table(fit, rows=rows)
+
+
+def test_summary_statistics(tmp_path):
+    WAGES.write_csv(source := tmp_path / "wages.csv")
+    overall = lw.table(lw.describe(source, ["wage", "gender", "tenure"]), labels={"wage": "Pay"})
+    grouped = lw.table(lw.describe(source, ["wage"], by="gender"))
+    wage, women = WAGES["wage"], WAGES.filter(gender="female")["wage"]
+    assert labels(overall) == ["Pay", "tenure"]
+    found = [own["value"] for own in overall.to_dict()["terms"][0]["values"]]
+    assert found == pytest.approx([len(wage), wage.mean(), wage.std(), wage.min(), wage.max()])
+    assert grouped.to_dict()["names"] == ["female", "male"]
+    expected = {"mean": women.mean(), "sd": women.std(), "count": len(women)}
+    assert grouped.to_dict()["terms"][0]["values"][0] == pytest.approx(expected)
+    for table, suffix in product((overall, grouped), FORMAT_OF_SUFFIX):
+        assert table.save(tmp_path / f"table{suffix}").stat().st_size
+    with pytest.raises(lw.LeastwiseError, match="is an input"):
+        overall.save(source)
+    with pytest.raises(lw.LeastwiseError, match="takes only"):
+        lw.table(lw.describe(source), stars=True)

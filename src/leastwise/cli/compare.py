@@ -1,6 +1,7 @@
 """`compare`: several fits as one table, and the tests between nested ones."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -11,6 +12,7 @@ from leastwise.cli.helping import command
 from leastwise.cli.output import Destination, Sections, Worded, print_pieces
 from leastwise.cli.request import Request
 from leastwise.errors import LeastwiseError
+from leastwise.model.formatting import paragraph
 
 if TYPE_CHECKING:
     from leastwise.model.fit import Fit
@@ -43,6 +45,9 @@ def _levels(context: click.Context, parameter: click.Parameter, text: str | None
     help="Under each estimate: se, ci, t, p or none. Default: se.",
 )
 @click.option("--statistic", multiple=True, metavar="NAME", help="A last row, such as nobs, r2, f or aic. Repeatable.")
+@click.option(
+    "--row", multiple=True, metavar="LABEL=LIST", callback=options.pairs(), help="A row such as Controls=No,Yes."
+)
 @click.option("--title", metavar="TEXT", help="The caption.")
 @click.option("--note", multiple=True, metavar="TEXT", help="A sentence to add to the notes. Repeatable.")
 @options.models
@@ -66,13 +71,14 @@ def compare(**parameters: Any) -> None:
     elif destination.path is None:
         destination.write([getattr(table, f"to_{destination.format}")().rstrip("\n"), "\n"])
     else:
-        tests = [f"{_nested(fits)}\n"] if len(fits) > 1 else []
         table.save(destination.path, destination.format)
-        print_pieces(tests)
+        with suppress(LeastwiseError):
+            print_pieces([f"{lw.compare(*fits)}\n\n"])
+        print_pieces([f"Wrote {destination.path}\n"])
 
 
 def _table(request: Request, fits: Sequence["Fit"]) -> "Table":
-    table: Table = lw.table(
+    return lw.table(
         fits,
         names=request.get("name"),
         labels=request.get("label"),
@@ -80,15 +86,13 @@ def _table(request: Request, fits: Sequence["Fit"]) -> "Table":
         stars=request.get("star_levels", request.get("stars")),
         below=None if request.get("below") == "none" else request.get("below"),
         statistics=request.get("statistic"),
+        rows={label: cells.split(",") for label, cells in request.get("row", {}).items()},
         notes=request.get("note"),
         **request.given("drop", "digits", "title"),
     )
-    return table
 
 
 def _nested(fits: Sequence["Fit"]) -> Any:
-    from leastwise.model.formatting import paragraph
-
     try:
         return lw.compare(*fits)
     except LeastwiseError as reason:

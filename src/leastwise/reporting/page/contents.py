@@ -81,10 +81,20 @@ def _script(request: Request, options: Mapping[str, Any]) -> dict[str, str]:
     return {"script": script, "script_note": " ".join(notes)}
 
 
-def _require_own(fit: Fit, option: str, given: Any, kind: type[Check | Explanation]) -> None:
-    if given is not None and not (isinstance(given, kind) and given.to_dict()["formula"] == fit.formula):
-        maker = "lw.check" if kind is Check else "lw.explain"
-        raise LeastwiseError(f"{option} takes the result of {maker} on this same fit. Leave it out to compute it.")
+def _question(asked: Request | Check | Explanation) -> tuple[str, str | None] | None:
+    """The graph and the exposure, however they were given."""
+    dag = Dag(asked.dag) if isinstance(asked.dag, str) else asked.dag
+    return None if dag is None else (str(dag), asked.exposure or dag.exposure)
+
+
+def _require_own(request: Request, option: str, given: Any, kind: type[Check | Explanation]) -> None:
+    if given is None:
+        return
+    maker, way_out = "lw.check" if kind is Check else "lw.explain", "Leave it out to compute it."
+    if not isinstance(given, kind) or given.fit is not request.fit:
+        raise LeastwiseError(f"{option} takes the result of {maker} on this same fit object. {way_out}")
+    if request.dag is not None and _question(given) != _question(request):
+        raise LeastwiseError(f"{option} was not made with the report's dag and exposure. {way_out}")
 
 
 def _conclusion(request: Request, checked: Check, explained: Explanation) -> list[str]:
@@ -109,9 +119,12 @@ def contents(
     fit: Fit, title: str | None, options: Mapping[str, Any], checked: Check | None, explained: Explanation | None
 ) -> dict[str, Any]:
     """`options` are those of `explain` that were given."""
-    _require_own(fit, "checked", checked, Check)
-    _require_own(fit, "explained", explained, Explanation)
     request = Request.of(fit, **{name: options.get(name) for name in ("dag", "exposure", "labels")})
+    _require_own(request, "checked", checked, Check)
+    _require_own(request, "explained", explained, Explanation)
+    if checked is not None and checked.dag is not None and request.dag is None:
+        # The verdict on exogeneity rests on that graph, so its picture and its remedy must too.
+        request = Request.of(fit, dag=checked.dag, exposure=checked.exposure, labels=options.get("labels"))
     explained = explain(fit, **options) if explained is None else explained
     checked = check(fit, dag=request.dag, exposure=request.exposure) if checked is None else checked
     sample, *warnings = lead_lines(fit)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from leastwise.diagnostics import Finding, Remedy, check
-from leastwise.effects.confounding import sensitivity
+from leastwise.effects import sensitivity
 from leastwise.errors import LeastwiseError
 from leastwise.model.fit import Fit
 from leastwise.model.formatting import number, percent
@@ -99,9 +99,8 @@ def _estimate(fit: Fit, term: str) -> tuple[str, str]:
     if term not in fit.coef:
         return "–", ""
     low, high = fit.ci_low[term], fit.ci_high[term]
-    return signed(number(fit.coef[term], 3)), "" if math.isnan(low) else signed(
-        f"{number(low, 3)} to {number(high, 3)}"
-    )
+    interval = "" if math.isnan(low) else f"{number(low, 3)} to {number(high, 3)}"
+    return signed(number(fit.coef[term], 3)), signed(interval)
 
 
 def _compared_terms(before: Fit, after: Fit) -> tuple[list[str], int]:
@@ -127,26 +126,26 @@ def _remedy(request: Request, finding: Finding, remedy: Remedy) -> RemedyView:
     except LeastwiseError as error:
         return RemedyView(remedy.description, remedy.call, f"It could not be fitted here. {error}")
     terms, count = _compared_terms(before, after)
-    rows = [(request.label(term), [_estimate(before, term), _estimate(after, term)]) for term in terms]
+    both = replace(request, fits={"Before": before, "After": after}, terms=tuple(terms))
+    rows = [(both.label(term), [_estimate(before, term), _estimate(after, term)]) for term in terms]
     notes = [f"Under each estimate is its {percent(before.level)} interval."]
     notes += [f"These are the {len(terms)} of {count:,} terms that change most."] * (len(terms) < count)
     if before.nobs != after.nobs:
         rows.append(("Observations", [(f"{fit.nobs:,}", "") for fit in (before, after)]))
     if (new := after.design.names[-1]) != before.design.names[-1]:
-        notes.append(f"The outcome becomes {request.label(new)}, so the two columns are on different scales.")
-    panel = _changed_panel(request, after, outcome, terms)
+        notes.append(f"The outcome becomes {both.label(new)}, so the two columns are on different scales.")
+    panel = _changed_panel(both, outcome)
     image = image_of(panel) if panel else None
     return RemedyView(remedy.description, remedy.call, " ".join(notes), Badge.of(outcome), tuple(rows), image)
 
 
-def _changed_panel(request: Request, after: Fit, outcome: Finding, terms: list[str]) -> Panel | None:
+def _changed_panel(both: Request, outcome: Finding) -> Panel | None:
     """The finding's own plot again or, where that would look the same, both sets of estimates."""
-    before = request.fit
+    before, after = both.fits.values()
     # Ridge and quantile fits are checked by least squares, and new standard errors move no residual.
     if before.coef != after.coef and outcome.assumption in _PLOTS and after.method not in ("ridge", "lad"):
-        panel = _panel(replace(request, fits={"": after}), outcome)
+        panel = _panel(replace(both, fits={"": after}, terms=()), outcome)
         return replace(panel, title=f"After: {panel.title[0].lower()}{panel.title[1:]}") if panel else None
-    both = replace(request, fits={"Before": before, "After": after}, terms=tuple(terms))
     return first_panel("coefficients", both)
 
 

@@ -87,7 +87,7 @@ def draw(panel: Panel, ax: Axes, *, titled: bool = True) -> None:
     """Every piece of text is kept as typed: dollar signs start no mathematics, and nothing goes to TeX."""
     earlier = set(ax.texts)
     panel.draw(ax)
-    note = fitted_text(panel.note, int((panel.width - panel.margin) * 16), 6)
+    note = fitted_text(" ".join(filter(None, panel.note.split(" "))), int((panel.width - panel.margin) * 16), 6)
     if note:
         place: Any = {"xycoords": "axes fraction", "textcoords": "offset points", "va": "bottom"}
         ax.annotate(note, (0, 1), (0, 5), fontsize=SMALL - 0.5, color=GREY, **place)

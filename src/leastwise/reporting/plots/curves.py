@@ -8,7 +8,7 @@ import numpy as np
 
 from leastwise.data.arrays import Array
 from leastwise.data.columns import label_text
-from leastwise.effects.surface import Lever
+from leastwise.effects import Lever
 from leastwise.errors import LeastwiseError
 from leastwise.inference.distributions import t_critical
 from leastwise.inference.wald import degrees_of_freedom

@@ -39,8 +39,12 @@ def autocorrelation_panels(request: Request) -> list[Panel]:
         ax.set_xlim(0.5, count + 0.5)
         ax.set_xticks(lags if count <= 10 else [1, *lags[4::5]])
 
-    step = f"in steps of {timeline.clock.step_text}" if timeline else "in the order of the rows, as there is no time="
-    note = f"Band: pointwise 95% range for independent errors. {least_squares_note(fit)}"
+    step = (
+        f"in steps of {timeline.clock.step_text}"
+        if timeline
+        else "in the order of the rows, as the fit has no time column"
+    )
+    note = f"Corrected for bias. Band: pointwise 95% range for independent errors. {least_squares_note(fit)}"
     residuals = "whitened residuals" if fit.method in ("ar1", "known") else "residuals"
     return [Panel(draw, "Autocorrelation", f"Lag, {step}", f"Correlation of {residuals}", note)]
 

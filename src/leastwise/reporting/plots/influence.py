@@ -51,6 +51,8 @@ def influence_panels(request: Request) -> list[Panel]:
         name_rows(ax, named)
 
     notes = [f"Dashed: Cook's distance {distance:g}. Rows count from 0.", least_squares_note(fit)]
+    if fit.design.formula.effects:
+        notes.append("The numbered rows move the slopes most; others may move only their own effects.")
     if extremes.exact:
         notes.append(f"Rows of leverage 1, such as {extremes.exact[0]}, are fitted exactly and not shown.")
     note = " ".join([*notes, density_note(cloud)])

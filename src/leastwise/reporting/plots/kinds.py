@@ -131,7 +131,7 @@ def _figure(kind: str, request: "Request") -> "Figure":
         raise LeastwiseError(f"A figure holds at most {request.most} panels. Name fewer in term=.")
     # One more than fits shows whether any were left out.
     panels = panels_for(kind, replace(request, most=request.most + 1))
-    remark = f": the first {request.most}; choose others with term=" * (len(panels) > request.most)
+    remark = f": the first {request.most}; name terms to see others" * (len(panels) > request.most)
     return figure_of(panels[: request.most], remark)
 
 

@@ -2,12 +2,14 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, TypeVar
 
 from leastwise.causal import Dag
 from leastwise.errors import LeastwiseError, suggestion
 from leastwise.model.fit import Fit
 from leastwise.model.hypothesis_tests import require_fit
+from leastwise.reporting.naming import file_labels, relabelled
 
 T = TypeVar("T")
 MAX_PANELS = 12
@@ -39,8 +41,8 @@ class Request:
             raise LeastwiseError("labels takes a dict from name to text, such as {'wage': 'Hourly wage'}.")
         dag = subject if isinstance(subject, Dag) else dag
         fits = {} if isinstance(subject, Dag) else _by_name(subject)
-        shown = {name: text for fit in fits.values() if fit.call.data for name, text in fit.call.data.labels.items()}
-        shown |= {str(name): str(text) for name, text in (labels or {}).items()}
+        given = file_labels(fits.values()) | {str(name): str(text) for name, text in (labels or {}).items()}
+        shown = {name: text for name, text in given.items() if text}
         graph = dag if isinstance(dag, Dag | None) else Dag(dag)
         return cls(fits, terms, dag=graph, benchmark=benchmark, labels=shown, **names)
 
@@ -51,18 +53,13 @@ class Request:
             raise LeastwiseError(f"This plot takes one fit, and was given {given}.")
         return next(iter(self.fits.values()))
 
+    @cached_property
+    def _shown(self) -> dict[str, str]:
+        return relabelled(list(self.fits.values()), self.labels)
+
     def label(self, name: str) -> str:
-        """Its own label or, for a simple function or level of a labelled column, the same with that label."""
-        if name in self.labels:
-            return self.labels[name]
-        for column, text in self.labels.items():
-            if name.startswith(f"{column}[T.") and name.index("]") == len(name) - 1:
-                return f"{text}: {name[len(column) + 3 : -1]}"
-            if name.endswith(f"({column})") and name[: -len(column) - 2].isidentifier():
-                return f"{name[: -len(column) - 2]}({text})"
-            if name in (f"{column}^2", f"{column}^3"):
-                return text + "²³"[name[-1] == "3"]
-        return name
+        """As in a table if a label applies, and else as `term` takes it."""
+        return self._shown.get(name, name)
 
     @property
     def outcome_label(self) -> str:

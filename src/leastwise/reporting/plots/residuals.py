@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from leastwise.data.arrays import Array
-from leastwise.effects.surface import Lever
+from leastwise.effects import Lever
 from leastwise.model.fit import Fit
 from leastwise.reporting.plots.cloud import Cloud, Points, clouds
 from leastwise.reporting.plots.curves import mark_axis, tilt_note

@@ -12,8 +12,7 @@ import numpy as np
 
 from leastwise.data.arrays import Array
 from leastwise.design.evaluate import evaluate
-from leastwise.effects.surface import Lever
-from leastwise.effects.survey import Extent, Survey
+from leastwise.effects import Extent, Lever, Survey
 from leastwise.engine.rows import Rows
 from leastwise.errors import LeastwiseError
 from leastwise.formula.expressions import columns_of

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from leastwise.effects.confounding import Sensitivity, sensitivity
+from leastwise.effects import Sensitivity, sensitivity
 from leastwise.errors import LeastwiseError
 from leastwise.formula.expressions import columns_of
 from leastwise.model.fit import Fit

@@ -34,7 +34,9 @@ def smooth(cloud: Cloud, quantile: float | None = None) -> tuple[Array, Array]:
     # The line stops short of stragglers, where it would rest on a row or two.
     share = np.cumsum(weight) / weight.sum()
     inside = x[np.searchsorted(share, 0.005) : np.searchsorted(share, 0.995) + 1]
-    grid = np.linspace(inside[0], inside[-1], STEPS)
+    # It is fitted only where there are rows. In a gap, a window would extend the slope of one side across it.
+    above = np.searchsorted(inside, np.linspace(inside[0], inside[-1], STEPS)[1:-1])
+    grid = inside[np.unique([0, *np.maximum(above - 1, 0), *above, len(inside) - 1])]
     reach = _reach(grid, x, weight)
     if quantile is not None:
         x, y, weight = cloud.sample

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from leastwise.data.arrays import Array
-from leastwise.effects.surface import Lever
+from leastwise.effects import Lever
 from leastwise.engine.rows import Rows
 from leastwise.errors import LeastwiseError
 from leastwise.reporting.plots.cloud import Highest

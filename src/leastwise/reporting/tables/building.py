@@ -6,17 +6,28 @@ from dataclasses import replace
 from numbers import Integral, Real
 from typing import Any
 
+from leastwise.effects import Description
 from leastwise.errors import LeastwiseError, suggestion
 from leastwise.formula.expressions import render, walk
 from leastwise.formula.hypotheses import loose
 from leastwise.model.fit import TIDY_COLUMNS, Fit
-from leastwise.model.formatting import printable
 from leastwise.model.hypothesis_tests import require_fit
-from leastwise.reporting.tables.content import Cell, Content, Estimates, Figure, Interval, Row, decimals_for, figure
-from leastwise.reporting.tables.naming import Namer, SharedTerm, matching, shared_terms
+from leastwise.reporting.naming import Namer, SharedTerm, file_labels, matching, shared_terms
+from leastwise.reporting.tables.content import (
+    Cell,
+    Content,
+    Estimates,
+    Figure,
+    Interval,
+    Row,
+    decimals_for,
+    figure,
+    one_line,
+)
+from leastwise.reporting.tables.described import description_table
 from leastwise.reporting.tables.notes import Notes
 from leastwise.reporting.tables.result import Table
-from leastwise.reporting.tables.summary import DEFAULT_STATISTICS, summary_rows
+from leastwise.reporting.tables.summary import DEFAULT_STATISTICS, own_rows, summary_rows
 
 STAR_LEVELS = (0.05, 0.01, 0.001)
 MAX_FITS = 200
@@ -24,7 +35,7 @@ _BELOW = {"se": ["std_error"], "ci": ["conf_low", "conf_high"], "t": ["statistic
 
 
 def table(
-    fits: Fit | Iterable[Fit] | Mapping[Any, Fit],
+    fits: Fit | Iterable[Fit] | Mapping[Any, Fit] | Description,
     *,
     names: Sequence[str] | None = None,
     labels: Mapping[str, str] | None = None,
@@ -34,13 +45,15 @@ def table(
     stars: bool | Sequence[float] = False,
     below: str | None = "se",
     statistics: Sequence[str] | None = None,
+    rows: Mapping[str, Sequence[Any]] | None = None,
     title: str | None = None,
     notes: Sequence[str] | None = None,
 ) -> Table:
     """Fits side by side, one column each.
 
     Args:
-        fits: One fit, several, or a mapping from a column's name to its fit.
+        fits: One fit, several, or a mapping from a column's name to its fit. The result of `describe` gives a table of
+            summary statistics, which takes `labels`, `digits`, `title` and `notes`.
         names: The columns' names; (1), (2) and so on if not given.
         labels: What to call a column of the data, a variable such as `log(x)`, or one term. They add to the file's.
         terms: The terms to show, in this order. A category's name stands for all its levels.
@@ -48,14 +61,20 @@ def table(
         digits: Decimal places. If not given, each estimate gets those that its standard error supports.
         stars: True for p < 0.05, 0.01 and 0.001, or the levels themselves.
         below: Under each estimate: `"se"`, `"ci"`, `"t"`, `"p"` or None.
-        statistics: The last rows, from `nobs`, `r2`, `adj_r2`, `r2_within`, `first_stage_f`, `rho`, `penalty`,
-            `sigma`, `f`, `aic` and `bic`. By default the first seven, where they apply.
+        statistics: The last rows, from `nobs`, `clusters`, `r2`, `adj_r2`, `r2_within`, `first_stage_f`, `overid_p`,
+            `rho`, `penalty`, `sigma`, `f`, `aic` and `bic`. By default the first nine, where they apply.
+        rows: Rows of your own, above those, such as `{"Controls": ["No", "Yes"]}`.
         title: The caption.
         notes: Sentences to add to the notes.
     """
+    _check_style(digits, below)
+    if isinstance(fits, Description):
+        for_fits = (names, terms, drop, stars or None, statistics, rows, None if below == "se" else True)
+        if any(option is not None for option in for_fits):
+            raise LeastwiseError("A table of summary statistics takes only labels, digits, title and notes.")
+        return description_table(fits, _given_labels(labels), digits, title or "", _texts(notes, "notes"))
     columns, given_names = _columns(fits, names)
     levels, every = _star_levels(stars), shared_terms(columns)
-    _check_style(digits, below)
     shown = every if terms is None else matching(every, _texts(terms, "terms"))
     dropped = set(matching(every, _texts(drop, "drop")))
     shown = [term for term in shown if term not in dropped]
@@ -64,30 +83,26 @@ def table(
     header = [given_names or (outcomes if len(columns) == 1 else [f"({at + 1})" for at in range(len(columns))])]
     header += [outcomes] * (len(set(outcomes)) > 1)
     chosen = DEFAULT_STATISTICS if statistics is None else _texts(statistics, "statistics")
-    writer = Notes(columns, header[0], namer)
+    summary = [*own_rows({} if rows is None else rows, len(columns)), *summary_rows(columns, chosen, namer)]
+    writer = Notes(columns, header[0], namer, chosen)
     sentences = [
         *writer.method(None if outcomes in header else outcomes[0]),
         *writer.errors(below, levels),
         *writer.terms(every, shown),
-        *(writer.uncentred() if {"r2", "adj_r2"} & set(chosen) else ()),
+        *writer.measures(),
         *_texts(notes, "notes"),
     ]
     content = Content(
-        title=_line(title or ""),
-        header=[list(map(_line, row)) for row in header],
+        title=one_line(title or ""),
+        header=[list(map(one_line, row)) for row in header],
         formulas=[fit.formula for fit in columns],
-        estimates=[_estimates(term, _line(namer.term(term)), columns, digits, levels, below) for term in shown],
+        estimates=[_estimates(term, one_line(namer.term(term)), columns, digits, levels, below) for term in shown],
         reported=list(dict.fromkeys(["estimate", *_BELOW[below], *["p_value"] * bool(levels)])),
-        summary=[row._replace(label=_line(row.label)) for row in summary_rows(columns, chosen, namer)],
-        notes=list(map(_line, sentences)),
+        summary=[row._replace(label=one_line(row.label)) for row in summary],
+        notes=list(map(one_line, sentences)),
         stars=levels,
     )
     return Table(content, [path for fit in columns if fit.call.data for path in fit.call.data.paths])
-
-
-def _line(text: object) -> str:
-    """No format can hold control characters, and a line break would end a row."""
-    return printable(" ".join(str(text).split()))
 
 
 def _texts(value: Any, option: str) -> list[str]:
@@ -111,7 +126,7 @@ def _columns(fits: Any, names: Any) -> tuple[list[Fit], list[str]]:
     names = list(map(str, names if isinstance(names, Iterable) and not isinstance(names, str) else [names]))
     if len(names) != len(columns):
         raise LeastwiseError(f"Give one name for each fit: there are {len(columns)} fits and {len(names)} names.")
-    if len(set(map(_line, names))) < len(names):
+    if len(set(map(one_line, names))) < len(names):
         raise LeastwiseError("Two columns have the same name, so the notes could not tell them apart. Rename one.")
     return columns, names
 
@@ -128,28 +143,32 @@ def _star_levels(stars: Any) -> Sequence[float]:
         return STAR_LEVELS if stars else ()
     levels = list(stars) if isinstance(stars, Iterable) else [stars]
     if len(levels) > 4 or not all(isinstance(level, Real) and 0 < float(level) < 1 for level in levels):
-        raise LeastwiseError(f"stars takes True, or up to four levels such as (0.1, 0.05, 0.01); not {stars!r}.")
+        raise LeastwiseError(
+            f"Stars take up to four levels between 0 and 1, such as 0.1, 0.05 and 0.01; not {stars!r}."
+        )
     return sorted(set(map(float, levels)), reverse=True)
 
 
-def _labels(fits: Sequence[Fit], labels: Any) -> dict[str, str]:
+def _given_labels(labels: Any) -> dict[str, str]:
     if labels is not None and not isinstance(labels, Mapping):
         raise LeastwiseError("labels maps names to what they should be called, as in {'educ': 'Years of school'}.")
-    given = {str(name): str(label) for name, label in (labels or {}).items()}
+    return {str(name): str(label) for name, label in (labels or {}).items()}
+
+
+def _labels(fits: Sequence[Fit], labels: Any) -> dict[str, str]:
+    given = _given_labels(labels)
     known: dict[str, None] = {}
-    from_files: dict[str, str] = {}
     for fit in fits:
         formula, data = fit.design.formula, fit.call.data
         parts = (render(node) for variable in formula.variables for node in walk(variable.expression))
         known |= dict.fromkeys([*fit.design.names, *formula.columns, *parts, *(data.columns if data else ())])
         known |= dict.fromkeys(name for term in fit.design.terms for part in term.parts for name in part.names)
-        from_files = (data.labels if data else {}) | from_files
     spellings = set(map(loose, known))
     # One set of labels often serves several tables, so it is refused only if none of it applies.
     if given and not any(loose(name) in spellings for name in given):
         name = next(iter(given))
         raise LeastwiseError(f"labels names {name!r}, which no fit has. {suggestion(name, known)}")
-    return {name: label for name, label in (from_files | given).items() if label}
+    return {name: label for name, label in (file_labels(fits) | given).items() if label}
 
 
 def _estimates(

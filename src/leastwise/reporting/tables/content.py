@@ -5,6 +5,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple, TypeAlias, TypeVar
 
+from leastwise.model.formatting import printable
+
 T = TypeVar("T")
 
 MAX_DECIMALS = 7
@@ -117,6 +119,11 @@ class Content:
             halves = [cell.halves for row in body if isinstance(cell := row.cells[column], Figure)] or [("", "")]
             reaches.append((max(measure(left) for left, _ in halves), max(measure(right) for _, right in halves)))
         return reaches
+
+
+def one_line(text: object) -> str:
+    """No format can hold control characters, and a line break would end a row."""
+    return printable(" ".join(str(text).split()))
 
 
 def typeset_width(text: str) -> float:

@@ -9,7 +9,7 @@ from leastwise.errors import in_prose, listing
 from leastwise.model.display import method_title
 from leastwise.model.fit import Fit
 from leastwise.model.formatting import percent
-from leastwise.reporting.tables.naming import Namer, SharedTerm
+from leastwise.reporting.naming import Namer, SharedTerm
 
 _BELOW = {"se": "Standard errors in parentheses", "t": "t statistics in parentheses", "p": "p-values in parentheses"}
 
@@ -23,6 +23,7 @@ class Notes:
     fits: Sequence[Fit]
     names: Sequence[str]
     namer: Namer
+    statistics: Sequence[str]
 
     def _each(self, lead: str, describe: Callable[[int, Fit], str]) -> Iterator[str]:
         """One sentence that says what holds in which columns, or nothing if no fit has anything to say."""
@@ -42,7 +43,8 @@ class Notes:
             yield f"{titles.pop()}."
         for option, lead in (("weights", "Weighted by "), ("freq", "Rows repeated by ")):
             yield from self._each(lead, partial(self._option, option))
-        yield from self._each("Instrumented: ", lambda _, fit: self._instruments(fit))
+        yield from self._each("Left out by choice: ", lambda _, fit: _excluded(fit))
+        yield from self._each("Instruments: ", lambda _, fit: self._instruments(fit))
         yield from self._each("Instruments are weak", lambda _, fit: _weakness(fit))
         yield from self._each("Assumed reliability: ", lambda _, fit: self._reliability(fit))
 
@@ -52,10 +54,9 @@ class Notes:
     def _instruments(self, fit: Fit) -> str:
         formula = fit.design.formula
         endogenous, instruments = (
-            [" × ".join(map(self.namer.variable, term)) for term in terms]
-            for terms in (formula.endogenous, formula.instruments)
+            list(map(self.namer.crossed, terms)) for terms in (formula.endogenous, formula.instruments)
         )
-        return f"{in_prose(endogenous)}, by {_some(instruments)}" if endogenous else ""
+        return f"{_some(instruments)} for {in_prose(endogenous)}" if endogenous else ""
 
     def _reliability(self, fit: Fit) -> str:
         shares = fit.solution.details.get("reliability", {})
@@ -63,14 +64,20 @@ class Notes:
 
     def errors(self, below: str | None, stars: Sequence[float]) -> Iterator[str]:
         if below == "se":
-            yield from self._each(f"{_BELOW[below]}: ", lambda _, fit: _errors(fit))
+            yield from self._each(f"{_BELOW[below]}: ", self._errors)
         elif below or stars:
             if below == "ci":
                 yield from self._each("In brackets: ", lambda _, fit: _level(fit))
             elif below:
                 yield f"{_BELOW[below]}."
-            yield from self._each("Standard errors: ", lambda _, fit: _errors(fit))
+            yield from self._each("Standard errors: ", self._errors)
         yield from self._each("", lambda _, fit: "Shrunken estimates have no standard errors" * (fit.method == "ridge"))
+
+    def _errors(self, _: int, fit: Fit) -> str:
+        label, counts = fit.spread.label, list(fit.spread.groups.values())
+        if "clusters" in self.statistics and len(counts) == 1:
+            label = label.replace(f" ({counts[0]:,} clusters)", "")
+        return "" if fit.method == "ridge" else "kernel sandwich, " * (fit.method == "lad") + label
 
     def terms(self, every: Sequence[SharedTerm], shown: Sequence[SharedTerm]) -> Iterator[str]:
         if references := self.namer.references(shown):
@@ -85,28 +92,37 @@ class Notes:
             "Included but not shown: ",
             lambda at, _: _some((label for term, label in hidden.items() if at in term.own), 12),
         )
-        yield from self._each(
-            "Dropped as collinear or constant: ", lambda _, fit: _some(map(self.namer.column, fit.dropped_terms))
-        )
+        absorbing = any(fit.design.formula.effects and fit.dropped_terms for fit in self.fits)
+        causes = "absorbed by the fixed effects, or collinear" if absorbing else "collinear or constant"
+        yield from self._each(f"Dropped as {causes}: ", lambda _, fit: _some(map(self.namer.column, fit.dropped_terms)))
         yield from self._each("No standard error can be estimated for ", lambda at, fit: self._bare(shown, at, fit))
 
     def _bare(self, shown: Sequence[SharedTerm], at: int, fit: Fit) -> str:
         own = [term for term in shown if at in term.own and fit.method != "ridge"]
         return _some(self.namer.term(term) for term in own if math.isnan(fit.se[term.own[at]]))
 
-    def uncentred(self) -> Iterator[str]:
+    def measures(self) -> Iterator[str]:
         def lacks_constant(fit: Fit) -> bool:
             return not (fit.design.formula.intercept or fit.design.formula.effects or math.isnan(fit.r2))
 
-        return self._each("", lambda _, fit: "R² is uncentred" * lacks_constant(fit))
+        if {"r2", "adj_r2"} & set(self.statistics):
+            yield from self._each("", lambda _, fit: "R² is uncentred" * lacks_constant(fit))
+        if "overid_p" in self.statistics:
+            yield from self._each("Over-identification test: ", lambda _, fit: _overidentification(fit))
 
 
 def _level(fit: Fit) -> str:
     return f"{percent(fit.level)} confidence intervals" * (fit.method != "ridge")
 
 
-def _errors(fit: Fit) -> str:
-    return "" if fit.method == "ridge" else "kernel sandwich, " * (fit.method == "lad") + fit.spread.label
+def _excluded(fit: Fit) -> str:
+    count = fit.dropped_rows.get("excluded", 0)
+    return f"{count:,} row{'s' * (count > 1)}" * bool(count)
+
+
+def _overidentification(fit: Fit) -> str:
+    test = fit.instrument_summary.sargan if fit.instrument_summary else None
+    return test.name.split(",")[0] if test and test.df else ""
 
 
 def _weakness(fit: Fit) -> str:

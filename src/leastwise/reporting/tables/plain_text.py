@@ -1,5 +1,6 @@
 """A table in characters of one width."""
 
+import re
 import sys
 import textwrap
 from collections.abc import Sequence
@@ -74,5 +75,7 @@ def render(content: Content, room: int = sys.maxsize) -> str:
     label_room = max(_MIN_LABEL_WIDTH, beside_all if beside_all >= room // 4 else min(room // 2, beside_one))
     grids = [_grid(panel, label_room) for panel in panels(content, [min(label_width, label_room), *widths], room)]
     width = min(room, max(_MIN_NOTE_WIDTH, *(len(grid[0]) for grid in grids)))
-    title, note = (textwrap.fill(text, width, break_on_hyphens=False) for text in (content.title, content.note))
-    return "\n".join(filter(None, [title, "\n\n".join(map("\n".join, grids)), note]))
+    # A stand-in for its spaces keeps each key to the stars on one line. No control character is left in a note.
+    whole = re.sub(r"\* p < (?=\d)", "*\0p\0<\0", content.note)
+    title, note = (textwrap.fill(text, width, break_on_hyphens=False) for text in (content.title, whole))
+    return "\n".join(filter(None, [title, "\n\n".join(map("\n".join, grids)), note.replace("\0", " ")]))

@@ -1,7 +1,7 @@
 """Which terms of several fits are the same, and what a reader calls them."""
 
-from collections import defaultdict
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections import ChainMap, defaultdict
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import product
 from typing import NamedTuple
@@ -9,7 +9,7 @@ from typing import NamedTuple
 from leastwise.design.coding import Part
 from leastwise.design.design import labelled
 from leastwise.errors import LeastwiseError, suggestion
-from leastwise.formula.expressions import PRECEDENCE, Call, Constant, Expression, Name, Operation, render
+from leastwise.formula.expressions import PRECEDENCE, Call, Constant, Expression, Name, Operation, render, walk
 from leastwise.formula.hypotheses import loose
 from leastwise.formula.terms import Variable
 from leastwise.model.fit import Fit
@@ -48,7 +48,7 @@ def _factors(part: Part) -> list[Factor]:
 
 
 def _columns(fit: Fit) -> Iterator[tuple[str, str, tuple[Factor, ...]]]:
-    for term in fit.design.terms:
+    for term in sorted(fit.design.terms, key=lambda term: term.role != "endogenous"):
         if term.role != "instrument":
             crossed = product(*map(_factors, reversed(term.parts)))
             yield from ((name, term.name, factors[::-1]) for name, factors in zip(term.names, crossed, strict=True))
@@ -57,7 +57,10 @@ def _columns(fit: Fit) -> Iterator[tuple[str, str, tuple[Factor, ...]]]:
 
 
 def shared_terms(fits: Sequence[Fit]) -> list[SharedTerm]:
-    """In order of appearance, with the intercept last. a:b is b:a, but a level against another reference is not."""
+    """In order of appearance, with a fit's instrumented terms first and the intercept last.
+
+    a:b is b:a, but a level against another reference is not.
+    """
     found: dict[Hashable, SharedTerm] = {}
     for position, fit in enumerate(fits):
         for name, group, factors in _columns(fit):
@@ -66,10 +69,8 @@ def shared_terms(fits: Sequence[Fit]) -> list[SharedTerm]:
                 term = found.setdefault(key, SharedTerm(name, group, factors))
                 term.own[position] = name
                 term.spellings |= {loose(name), loose(group)}
-                if len(factors) == 1:
-                    term.spellings.add(
-                        loose(render(labelled(factors[0].variable))) if factors[0].level else loose(name)
-                    )
+                if len(factors) == 1 and factors[0].level:
+                    term.spellings.add(loose(render(labelled(factors[0].variable))))
     return sorted(found.values(), key=lambda term: not term.factors)
 
 
@@ -86,17 +87,23 @@ def matching(terms: Sequence[SharedTerm], names: Sequence[str]) -> list[SharedTe
     return list(chosen)
 
 
+def _bare(name: str) -> bool:
+    return not any(mark in name for mark in "([:^*`")
+
+
 class Namer:
     """Applies labels, which may name a column, a variable such as log(x), or one term."""
 
     def __init__(self, labels: Mapping[str, str], terms: Sequence[SharedTerm]) -> None:
-        self._labels = {loose(name): label for name, label in labels.items()} | dict(labels)
+        self._labels = labels
+        # "a b" and "ab" may be two columns, so only a term or function is found by another spelling.
+        self._loose = {loose(name): label for name, label in labels.items() if not _bare(name)}
         self._references: dict[Expression, set[str]] = defaultdict(set)
         for factor in (factor for term in terms for factor in term.factors if factor.reference is not None):
             self._references[labelled(factor.variable)].add(str(factor.reference))
 
     def _given(self, name: str) -> str | None:
-        return self._labels.get(name, self._labels.get(loose(name)))
+        return self._labels.get(name, self._loose.get(loose(name)))
 
     def column(self, name: str) -> str:
         return self._labels.get(name, name)
@@ -118,10 +125,19 @@ class Namer:
         return expression
 
     def variable(self, variable: Variable) -> str:
-        return self._given(variable.name) or render(self._relabelled(variable.expression))
+        return self._operand(variable, False)
 
-    def _factor(self, factor: Factor) -> str:
-        variable = self.variable(factor.variable)
+    def crossed(self, variables: Sequence[Variable]) -> str:
+        """A term of the formula, without its levels."""
+        return " × ".join(self._operand(variable, len(variables) > 1) for variable in variables)
+
+    def _operand(self, variable: Variable, in_product: bool) -> str:
+        """In a product, a sum or a comparison needs the brackets of its I(...)."""
+        outer = PRECEDENCE["*"] * in_product
+        return self._given(variable.name) or render(self._relabelled(variable.expression), outer=outer)
+
+    def _factor(self, factor: Factor, in_product: bool = False) -> str:
+        variable = self._operand(factor.variable, in_product)
         if factor.level is None:
             return variable
         varies = factor.reference is not None and len(self._references[labelled(factor.variable)]) > 1
@@ -129,14 +145,40 @@ class Namer:
 
     def term(self, term: SharedTerm) -> str:
         given = next(filter(None, map(self._given, term.own.values())), None)
-        return given or " × ".join(map(self._factor, term.factors)) or "Intercept"
+        return given or " × ".join(self._factor(one, len(term.factors) > 1) for one in term.factors) or "Intercept"
 
     def group(self, term: SharedTerm) -> str:
         """A term without its levels."""
-        return " × ".join(self.variable(factor.variable) for factor in term.factors) or "an intercept"
+        return self.crossed([factor.variable for factor in term.factors]) or "an intercept"
+
+    def names(self, fits: Sequence[Fit], terms: Sequence[SharedTerm]) -> dict[str, str]:
+        """The text for each term, level, variable and part of a variable, by its name in the fits."""
+        variables = [variable for fit in fits for variable in fit.design.formula.variables]
+        nodes = (node for variable in variables for node in walk(variable.expression))
+        return {
+            **{render(node): render(self._relabelled(node)) for node in nodes},
+            **{term.group: self.group(term) for term in terms},
+            **{variable.name: self.variable(variable) for variable in variables},
+            **{factor.name: self._factor(factor) for term in terms for factor in term.factors},
+            **{name: self.term(term) for term in terms for name in term.own.values()},
+        }
 
     def references(self, terms: Sequence[SharedTerm]) -> list[str]:
         """The reference of each category in `terms`, unless the rows already name it."""
         factors = (factor for term in terms for factor in term.factors if factor.reference is not None)
         fixed = (factor for factor in factors if len(self._references[labelled(factor.variable)]) == 1)
         return list(dict.fromkeys(f"{factor.reference} ({self.variable(factor.variable)})" for factor in fixed))
+
+
+def file_labels(fits: Iterable[Fit]) -> dict[str, str]:
+    """The variable labels of the fits' files. Where they differ, the first fit's hold."""
+    return dict(ChainMap(*(fit.call.data.labels for fit in fits if fit.call.data)))
+
+
+def relabelled(fits: Sequence[Fit], labels: Mapping[str, str]) -> dict[str, str]:
+    """The labels, and the text of every other name that they reach into."""
+    if not labels:
+        return {}
+    terms = shared_terms(fits)
+    plain, shown = (Namer(own, terms).names(fits, terms) for own in ({}, labels))
+    return {name: text for name, text in shown.items() if text != plain[name]} | dict(labels)
