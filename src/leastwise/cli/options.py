@@ -128,7 +128,7 @@ _COMMON = together(
         help="Standard errors: iid, HC0 to HC3, CR1 to CR3, NW, DK or bootstrap. The default is robust.",
     ),
     _column("--cluster", multiple=True, help="Groups whose errors may be related. Twice for two-way."),
-    _column("--weights", help="Precisions: inverse variances, up to a scale."),
+    _column("--weights", help="Precisions: inverse variances, up to a scale. A column, or such as '1 / income'."),
     _column("--freq", help="How many times each row occurs."),
     _column("--time", help="What orders the rows in time."),
     _column("--panel", help="The unit observed over time."),
@@ -137,6 +137,7 @@ _COMMON = together(
     _model("--draws", type=int, metavar="N", help="Of the bootstrap. Default: 9999."),
     _model("--seed", type=int, metavar="N", help="Of the bootstrap. Default: 0."),
     _model("--exclude", multiple=True, metavar="ROWS", callback=_row_numbers, help="Such as 0,17. Rows count from 0."),
+    _model("--where", metavar="CONDITION", help="Use only the rows that meet it, such as 'age >= 18'."),
 )
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 _SAME_NAME = (
     "vcov cluster weights freq time panel lags level draws seed exclude errors penalty quantile reliability "
-    "dag exposure outcome latent smallest steps benchmark by term kind interval original_units output"
+    "dag exposure outcome latent smallest steps benchmark by term kind interval original_units output where"
 )
 FLAGS = {name: "--" + name.replace("_", "-") for name in _SAME_NAME.split()} | {"labels": "--label", "units": "--unit"}
 _PHRASES = {

@@ -194,7 +194,7 @@ class Call:
         for option, value in {**self.options, **(dataset.options if dataset else {})}.items():
             values = [f"{k}={v}" for k, v in value.items()] if isinstance(value, Mapping) else value
             values = ",".join(map(str, value)) if option == "exclude" else values
-            for one in values if isinstance(values, list) else ["FILE" if hasattr(value, "shape") else value]:
+            for one in values if isinstance(values, list) else ["FILE" if hasattr(value, "shape") else values]:
                 words += ["--input-format" if option == "format" else f"--{option}", str(one)]
         return shlex.join(words)
 

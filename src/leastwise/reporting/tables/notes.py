@@ -43,6 +43,7 @@ class Notes:
             yield f"{titles.pop()}."
         for option, lead in (("weights", "Weighted by "), ("freq", "Rows repeated by ")):
             yield from self._each(lead, partial(self._option, option))
+        yield from self._each("Rows where ", lambda _, fit: fit.call.options.get("where", ""))
         yield from self._each("Left out by choice: ", lambda _, fit: _excluded(fit))
         yield from self._each("Instruments: ", lambda _, fit: self._instruments(fit))
         yield from self._each("Instruments are weak", lambda _, fit: _weakness(fit))
