@@ -105,6 +105,20 @@ def test_hundreds_of_columns():
     assert check["homoskedasticity"].tests[2].name.startswith("White on fitted values")
 
 
+@pytest.mark.parametrize(
+    ("rest", "options"),
+    [("", {}), ("", {"weights": "w", "freq": "f"}), ("", {"cluster": "unit"}), ("", {"time": "t"}), ("| d ~ u", {})],
+)
+def test_a_large_category_as_codes_agrees_with_plain_columns(rest, options, monkeypatch):
+    data = faulty(600) | {"wide": np.arange(600) * 7 % 40}
+    indicators = " + ".join(f"I(wide == {level})" for level in range(1, 40))
+    monkeypatch.setattr(sources, "BLOCK_ROWS", 250)
+    coded, plain = (lw.check(lw.ols(f"y ~ {own} + x + z {rest}", data, **options)) for own in ("C(wide)", indicators))
+    for name in ("linearity", "homoskedasticity"):
+        for one, other in zip(coded[name].tests, plain[name].tests, strict=True):
+            assert (one.statistic, one.p) == pytest.approx((other.statistic, other.p), rel=1e-7, nan_ok=True)
+
+
 def test_a_fit_without_residuals_or_data_is_not_testable():
     data = faulty(30)
     for fit, reason in [

@@ -181,6 +181,7 @@ def test_evidence_that_only_holm_removes_is_still_told():
     borderline = next(one for one in map(finding, range(50)) if 0.03 < one.tests[0].p < 0.05)
     assert borderline.verdict == "no evidence"
     assert "correlation at lag 1 is about 0." in borderline.summary
+    assert borderline.summary.endswith("The standard errors allow for it either way.")
 
 
 def test_the_overview_names_each_test_and_marks_adjusted_p_values(base):

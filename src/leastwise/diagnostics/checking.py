@@ -40,12 +40,14 @@ class _Case(NamedTuple):
     """The first `deciding` tests join Holm's family, and `judge` learns whether each is significant.
 
     `size` describes the fault as measured, for a test that is significant only before the correction.
+    `allowed_for` says that the standard errors would cover such a fault.
     """
 
     tests: tuple[Test, ...]
     judge: Callable[..., Ruling]
     deciding: int = 1
     size: str = ""
+    allowed_for: bool = False
 
 
 def _settled(ruling: Ruling, tests: tuple[Test, ...] = ()) -> _Case:
@@ -85,7 +87,10 @@ def _autocorrelation(subject: Subject, notes: list[str]) -> _Case:
     size = f"The errors' correlation at lag 1 is about {serial.correlations[0]:.2f}"
     if serial.regressor_persistence >= TRENDING:
         notes += omitted_trend(fit)
-    return _case(tests, partial(error_verdicts.judge_serial, fit, serial), size)
+    automatic = fit.spread.lags is not None and fit.plan.lags is None
+    allowed = automatic or (serial.unit and error_verdicts.clustered_over_time(fit))
+    case = _case(tests, partial(error_verdicts.judge_serial, fit, serial), size)
+    return case._replace(allowed_for=bool(allowed))
 
 
 def _normality(fit: Fit, shape: Shape, ends: OutcomeEnds) -> _Case:
@@ -118,18 +123,18 @@ def _residual_cases(subject: Subject) -> tuple[dict[str, _Case], list[str]]:
         "extremes": Extremes,
         "ends": partial(OutcomeEnds, fit.design),
     }
-    sample = subject.extended(Curves.of(subject, [term.start for term in terms]))
-    found = subject.survey(probes, sample)
+    scope = subject.scope(Curves.of(subject, [term.start for term in terms]))
+    found = subject.survey(probes, scope)
     variance = VarianceTests(subject, plan, deciding, found["variance"])
     textbook = VarianceTests(subject, plan, detail, found["white"])
     notes = list(found["ends"].piles(fit))
     cases = {
-        "linearity": _linearity(subject, FormTests(subject, sample, plan, found["form"]), terms),
+        "linearity": _linearity(subject, FormTests(subject, scope, plan, found["form"]), terms),
         "homoskedasticity": _case(
             (variance.deciding(), textbook.breusch_pagan(), textbook.white()),
             partial(error_verdicts.judge_variance, fit, variance),
             f"The variance that the regressors predict varies by {variance.variation:.0%} of its mean",
-        ),
+        )._replace(allowed_for=fit.vcov != "iid"),
         "autocorrelation": _autocorrelation(subject, notes),
         "normality": _normality(fit, Shape(subject, found["shape"]), found["ends"]),
         "influence": _influence(subject, found["extremes"], found["ends"]),
@@ -178,9 +183,10 @@ def _finding(assumption: str, case: _Case, ruling: Ruling, suspect: bool) -> Fin
     """`suspect` says that the residuals come from a model whose form failed."""
     verdict, summary, remedy, first = ruling
     if verdict == "no evidence" and case.size and case.tests[0].p < ALPHA:
+        end = ". The standard errors allow for it either way" if case.allowed_for else ", so the question stays open"
         summary = (
             f"{case.size}. That is significant on its own (p = {p_value(case.tests[0].p)}), but not among several "
-            "tests, so the question stays open."
+            f"tests{end}."
         )
     tests = case.tests if first is None else (first, *(test for test in case.tests if test is not first))
     provisional = suspect and verdict != "not testable"

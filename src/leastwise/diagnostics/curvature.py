@@ -51,8 +51,8 @@ def _retested(tests: FormTests, curves: dict[str, Array]) -> dict[str, Test]:
     or the rows that carry its variance, 3(Σs²)²/Σs⁴, if those are fewer."""
     subject, plan, directions = tests.subject, tests.plan, np.array(list(curves.values()))
     probe = _AddedProbe(directions, directions @ tests.sums.totals, plan.clusters)
-    sums = Sums(*subject.measure(probe, tests.sample))
-    dependence, found = Dependence(subject, tests.sample, plan, probe.regression, sums), {}
+    sums = Sums(*subject.measure(probe, tests.scope))
+    dependence, found = Dependence(subject, tests.scope, plan, probe.regression, sums), {}
     for at, (name, slope) in enumerate(zip(curves, probe.slopes, strict=True)):
         squared = at + len(curves)
         observed = 3 * sums.gram[at, at] ** 2 / max(sums.gram[squared + len(curves), squared + len(curves)], 1e-300)

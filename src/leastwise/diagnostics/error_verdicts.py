@@ -127,7 +127,7 @@ def _with_lagged_outcome(fit: Fit, fault: str) -> Ruling:
     return Ruling("problem", summary, Remedy.of(f"Add {added.name}.", better.call))
 
 
-def _clustered_over_time(fit: Fit) -> bool:
+def clustered_over_time(fit: Fit) -> bool:
     """Whether some cluster keeps a unit's periods together."""
     return any(
         not is_time(key, fit.call.options["time"]) and fit.call.options["time"] not in key.columns
@@ -150,7 +150,7 @@ def judge_serial(fit: Fit, tests: SerialTests, significant: bool) -> Ruling:
         return _with_lagged_outcome(fit, fault)
     if fit.method == "ridge":
         return Ruling("minor", f"{fault}. {_NO_ERRORS}")
-    if tests.unit and _clustered_over_time(fit):
+    if tests.unit and clustered_over_time(fit):
         return Ruling("handled", f"{fault}, and clustering allows for any correlation within a cluster.")
     persistence, own_lags = rho * tests.regressor_persistence, fit.spread.lags
     longest = automatic_lags(fit.nobs)

@@ -14,6 +14,8 @@ from leastwise.design.matrix import Matrix
 from leastwise.diagnostics.scores import (
     NEW_SHARE,
     Dependence,
+    Gram,
+    Regressors,
     Sums,
     independent_test,
     more_cautious,
@@ -21,8 +23,7 @@ from leastwise.diagnostics.scores import (
     regression_sums,
     single_test,
 )
-from leastwise.diagnostics.subject import Subject, View, guarded, noted, unavailable
-from leastwise.engine.sample import Sample
+from leastwise.diagnostics.subject import Scope, Subject, View, guarded, noted, unavailable
 from leastwise.inference.distributions import chi2_p_value, f_p_value
 from leastwise.inference.records import Plan, Test
 from leastwise.model.fit import Fit
@@ -82,7 +83,8 @@ class Curves:
         fitted, bends = matrix.combine(self.fitted), curves[2 + count :]
         np.multiply(fitted, fitted, out=curves[0])
         np.multiply(curves[0], fitted, out=curves[1])
-        matrix.dense.take(self.columns, axis=0, out=bends, mode="clip")
+        rows = np.searchsorted(np.asarray(matrix.places), self.columns) if matrix.indicators else self.columns
+        matrix.dense.take(rows, axis=0, out=bends, mode="clip")
         bends -= self.centres
         bends *= self.scales
         np.square(bends, out=curves[2 : 2 + count])
@@ -100,12 +102,13 @@ class FormProbe:
 
     def __call__(self, view: View) -> tuple[Any, ...]:
         columns, residual = curve_regression(view)
-        sums, actual = regression_sums(self.clusters, view, columns, residual), view.actual
+        sums, actual = regression_sums(self.clusters, view, columns, residual, Regressors(0, 0, None)), view.actual
         # As in HC3: a row of high leverage hides its own error, and passes it on to the other residuals.
-        columns *= residual * view.inflation
+        errors = residual * view.inflation
+        columns *= errors
         return (
             sums,
-            cross(view.counted(columns), columns),
+            Gram(view, columns, Regressors(0, 0, errors)),
             None if actual is None else cross(view.counted(view.extra), actual),
         )
 
@@ -113,23 +116,23 @@ class FormProbe:
 class FormTests:
     """Tests of the columns of `Curves`, given the summary of a `FormProbe`."""
 
-    def __init__(self, subject: Subject, sample: Sample, plan: Plan, summary: tuple[Any, ...]) -> None:
-        self.subject, self.plan, self.sums, self._meat = subject, plan, Sums(*summary[0]), summary[1]
-        self.sample = sample
-        self._dependence = Dependence(subject, sample, plan, curve_regression, self.sums)
+    def __init__(self, subject: Subject, scope: Scope, plan: Plan, summary: tuple[Any, ...]) -> None:
+        self.subject, self.plan, self.sums, self._meat = subject, plan, Sums(*summary[0]), summary[1].matrix
+        self.scope = scope
+        self._dependence = Dependence(subject, scope, plan, curve_regression, self.sums)
         rank, gram = len(subject.estimate.coef), self.sums.gram
         overlap = gram[rank:, :rank] if summary[2] is None else summary[2]
         self._leftovers = np.hstack([-overlap, np.eye(len(overlap))])
         # Effects can absorb a curve entirely, and what they leave is rounding.
-        floor = subject.solution.factor.moments.gram[0, 0] if sample.absorption else 0.0
+        floor = subject.solution.factor.moments.gram[0, 0] if subject.sample.absorption else 0.0
         self._squares = np.maximum(gram.diagonal()[rank:], floor)
         self.powers = self.directions(POWERS)
 
     @classmethod
     def run(cls, subject: Subject, plan: Plan, terms: list[CodedTerm]) -> "FormTests":
         subject.require_residuals()
-        sample = subject.extended(Curves.of(subject, [term.start for term in terms]))
-        return cls(subject, sample, plan, subject.measure(FormProbe(plan.clusters), sample))
+        scope = subject.scope(Curves.of(subject, [term.start for term in terms]))
+        return cls(subject, scope, plan, subject.measure(FormProbe(plan.clusters), scope))
 
     def directions(self, curves: list[int]) -> Array:
         """What these curves add to the regressors, as orthonormal combinations of `curve_regression`'s columns."""

@@ -234,9 +234,16 @@ def proposals(subject: Subject, curved: list[CodedTerm], squares: dict[CodedTerm
         elif changes and not logged:
             found[_proposal(formula, changes, [])] = score
     yield from sorted(found, key=found.__getitem__)
-    if curved and _alone(curved[0], formula) and curved[0] not in squares.values():
-        # A square that BIC finds too slight may still pass the test, and is easier to read than a spline.
-        square = _proposal(formula, [_Change((curved[0],), (), (_power(curved[0].term[0], 2),), False, 1)], [])
-        yield from [square] * (square not in found)
-        spline = Variable.of(Call("bs", curved[0].term[0].expression, (("df", SPLINE_DF),)))
-        yield _proposal(formula, [_Change((curved[0],), (), ((spline,),), True, SPLINE_DF)], [])
+    if curved:
+        yield from (one for one in _last_resorts(formula, curved[0], curved[0] in squares.values()) if one not in found)
+
+
+def _last_resorts(formula: Formula, term: CodedTerm, squared: bool) -> Iterator[Proposal]:
+    """The next power, which may pass the test although BIC finds it too slight; then a spline."""
+    variable = term.term[0]
+    power = _power(variable, 3 if squared or _power(variable, 2) in formula.terms else 2)
+    if power not in formula.terms:
+        yield _proposal(formula, [_Change((term,), (), (power,), False, 1)], [])
+    if _alone(term, formula) and not squared:
+        spline = Variable.of(Call("bs", variable.expression, (("df", SPLINE_DF),)))
+        yield _proposal(formula, [_Change((term,), (), ((spline,),), True, SPLINE_DF)], [])

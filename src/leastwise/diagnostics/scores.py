@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,9 +12,8 @@ from leastwise.data.levels import Key
 from leastwise.data.products import cross
 from leastwise.data.summaries import Grouped
 from leastwise.design.matrix import Matrix
-from leastwise.diagnostics.subject import Lens, Subject, View, unavailable
+from leastwise.diagnostics.subject import Lens, Scope, Subject, View, unavailable
 from leastwise.engine.rows import Rows
-from leastwise.engine.sample import Sample
 from leastwise.inference.covariance import covariance
 from leastwise.inference.distributions import chi2_p_value, f_p_value
 from leastwise.inference.estimate import Estimate
@@ -23,6 +22,8 @@ from leastwise.inference.wald import joint_test
 
 # The share of its squared length that a column must add to the others to count as new.
 NEW_SHARE = 1e-11
+# From this many coefficients on, grouped sums beat a dense product.
+GROUPED_FROM = 32
 
 Regression = Callable[[View], tuple[Array, Array]]
 
@@ -97,19 +98,67 @@ class _CentredScores(Estimate):
         return Matrix(columns * response - self.mean[:, None]), view.counted(np.ones(rows.block.length))
 
 
+class Regressors(NamedTuple):
+    """Says that the columns from `start` on begin with the basis from direction `first` on, times `scale`."""
+
+    start: int
+    first: int
+    scale: Any
+
+
+class Gram:
+    """The cross-products of columns over all copies of each row.
+
+    Those of the `regressors` among them come from grouped sums where a category is held as codes, so the cost does not
+    grow with the square of its levels. They are brought into the basis only once all blocks are merged.
+    """
+
+    def __init__(self, view: View, columns: Array, regressors: Regressors | None = None) -> None:
+        self._grouped: Array | None = None
+        if regressors is None or not view.rows.matrix.indicators or len(view.basis) < GROUPED_FROM:
+            self._products = cross(view.counted(columns), columns)
+            return
+        self._to_basis = view.to_basis[regressors.first :]
+        self._span = slice(regressors.start, regressors.start + len(self._to_basis))
+        self._others = np.delete(np.arange(len(columns)), self._span)
+        self._products = cross(view.counted(columns[self._others]), columns)
+        self._grouped = view.rows.matrix.gram(regressors.scale)
+
+    def merge(self, other: "Gram") -> "Gram":
+        self._products += other._products
+        if self._grouped is not None:
+            self._grouped += other._grouped
+        return self
+
+    @cached_property
+    def matrix(self) -> Array:
+        if self._grouped is None:
+            return self._products
+        matrix = np.empty((self._products.shape[1],) * 2)
+        matrix[self._others], matrix[:, self._others] = self._products, self._products.T
+        matrix[self._span, self._span] = self._to_basis @ self._grouped @ self._to_basis.T
+        return matrix
+
+
 class Sums(NamedTuple):
     """Of an auxiliary regression: columns × columns, columns × response, response², and the scores by cluster."""
 
-    gram: Array
+    products: Gram
     totals: Array
     squares: float
     clusters: tuple[Grouped, ...]
 
+    @property
+    def gram(self) -> Array:
+        return self.products.matrix
 
-def regression_sums(keys: tuple[Key, ...], view: View, columns: Array, response: Array) -> Sums:
+
+def regression_sums(
+    keys: tuple[Key, ...], view: View, columns: Array, response: Array, regressors: Regressors | None = None
+) -> Sums:
     counted = view.counted(response)
     clusters = group_sums(keys, view, columns * counted) if keys else ()
-    return Sums(cross(view.counted(columns), columns), columns.dot(counted), float(response @ counted), clusters)
+    return Sums(Gram(view, columns, regressors), columns.dot(counted), float(response @ counted), clusters)
 
 
 @dataclass(frozen=True, eq=False)
@@ -117,7 +166,7 @@ class Dependence:
     """Tests on an auxiliary regression that allow for clusters or serial correlation, as `plan` says."""
 
     subject: Subject
-    sample: Sample
+    scope: Scope
     plan: Plan
     regression: Regression
     sums: Sums
@@ -141,11 +190,11 @@ class Dependence:
             ssr=self.sums.squares,
             nobs=nobs,
             df_resid=subject.estimate.df_resid,
-            lens=subject.lens,
+            lens=self.scope.lens,
             regression=self.regression,
             mean=totals / nobs,
         )
-        return covariance(self.sample, scores, Plan(self.plan.kind))
+        return covariance(self.scope.sample, scores, Plan(self.plan.kind))
 
     @property
     def form(self) -> str:

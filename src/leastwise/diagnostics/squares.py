@@ -10,7 +10,7 @@ from leastwise.design.coding import CodedTerm
 from leastwise.diagnostics.form import numeric_terms
 from leastwise.diagnostics.subject import Subject
 from leastwise.engine.rows import Rows
-from leastwise.formula.expressions import Name
+from leastwise.formula.expressions import Name, render
 
 
 def _sums(names: list[str], rows: Rows) -> tuple[Range, Array, Array]:
@@ -23,7 +23,7 @@ def ready_made_squares(subject: Subject) -> dict[CodedTerm, CodedTerm]:
     terms = [term for term in numeric_terms(subject) if isinstance(term.term[0].expression, Name)]
     if len(terms) < 2:
         return {}
-    extent, sums, squares = subject.sample.fold(partial(_sums, [term.name for term in terms]))
+    extent, sums, squares = subject.sample.fold(partial(_sums, [render(term.term[0].expression) for term in terms]))
     highest = np.maximum(-extent.low, extent.high) ** 2
     matches = np.isclose(sums[:, None], squares, 1e-6, 0) & np.isclose(extent.high[:, None], highest, 1e-6, 0)
     # Two indicators of the same size would match too.

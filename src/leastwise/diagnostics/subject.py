@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -31,6 +31,8 @@ EXACT_LEVERAGE_CELLS = 2e6
 # A pass makes dozens of columns per block, which should stay in cache.
 SURVEY_ROWS = 8192
 
+Extra = Callable[[Block, Matrix], Array]
+
 
 class Untestable(LeastwiseError):
     """The test does not apply; the message says why."""
@@ -42,24 +44,28 @@ def unavailable(name: str, null: str, reason: str) -> Test:
 
 @dataclass(frozen=True, eq=False)
 class Lens:
-    """What a worker needs to view a block. `actual` gives the regressors where the basis holds first-stage fits."""
+    """What a worker needs to view a block. `actual` gives the regressors where the basis holds first-stage fits.
+
+    `extra` makes further columns, where the block's own do not already end with them.
+    """
 
     leverage: Leverage
     residual: Array
     actual: Array | None
+    extra: Extra | None = None
 
 
 class View:
     """One copy of each row of a block: its orthonormal `basis`, `residual` (of mean square 1) and `leverage`.
 
-    `absorbed` is the effects' part of the leverage, and `extra` holds the columns beyond the design's.
+    `absorbed` is the effects' part of the leverage.
     """
 
     def __init__(self, lens: Lens, rows: Rows) -> None:
         width, self.copies, self._lens = len(lens.residual), rows.copies, lens
         self._repeats = None if rows.copies is None else np.sqrt(rows.copies)
-        self.extra = self._one_copy(rows.matrix.dense[width:])
-        self.rows = replace(rows, matrix=Matrix(rows.matrix.dense[:width])) if len(self.extra) else rows
+        self._appended = rows.matrix.dense[width:]
+        self.rows = replace(rows, matrix=Matrix(rows.matrix.dense[:width])) if len(self._appended) else rows
         self.root = None if rows.root is None else self._one_copy(rows.root)
         directions = lens.leverage.basis(self.rows)
         self.basis = directions[: len(lens.leverage.estimate.coef)]
@@ -71,6 +77,21 @@ class View:
 
     def _one_copy(self, values: Array) -> Array:
         return values if self._repeats is None else np.asarray(values / self._repeats)
+
+    @cached_property
+    def extra(self) -> Array:
+        """The columns beyond the design's."""
+        rows, matrix = self.rows, self.rows.matrix
+        if self._lens.extra is None:
+            return self._one_copy(self._appended)
+        if rows.root is None:
+            return self._lens.extra(rows.block, matrix)
+        unweighted = Matrix(matrix.dense / rows.root, matrix.indicators, matrix.places)
+        return np.asarray(self._lens.extra(rows.block, unweighted) * self.root)
+
+    @property
+    def to_basis(self) -> Array:
+        return self._lens.leverage.estimate.basis
 
     @cached_property
     def inflation(self) -> Array:
@@ -90,6 +111,13 @@ class View:
 
     def counted(self, values: Array) -> Array:
         return values if self.copies is None else np.asarray(values * self.copies)
+
+
+class Scope(NamedTuple):
+    """The rows of a pass, and how to view them."""
+
+    sample: Sample
+    lens: Lens
 
 
 Probe = Callable[[View], Any]
@@ -177,21 +205,28 @@ class Subject:
             return Plan("HC3")
         return plan if plan.clusters or plan.kind == "NW" else Plan("HC3")
 
-    def extended(self, extra: Callable[[Block, Matrix], Array]) -> Sample:
+    def extended(self, extra: Extra) -> Sample:
         """The sample with more columns, weighted, whitened and absorbed like the rest."""
         sample = self.sample.extended(extra)
         return sample.absorption.remove_effects(sample)[0] if sample.absorption else sample
 
-    def survey(self, probes: Mapping[str, Probe], sample: Sample | None = None) -> dict[str, Any]:
+    def scope(self, extra: Extra | None = None) -> Scope:
+        """With `extra` columns, made from the view where that lets a large category stay as codes."""
+        if extra and (self.sample.absorption or self.sample.recipe.whitening):
+            return Scope(self.extended(extra), self.lens)
+        return Scope(self.sample, replace(self.lens, extra=extra) if extra else self.lens)
+
+    def survey(self, probes: Mapping[str, Probe], scope: Scope | None = None) -> dict[str, Any]:
         """Every probe's merged summary, from one pass."""
-        sample = sample or self.sample
+        sample, lens = scope or self.scope()
         groups = max((key.size for key in self.robust_plan.clusters), default=0)
-        block_rows = sample.fixed_block_rows or min(sample.block_rows(groups), max(SURVEY_ROWS, groups // 4))
-        summaries: dict[str, Any] = sample.fold(partial(apply_probes, self.lens, probes), block_rows)
+        # The basis is dense, whatever the design's columns are.
+        most = min(sample.changed(dense=True).block_rows(groups), max(SURVEY_ROWS, groups // 4))
+        summaries: dict[str, Any] = sample.fold(partial(apply_probes, lens, probes), sample.fixed_block_rows or most)
         return summaries
 
-    def measure(self, probe: Probe, sample: Sample | None = None) -> Any:
-        return self.survey({"only": probe}, sample)["only"]
+    def measure(self, probe: Probe, scope: Scope | None = None) -> Any:
+        return self.survey({"only": probe}, scope)["only"]
 
 
 def guarded(fit: Fit, caller: str, name: str, null: str, run: Callable[[Subject], Test]) -> Test:

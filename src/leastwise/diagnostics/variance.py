@@ -7,7 +7,7 @@ import numpy as np
 
 from leastwise.data.arrays import Array
 from leastwise.data.levels import Key
-from leastwise.diagnostics.scores import Dependence, Sums, more_cautious, new_directions, regression_sums
+from leastwise.diagnostics.scores import Dependence, Regressors, Sums, more_cautious, new_directions, regression_sums
 from leastwise.diagnostics.subject import Subject, View, guarded, noted, unavailable
 from leastwise.inference.distributions import chi2_p_value
 from leastwise.inference.records import Plan, Test
@@ -49,11 +49,14 @@ class VarianceProbe:
         size = float(np.sqrt(subject.solution.factor.moments.gram[0, 0]))
         return cls(first, subject.fitted[first:], size, scale, products, studentised, plan.clusters)
 
+    def _unweighting(self, view: View) -> float | Array:
+        return self.size if view.root is None else self.size / view.root
+
     def regression(self, view: View) -> tuple[Array, Array]:
         count, length = len(self.fitted), len(view.residual)
         columns = np.empty((count + 2 + (count * (count + 1) // 2 if self.products else 2), length))
         columns[0], regressors, at = 1.0, columns[1 : count + 1], count + 2
-        np.multiply(view.basis[self.first :], self.size if view.root is None else self.size / view.root, regressors)
+        np.multiply(view.basis[self.first :], self._unweighting(view), regressors)
         np.square(self.fitted @ regressors, out=columns[count + 1])
         if self.products:
             for index, regressor in enumerate(regressors):
@@ -69,7 +72,8 @@ class VarianceProbe:
         return columns, self.scale * np.square(view.residual) * view.inflation - (view.inflation > 0)
 
     def __call__(self, view: View) -> Sums:
-        return regression_sums(self.clusters, view, *self.regression(view))
+        regressors = Regressors(1, self.first, self._unweighting(view))
+        return regression_sums(self.clusters, view, *self.regression(view), regressors)
 
 
 class VarianceTests:
@@ -77,7 +81,7 @@ class VarianceTests:
 
     def __init__(self, subject: Subject, plan: Plan, probe: VarianceProbe, summary: Sums | None = None) -> None:
         self._probe, self._sums = probe, Sums(*(summary or subject.measure(probe)))
-        self._dependence = Dependence(subject, subject.sample, plan, probe.regression, self._sums)
+        self._dependence = Dependence(subject, subject.scope(), plan, probe.regression, self._sums)
         self._nobs, self._count = subject.estimate.nobs, len(probe.fitted)
         self._columns = np.eye(len(self._sums.totals))
         self._fitted = np.vstack([probe.fitted @ self._columns[1 : self._count + 1], self._columns[self._count + 1]])
