@@ -344,6 +344,11 @@ def test_labels_and_units(data, tmp_path, units, one):
     assert "euros lower pay" in found["x"].sentence or "euros higher pay" in found["x"].sentence
 
 
+def test_a_label_that_defines_an_indicator_is_not_its_name(data, tmp_path):
+    data[["y", "d"]].to_stata(tmp_path / "d.dta", write_index=False, variable_labels={"d": "=1 if female"})
+    assert lw.explain(lw.ols("y ~ d", tmp_path / "d.dta"))["d"].sentence.startswith("Having d = 1 rather than 0")
+
+
 def test_steps_show_the_working():
     data = {"x": [1, 2, 3, 4, 5], "y": [2, 4, 5, 4, 5]}
     steps = " ".join(lw.explain(lw.ols("y ~ x", data), steps=True).steps.split())

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -40,12 +41,17 @@ def _frame(name: str, doc: str) -> Any:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Description(Displayed):
-    """Each table is a frame of the data's kind, or None if it does not apply. `tables` holds them as plain columns."""
+    """Each table is a frame of the data's kind, or None if it does not apply. `tables` holds them as plain columns.
+
+    `labels` and `paths` are those of the files that were read.
+    """
 
     rows: int
     by: str | None
     library: str
     tables: Mapping[str, Columns]
+    labels: Mapping[str, str]
+    paths: Sequence[Path]
 
     summary = _frame("summary", "Of each numeric column: count, missing, mean, std_error, sd, min and max.")
     dates = _frame("dates", "Of each date column: count, missing, first and last.")
@@ -139,7 +145,7 @@ def describe(data: Any, columns: str | Sequence[str] | None = None, *, by: str |
     if grouping and grouped:
         tables |= _group_tables(numeric, dated, grouping[1].names, grouped)
     filled = {name: table for name, table in tables.items() if len(next(iter(table.values())))}
-    return Description(rows, by, given.library, filled)
+    return Description(rows, by, given.library, filled, given.labels, given.paths)
 
 
 def _groups(source: Source, by: str) -> Levels:

@@ -1,6 +1,7 @@
 """`explain`: one account of each variable, in its own name and units."""
 
 import math
+import re
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
@@ -48,7 +49,9 @@ def explain(
     require_fit(fit, "explain")
     if exposure is not None and dag is None:
         raise LeastwiseError("exposure= needs dag=, the causal graph that says whether its effect is identified.")
-    words = Vocabulary(fit.call.input.labels | _texts(fit, labels, "labels"), _texts(fit, units, "units"))
+    # A label such as "=1 if female" is a definition, and no use as a name.
+    own = {name: text for name, text in fit.call.input.labels.items() if not re.match(r"\s*(=\s*1\b|1\s+if\b)", text)}
+    words = Vocabulary(own | _texts(fit, labels, "labels"), _texts(fit, units, "units"))
     review = None if dag is None else review_controls(fit, dag, exposure)
     survey, coef = Survey.of(fit, logs=True), coefficients(fit)
     subjects = _subjects(survey, words)
