@@ -83,6 +83,8 @@ def test_groups_outside_are_not_listed(options):
         ("g = 'a'", "'=='"),
         ("z > 0 and x > 0", "'&'"),
         ("lag(z) > 0", "each row alone"),
+        ("k", "needs a condition"),
+        ("z > 0 & k", "needs a condition"),
         ("1 > 0", "must use a column"),
         ("zz > 0", "no column 'zz'"),
         ("g == 'nowhere'", "240 for outside"),

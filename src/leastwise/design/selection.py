@@ -33,8 +33,11 @@ def _decided(condition: Expression, truth: bool, block: Block) -> Array:
         left, right = (_decided(side, truth, block) for side in condition.operands)
         return np.asarray(left & right if (condition.operator == "&") == truth else left | right)
     with np.errstate(all="ignore"):
-        values = evaluate(condition, block, {})
-    return np.asarray(np.abs(values) > 0 if truth else values == 0)
+        values = np.broadcast_to(evaluate(condition, block, {}), block.length)
+    if (odd := (values > 0) & (values != 1) | (values < 0)).any():
+        name = render(condition)
+        raise LeastwiseError(f"where needs a condition, such as {name} > 0, but {name} can be {values[odd][0]:g}.")
+    return np.asarray(values == truth)
 
 
 @dataclass(frozen=True, eq=False)

@@ -2,10 +2,11 @@
 
 import math
 from collections.abc import Callable
+from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import lru_cache, reduce
 from operator import iadd
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -17,6 +18,23 @@ from leastwise.design.matrix import Matrix
 from leastwise.design.selection import Selection, either
 
 _PROBE_PERIOD = 1021
+HELD_CELLS = 500_000
+
+_held: ContextVar[dict[Any, "Rows"] | None] = ContextVar("held", default=None)
+
+
+class OneReading:
+    """While this is entered, data that fits in one block is read once for all the passes of this thread.
+
+    It is let go afterwards, so that later work notices any change.
+    """
+
+    def __enter__(self) -> None:
+        self._outer = _held.set({}) if _held.get() is None else None
+
+    def __exit__(self, *_: object) -> None:
+        if self._outer is not None:
+            _held.reset(self._outer)
 
 
 @dataclass(slots=True)
@@ -97,35 +115,46 @@ class Recipe:
         return self._load(block) if self.whitening is None else self.whitening(self._load, block)
 
     def _load(self, block: Block) -> Rows:
+        rows = self._read(block) if (held := _held.get()) is None else self._recall(held, block)
+        rows.shift = self.shift
+        if rows.block.length:
+            rows.shift = self._shifted(rows.matrix)
+            if self.dense or self.extras or self.effects:
+                rows.matrix = self._completed(rows.block, rows.matrix)
+            if rows.root is not None:
+                rows.matrix.dense *= rows.root
+        return rows
+
+    def _recall(self, held: dict[Any, Rows], block: Block) -> Rows:
+        if block.length < block.chunk.length or block.length * self.design.dense_width > HELD_CELLS:
+            return self._read(block)
+        if (key := (self.design, self.selection, block.chunk)) not in held:
+            held[key] = self._read(block)
+        rows, matrix = held[key], held[key].matrix
+        matrix = Matrix(matrix.dense.copy(), matrix.indicators, matrix.places)
+        return Rows(rows.block, matrix, rows.root, rows.copies, None, rows.checksum, rows.dropped)
+
+    def _read(self, block: Block) -> Rows:
+        """The usable rows, with the design's own columns."""
         matrix, unwanted = self.design.build(block)
         weight, copies, excluded = self.selection.weigh(block)
         probe = _probe(block)
         unwanted = either(unwanted, excluded)
-        # One product both fingerprints the block and shows whether any value is missing.
+        # One product both fingerprints the block and shows which columns have missing values.
         sums = matrix.dense.dot(probe)
         if not math.isfinite(sum(sums.tolist())):
-            unwanted = either(unwanted, matrix.incomplete())
+            unwanted = either(unwanted, *(~np.isfinite(matrix.dense[at]) for at in np.flatnonzero(~np.isfinite(sums))))
         dropped = None
-        if unwanted is not None and unwanted.any():
-            kept, dropped = np.flatnonzero(~unwanted), np.flatnonzero(unwanted)
-            block, matrix, probe = block.take(kept), matrix.take(kept), probe[kept]
-            weight, copies = (None if values is None else values[kept] for values in (weight, copies))
+        if unwanted is not None and len(lost := unwanted.nonzero()[0]):
+            kept, dropped = (~unwanted).nonzero()[0], lost
+            block, matrix, probe = block.take(kept), matrix.take(kept), probe.take(kept)
+            weight, copies = (None if values is None else values.take(kept) for values in (weight, copies))
             sums = matrix.dense.dot(probe)
-        others = [probe.dot(group.codes) for group in matrix.indicators] + (
-            [] if weight is None else [probe.dot(weight)]
-        )
+        others = [group.codes for group in matrix.indicators] + ([] if weight is None else [weight])
         if self.selection.time is not None:
-            others.append(probe.dot(block.floats(self.selection.time)))
-        checksum = np.concatenate([sums, others]) if others else sums
-        root = None if weight is None else np.sqrt(weight)
-        if not block.length:
-            return Rows(block, matrix, root, copies, self.shift, checksum, dropped)
-        shift = self._shifted(matrix)
-        if self.dense or self.extras or self.effects:
-            matrix = self._completed(block, matrix)
-        if root is not None:
-            matrix.dense *= root
-        return Rows(block, matrix, root, copies, shift, checksum, dropped)
+            others.append(block.floats(self.selection.time))
+        checksum = np.concatenate([sums, list(map(probe.dot, others))]) if others else sums
+        return Rows(block, matrix, None if weight is None else np.sqrt(weight), copies, None, checksum, dropped)
 
     def _shifted(self, matrix: Matrix) -> Array | None:
         """Subtract a typical value from each column, so that cross-products keep their digits."""

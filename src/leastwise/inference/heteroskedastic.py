@@ -24,6 +24,8 @@ from leastwise.inference.estimate import Estimate
 from leastwise.inference.records import Covariance, Plan, unit_rows
 
 HIGH_LEVERAGE = 0.1
+# Where all pairs are summed exactly, only rows this near 1 are set apart, as their terms would cancel.
+EXTREME_LEVERAGE = 0.99
 FULL_LEVERAGE = 1 - 1e-10
 EXACT_WORK = 1e9
 # The most multiplications for comparing every row with those of high leverage.
@@ -36,6 +38,14 @@ _STRIP_CELLS = 150_000
 
 def _squares(columns: Array) -> Array:
     return np.asarray(np.einsum("...ij,...ij->...j", columns, columns))
+
+
+def _weighted_products(basis: Array, weights: Array) -> Array:
+    """For each row of `weights`, the weighted cross-products of the basis; as many at once as stay in cache."""
+    step = max(1, _STRIP_CELLS // basis.size)
+    strips = (weights[start : start + step, None] * basis for start in range(0, len(weights), step))
+    products = [cross(strip.reshape(-1, basis.shape[1]), basis) for strip in strips]
+    return np.concatenate(products).reshape(len(weights), len(basis), len(basis))
 
 
 def _plain_meat(estimate: Estimate, rows: Rows) -> Array:
@@ -114,6 +124,7 @@ class _Pass:
     power: int
     working: Array | None
     exact: bool = False
+    high: float = HIGH_LEVERAGE
 
     def sizes(self, rows: Rows) -> tuple[Array, Array]:
         """The loadings c of one copy of each row, tests × restrictions × rows, and their squared lengths."""
@@ -129,8 +140,9 @@ class _Pass:
         basis = None if rows.matrix.indicators and not self.exact else self.leverage.basis(rows)
         leverage = self.leverage.values(rows, basis)
         inflation = _inflation(leverage)
-        marked = np.flatnonzero(leverage >= HIGH_LEVERAGE) if leverage.max() >= HIGH_LEVERAGE else np.empty(0, int)
-        blind = [self.leverage.basis(rows.take(marked[inflation[marked] == 0]))] if not inflation.all() else []
+        marked = (leverage >= self.high).nonzero()[0]
+        exact_fits = marked[inflation[marked] == 0] if len(marked) else marked
+        blind = [self.leverage.basis(rows.take(exact_fits))] if len(exact_fits) else []
         degrees = None if self.working is None else self._degrees(rows, basis, leverage, inflation, marked)
         if not self.power:
             return None, blind, degrees
@@ -145,7 +157,7 @@ class _Pass:
     def _degrees(
         self, rows: Rows, basis: Array | None, leverage: Array, inflation: Array, marked: Array
     ) -> tuple[Any, ...]:
-        copies = np.ones(1) if rows.copies is None else rows.copies
+        copies = 1.0 if rows.copies is None else rows.copies
         high, low = [], inflation * copies
         if len(marked) and self.leverage.swept is None:
             part = rows.take(marked)
@@ -159,7 +171,7 @@ class _Pass:
         loadings, sizes = self.sizes(rows)
         fourth = np.square(sizes)
         if loadings.shape[1] == 1:
-            pairs = np.array([cross(basis * weights, basis) for weights in sizes * low])
+            pairs = _weighted_products(basis, sizes * low)
         else:
             pairs = np.array([cross((test[:, None] * basis).reshape(-1, len(low))) for test in loadings * np.sqrt(low)])
         return fourth @ low, fourth @ (low * inflation * (1 - 2 * leverage)), pairs, high
@@ -221,7 +233,8 @@ def _run(
     tests, restrictions, _ = contrasts.shape
     work = estimate.nobs * tests * (restrictions * (len(estimate.coef) + leverage.directions.size)) ** 2
     affordable = work <= EXACT_WORK and leverage.swept is None and work / estimate.nobs < 2e7
-    run = _Pass(leverage, power, contrasts @ estimate.basis, affordable and estimate.nobs <= ALWAYS_EXACT_ROWS)
+    exact = affordable and estimate.nobs <= ALWAYS_EXACT_ROWS
+    run = _Pass(leverage, power, contrasts @ estimate.basis, exact, EXTREME_LEVERAGE if exact else HIGH_LEVERAGE)
     meat, blind, (bound, diagonal, pairs, high) = sample.fold(run)
     numerator = restrictions * (restrictions + 1) / 2
     # The bound is at most a ninth too low, which moves a t quantile by under 0.15/df of itself.
@@ -237,7 +250,7 @@ def _run(
         else:
             block_rows = sample.fixed_block_rows or min(sample.block_rows(), 1 + 4_000_000 // len(counts))
             total = total + own + sample.fold(partial(run.against_high, joined), block_rows)
-    return meat, blind, np.clip(numerator / np.maximum(total, 1e-300), 1.0, max(estimate.df_resid, 1))
+    return meat, blind, np.maximum(numerator / np.maximum(total, numerator / max(estimate.df_resid, 1)), 1.0)
 
 
 def _degrees(sample: Sample, leverage: Leverage, contrasts: Array) -> Array:

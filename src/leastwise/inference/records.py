@@ -126,5 +126,5 @@ class Covariance:
 
 
 def unit_rows(contrasts: Array) -> Array:
-    lengths = np.linalg.norm(contrasts, axis=-1, keepdims=True)
+    lengths = np.sqrt(np.vecdot(contrasts, contrasts))[..., None]
     return np.asarray(contrasts / np.where(lengths > 0, lengths, 1.0))

@@ -3,6 +3,7 @@
 import math
 from typing import TYPE_CHECKING
 
+from leastwise.engine.rows import OneReading
 from leastwise.errors import DataChanged
 from leastwise.inference.distributions import t_critical
 from leastwise.model.formatting import (
@@ -131,7 +132,8 @@ def _heading(fit: "Fit") -> str:
 
 def _around_table(fit: "Fit") -> tuple[list[str], list[str]]:
     try:
-        return [_heading(fit), *lead_lines(fit)], [*summary_lines(fit), *fit.notes]
+        with OneReading():
+            return [_heading(fit), *lead_lines(fit)], [*summary_lines(fit), *fit.notes]
     except DataChanged:
         changed = "The data has changed since this fit, so its further tests cannot be computed."
         return [_heading(fit), f"{fit.nobs:,} observations"], [

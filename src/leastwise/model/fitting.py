@@ -7,6 +7,7 @@ from typing import Any, TypedDict, Unpack
 import numpy as np
 
 from leastwise.engine.factor import factorise
+from leastwise.engine.rows import OneReading
 from leastwise.engine.sample import Sample
 from leastwise.errors import LeastwiseError, suggestion
 from leastwise.estimators.least_squares import least_squares
@@ -99,10 +100,11 @@ def run(call: Call) -> Fit:
     formula = call.parsed()
     if call.estimator != "ols":
         _check_remedy(call, formula)
-    sample, keys = open_sample(call, formula)
-    plan, notes = choose_plan(call, sample, keys)
-    solution = _solve(call, sample, plan)
-    fit = Fit.assemble(call, solution, keys, plan, solution_covariance(solution, plan), notes)
+    with OneReading():
+        sample, keys = open_sample(call, formula)
+        plan, notes = choose_plan(call, sample, keys)
+        solution = _solve(call, sample, plan)
+        fit = Fit.assemble(call, solution, keys, plan, solution_covariance(solution, plan), notes)
     if call.options.get("exclude") and (last := max(call.options["exclude"])) >= fit.input_rows:
         raise LeastwiseError(f"exclude names row {last:,}, but the data's rows are 0 to {fit.input_rows - 1:,}.")
     return fit
