@@ -63,7 +63,7 @@ def test_compressed_text_is_whole_or_an_error(tmp_path, kind):
     ],
 )
 def test_statistical_formats_are_whole_or_an_error(tmp_path, monkeypatch, write, name):
-    monkeypatch.setattr(labelled, "CHUNK_ROWS", 150)
+    monkeypatch.setattr(labelled, "CHUNK_CELLS", 450)
     rows = [(i / 8 if i % 7 else None, ["NA", "b", None][i % 3], date(2020, 1, 1 + i % 28)) for i in range(400)]
     path = tmp_path / name
     write(pd.DataFrame(rows, columns=["X", "G", "D"]), str(path))

@@ -33,7 +33,7 @@ def test_a_partitioned_folder(tmp_path):
 
 @pytest.mark.parametrize(("write", "name"), [(pyreadstat.write_dta, "a.dta"), (pyreadstat.write_sav, "a.sav")])
 def test_value_labels(tmp_path, monkeypatch, write, name):
-    monkeypatch.setattr(labelled, "CHUNK_ROWS", 2)
+    monkeypatch.setattr(labelled, "CHUNK_CELLS", 4)
     path = str(tmp_path / name)
     labels = {"level": {2: "high", 1: "low"}, "age": {99: "refused"}}
     frame = pd.DataFrame({"level": [2, 1, 2], "age": [30, 99, 41]})

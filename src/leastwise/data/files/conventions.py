@@ -1,37 +1,45 @@
 """Choosing one reading for a column of text cells, or saying why the cells do not settle it."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
-from typing import NamedTuple
+from itertools import chain
 
 import polars as pl
 
-from leastwise.data.files.dates import Dates
+from leastwise.data.files.cells import CURRENCY, DecimalMarks, Kind, evident_kind
+from leastwise.data.files.dates import Dates, IsoDates
 from leastwise.data.files.options import DATE_ORDERS, Options, spelled
-from leastwise.data.files.readings import Empty, Formatted, Plain, Reading, Text, Truth, Values, WithStrays, present
+from leastwise.data.files.parsed import Choice, Chunks, ParsedSource, TextTable
+from leastwise.data.files.readings import (
+    Empty,
+    Floats,
+    Formatted,
+    Plain,
+    Reading,
+    Text,
+    Truth,
+    Values,
+    WithStrays,
+    present,
+)
 from leastwise.errors import LeastwiseError, listing
 
-Chunks = Callable[[], Iterable[pl.Series]]
-
+_EVIDENT: dict[Kind, Reading] = {
+    "integers": Plain(decimals=True),
+    "decimals": Floats(decimals=True),
+    "dates": IsoDates("ymd"),
+    "truth": Truth(),
+    "words": Text(),
+}
 _SAMPLE = 1000
 _TWO_NUMBERS = re.compile(r"\d\D+\d")
 _DIGIT = re.compile(r"\d")
-_CURRENCY = r"(?:[A-Z]{0,2}[$€£¥₹₩₽₺₪]|(?:USD|EUR|GBP|CHF|JPY|CNY)\b)"
 _DIGITS = r"[-+(\u2212]?\d[\d.,'\s]*?"
-_SYMBOL = re.compile(rf"[-+(\u2212]?({_CURRENCY})\s*{_DIGITS}\)?|{_DIGITS}\s*({_CURRENCY}|%)\)?")
+_SYMBOL = re.compile(rf"[-+(\u2212]?({CURRENCY})\s*{_DIGITS}\)?|{_DIGITS}\s*({CURRENCY}|%)\)?")
 _MEASURE = re.compile(rf"{_DIGITS}\s([^\d\s.,]\S{{0,11}})")
 # With few distinct values, "5 mg" and "10 mg" are more likely the arms of a trial than amounts.
 _MOST_LEVELS_WITH_UNITS = 12
-
-
-class Choice(NamedTuple):
-    """A reading, and whether it is `settled`: further cells that follow it could not change the choice."""
-
-    reading: Reading
-    settled: bool = True
-    warning: str | None = None
 
 
 @dataclass
@@ -43,29 +51,38 @@ class _Evidence:
     disputed: str | None = None
 
 
-class Conventions:
-    """Chooses readings for the columns of a text file or worksheet.
+class TextSource(ParsedSource):
+    """Text files and worksheets."""
 
-    `head` gives the first cells of all columns, which can show the decimal mark where one column does not.
-    """
-
-    def __init__(self, options: Options, separator: str | None, head: Callable[[], Iterable[str]]) -> None:
+    def __init__(self, tables: Sequence[TextTable], options: Options, separator: str | None) -> None:
+        super().__init__(tables, options)
         self._options = options
         self._separator = separator
-        self._head = head
+        self._head_cells = heads = [table.head for table in tables]
+        self._marks = DecimalMarks(
+            options.decimal, separator, lambda: chain.from_iterable(cells for head in heads for cells in head.values())
+        )
 
-    def choose(self, name: str, chunks: Chunks) -> Choice:
+    def _heads(self, name: str) -> list[pl.Series]:
+        return [pl.Series([cell or None for cell in head[name]], dtype=pl.String) for head in self._head_cells]
+
+    def _guess(self, name: str) -> Reading | None:
+        cells = [cell for head in self._head_cells for cell in head[name] if cell not in self._missing]
+        if self._marks.plain_point and not self._options.dates and (kind := evident_kind(cells)):
+            return _EVIDENT[kind]
+        guess = super()._guess(name)
+        if guess == Plain(decimals=True) and re.search(r"\d[.eE]|\.\d", " ".join(cells)):
+            return Floats(decimals=True)
+        return guess
+
+    def _choose(self, name: str, chunks: Chunks) -> Choice:
         sample = _sample(chunks)
         if sample.is_empty():
             return Choice(Empty(), settled=False)
-        if (
-            self._options.dates
-            and "%" in self._options.dates
-            and Dates(self._options.dates).convert(sample) is not None
-        ):
-            return self._dates(name, chunks, [Dates(self._options.dates)])
-        is_plain = _fits(Plain(decimals=self._plain_point, width=None), chunks)
-        if is_plain:
+        pattern = self._options.dates or ""
+        if "%" in pattern and Dates(pattern).convert(sample) is not None:
+            return self._dates(name, chunks, [Dates(pattern)])
+        if _fits(Plain(decimals=self._marks.plain_point, width=None), chunks):
             return self._plain(chunks, sample)
         if sample[0].lower() in ("true", "false") and _fits(Truth(), chunks):
             return Choice(Truth())
@@ -80,36 +97,16 @@ class Conventions:
             return self._dates(name, chunks, orders)
         return self._numbers(name, chunks, sample)
 
-    @cached_property
-    def _marks(self) -> set[str]:
-        """The decimal marks that some cell of the head proves."""
-        text = "\n".join(self._head())
-        marks = set()
-        for mark, other in (pair for pair in (".,", ",.") if pair[0] in text):
-            whole = rf"0|\d{{4,}}|\d{{1,3}}([{other} \u00a0]\d{{3}})+"
-            if re.search(rf"(?m)^[-($€£]*(\d+[{mark}](\d\d?|\d{{4,}})|({whole})[{mark}]\d+) ?[)%€]?$", text):
-                marks.add(mark)
-        return marks
-
-    @cached_property
-    def _plain_point(self) -> bool:
-        """Whether 1.234 is beyond doubt a little over one."""
-        if self._options.decimal:
-            return self._options.decimal == "."
-        if self._separator == ";":
-            return self._marks == {"."}
-        return self._marks != {","}
-
     def _plain(self, chunks: Chunks, sample: pl.Series) -> Choice:
         cells = sample.to_list()
         padded = (len(cell) for cell in cells if cell[0] == "0" and len(cell) > 1 and cell.isdecimal())
-        reading = Plain(self._plain_point, width=next(padded, 1))
+        reading = Plain(self._marks.plain_point, width=next(padded, 1))
         if _fits(reading, chunks):
             too_long = max(map(len, cells)) >= 39 and all(map(str.isdecimal, cells))
             return Choice(Text(identifiers=True) if too_long else reading)
         if _zeros_tell_apart(chunks):
             return Choice(Text(identifiers=True))
-        return Choice(Plain(self._plain_point, width=None), settled=False)
+        return Choice(Plain(self._marks.plain_point, width=None), settled=False)
 
     def _numbers(self, name: str, chunks: Chunks, sample: pl.Series) -> Choice:
         unit = _unit(sample)
@@ -122,15 +119,15 @@ class Conventions:
         if fewest:
             self._refuse_other_mark(name, evidence.examples[best[0]], unit)
             # Numbers that are already plain keep their spelling.
-            plain = self._plain_point and sample.cast(pl.Float64, strict=False).count() * 2 > len(sample)
+            plain = self._marks.plain_point and sample.cast(pl.Float64, strict=False).count() * 2 > len(sample)
             return Choice(WithStrays(Plain(decimals=True) if plain else best[0]), settled=False)
         if len(best) == 1 or evidence.disputed is None:
             return Choice(best[0], settled=len(best) == 1)
-        if "," not in evidence.disputed and self._plain_point:
+        if "," not in evidence.disputed and self._marks.plain_point:
             return Choice(Formatted(".", unit), settled=False)
         # A list such as "1,2" in another column must not multiply 1.234 by a thousand.
-        if len(self._marks) == 1 and ("," in evidence.disputed or self._separator == ";"):
-            return Choice(Formatted(next(iter(self._marks)), unit))
+        if len(self._marks.proven) == 1 and ("," in evidence.disputed or self._separator == ";"):
+            return Choice(Formatted(next(iter(self._marks.proven)), unit))
         point, comma = (reading.parse(pl.Series([evidence.disputed])).item() for reading in best)
         raise LeastwiseError(
             f"In column {name!r}, {evidence.disputed!r} could be {point} or {comma}: nothing shows the decimal "
@@ -168,13 +165,8 @@ class Conventions:
         # An ISO date reads the same in any order, but says nothing about a later 03/04/2020.
         is_iso = _sample(chunks).str.contains(r"^\d{4}-").all()
         return Choice(
-            _IsoDates("ymd") if is_iso and _fits(_IsoDates("ymd"), chunks) else best[0], is_iso or len(best) == 1
+            IsoDates("ymd") if is_iso and _fits(IsoDates("ymd"), chunks) else best[0], is_iso or len(best) == 1
         )
-
-
-class _IsoDates(Dates):
-    def convert(self, cells: pl.Series) -> pl.Series | None:
-        return super().convert(cells) if present(cells).str.contains(r"^\d{4}-").all() else None
 
 
 def _sample(chunks: Chunks) -> pl.Series:

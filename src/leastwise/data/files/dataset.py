@@ -5,19 +5,20 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import polars as pl
-
+from leastwise.data.arrays import Array
 from leastwise.data.files.location import File, reading
 from leastwise.errors import LeastwiseError, listing, suggestion
 
 if TYPE_CHECKING:
+    import polars as pl
+
     from leastwise.data.inputs import Distributed
 
 BATCH_ROWS = 2**18
 BATCH_BYTES = 16 * 2**20
 
 Progress = Callable[[float | None], None]
-Loader = Callable[[], pl.DataFrame]
+Loader = Callable[[], "pl.DataFrame"]
 
 
 class Source(ABC):
@@ -28,12 +29,15 @@ class Source(ABC):
     def labels(self) -> dict[str, str]:
         return {}
 
+    def arrays(self, columns: list[str]) -> dict[str, Array] | None:
+        return None
+
     @abstractmethod
-    def prepare(self, columns: list[str], progress: Progress | None) -> dict[str, pl.DataType]:
+    def prepare(self, columns: list[str], progress: Progress | None) -> dict[str, "pl.DataType"]:
         """Do whatever is done once for `columns`, and give their types."""
 
     @abstractmethod
-    def pieces(self, columns: list[str]) -> Iterator[pl.DataFrame]:
+    def pieces(self, columns: list[str]) -> Iterator["pl.DataFrame"]:
         """At least one frame of prepared columns."""
 
     @abstractmethod
@@ -76,27 +80,35 @@ class Dataset:
             raise LeastwiseError("There is no Dask client. Connect first, with `dask.distributed.Client(address)`.")
         return Distributed(self)
 
-    def prepare(self, columns: Sequence[str], *, progress: Progress | None = None) -> pl.DataFrame:
-        """Parse `columns` if they need it, and give a frame with their types and no rows."""
-        wanted = self._known(columns)
+    def arrays(self, columns: Sequence[str]) -> dict[str, Array] | None:
+        """`columns` in NumPy, if they are small and clean enough to read without polars. Gaps are NaN, NaT or None."""
         with reading(self.name):
+            arrays = self._source.arrays(self._known(columns))
             self._check_unchanged()
-            return pl.DataFrame([pl.Series(n, dtype=t) for n, t in self._source.prepare(wanted, progress).items()])
+        return arrays
 
-    def batches(self, columns: Sequence[str], *, progress: Progress | None = None) -> Iterator[pl.DataFrame]:
+    def prepare(self, columns: Sequence[str], *, progress: Progress | None = None) -> "pl.DataFrame":
+        """Parse `columns` if they need it, and give a frame with their types and no rows."""
+        import polars as pl
+
+        return pl.DataFrame([pl.Series(name, dtype=dtype) for name, dtype in self._types(columns, progress).items()])
+
+    def batches(self, columns: Sequence[str], *, progress: Progress | None = None) -> Iterator["pl.DataFrame"]:
         """One pass over `columns` in file order: at least one batch, all with the same types.
 
         Batches have `BATCH_ROWS` rows for up to 8 columns, and half as many for each doubling beyond.
         `progress` is called with the fraction done while a file is parsed for the first time.
         """
-        wanted = self.prepare(columns, progress=progress).columns
+        wanted = list(self._types(columns, progress))
         with reading(self.name):
             for batch in regroup(self._source.pieces(wanted), batch_rows(len(wanted))):
-                yield batch if columns else pl.DataFrame(height=batch.height)
+                yield batch if columns else batch[:, :0]
             self._check_unchanged()
 
-    def collect(self, columns: Sequence[str] | None = None) -> pl.DataFrame:
+    def collect(self, columns: Sequence[str] | None = None) -> "pl.DataFrame":
         """The chosen columns, or all of them, as one frame in memory."""
+        import polars as pl
+
         columns = [columns] if isinstance(columns, str) else columns
         return pl.concat(self.batches(self.columns if columns is None else columns))
 
@@ -112,6 +124,11 @@ class Dataset:
         with reading(self.name):
             self._check_unchanged()
             return self._source.parts(self._known(columns))
+
+    def _types(self, columns: Sequence[str], progress: Progress | None) -> dict[str, "pl.DataType"]:
+        with reading(self.name):
+            self._check_unchanged()
+            return self._source.prepare(self._known(columns), progress)
 
     def _known(self, columns: Sequence[str]) -> list[str]:
         known = set(self.columns)
@@ -133,7 +150,7 @@ def batch_rows(columns: int) -> int:
     return rows
 
 
-def regroup(pieces: Iterable[pl.DataFrame], rows: int) -> Iterator[pl.DataFrame]:
+def regroup(pieces: Iterable["pl.DataFrame"], rows: int) -> Iterator["pl.DataFrame"]:
     """The same rows in frames of exactly `rows`, but for the last. Nothing is copied."""
     rest = None
     started = False

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from leastwise.data.files.readings import Values
+from leastwise.data.files.readings import Values, present
 
 _NAMES = (
     "january", "february", "march", "april", "may", "june",
@@ -77,6 +77,13 @@ class Dates(Values):
         century = pl.when(year.str.len_bytes() == 4).then(0).when(number <= _LAST_SHORT_YEAR).then(2000).otherwise(1900)
         text = pl.when(valid).then(pl.concat_str(number + century, month, day, separator="-"))
         return text.str.to_date("%Y-%m-%d", strict=False).cast(pl.Datetime("us"))
+
+
+class IsoDates(Dates):
+    """Dates that all start with their year."""
+
+    def convert(self, cells: pl.Series) -> pl.Series | None:
+        return super().convert(cells) if present(cells).str.contains(r"^\d{4}-").all() else None
 
 
 def _time_of_day() -> pl.Expr:

@@ -1,10 +1,8 @@
-"""A text file as blocks of whole lines in UTF-8."""
+"""A text file as blocks of whole lines, and their bytes as UTF-8."""
 
 import codecs
+import re
 from collections.abc import Generator, Iterator
-from contextlib import suppress
-
-import numpy as np
 
 from leastwise.data.files.location import File
 from leastwise.data.files.options import spelled
@@ -12,30 +10,55 @@ from leastwise.errors import LeastwiseError
 
 HEAD_BYTES = 2**16
 MOST_LINE_BYTES = 64 * 2**20
-# A few accented letters fit most code pages equally well, so any other must be named.
-_ENCODINGS = ["utf_16", "utf_32", "cp1252"]
+
+_BYTE_ORDER_MARKS = {
+    "utf-32": (codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE),
+    "utf-16": (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE),
+}
+# On charset-normalizer's scale, Western words score up to about 0.4, and other scripts misread as Western more.
+_MOST_NOISE = 0.45
 
 
-def detect_encoding(file: File) -> str | None:
-    """The encoding that the head shows, or None while it is plain ASCII."""
-    with file.open() as (stream, _):
-        head = stream.read(HEAD_BYTES)
-    return None if head.isascii() and b"\0" not in head[:4] else _encoding_of(head, file)
+def declared_encoding(file: File) -> str | None:
+    """The wide encoding that the file's byte-order mark names."""
+    return next((name for name, marks in _BYTE_ORDER_MARKS.items() if file.start.startswith(marks)), None)
 
 
-def _encoding_of(sample: bytes, file: File) -> str:
-    with suppress(UnicodeDecodeError):
-        if "\0" not in codecs.getincrementaldecoder("utf-8")().decode(sample)[:4]:
-            return "utf-8"
+def decoded(block: bytes, file: File) -> str:
+    """One of `blocks` as text: UTF-8, or the Windows-1252 that Excel saves."""
+    try:
+        return block.decode()
+    except UnicodeDecodeError as error:
+        if not _is_western(block, error.start):
+            raise _encoding_error(file, "is neither UTF-8 nor Western text in Windows-1252", error) from None
+    try:
+        return block.decode("cp1252")
+    except UnicodeDecodeError as error:
+        raise _encoding_error(file, "is neither UTF-8 nor Windows-1252", error) from None
+
+
+def _is_western(block: bytes, start: int) -> bool:
     from charset_normalizer import from_bytes
 
-    best = from_bytes(sample, cp_isolation=_ENCODINGS, threshold=100.0, preemptive_behaviour=False).best()
-    if best is None:
-        raise LeastwiseError(
-            f"{file.name!r} is not text, or not in an encoding that can be told. "
-            f"If it is text, name the encoding, as in {spelled('encoding', 'cp1252')}."
-        )
-    return codecs.lookup(best.encoding).name
+    # UTF-8 with a few bad bytes would otherwise get a second spelling of each accented category.
+    valid = block.decode(errors="ignore")
+    size = len(valid.encode())
+    if 10 * (size - len(valid)) > len(block) - size:
+        return False
+    nearby = re.split(rb"[,;|\t\r\n]", block[max(start - 20, 0) : start + HEAD_BYTES])
+    # Plain cells would dilute the evidence, but a lone sign such as € needs a word beside it.
+    sample = b"".join(cell + b" text 00000\n" for cell in dict.fromkeys(nearby) if not cell.isascii())
+    return bool(from_bytes(sample, cp_isolation=["cp1252"], threshold=_MOST_NOISE, preemptive_behaviour=False))
+
+
+def _encoding_error(file: File, fault: str, error: UnicodeError) -> LeastwiseError:
+    near = ""
+    if isinstance(error, UnicodeDecodeError):
+        near = f" near {bytes(error.object[max(error.start - 20, 0) : error.end + 20])!r}"
+    return LeastwiseError(
+        f"{file.name!r} {fault}{near}. Save it as UTF-8, or name its encoding (cp1250, cp1251, gbk, shift_jis...), "
+        f"as in {spelled('encoding', 'cp1252')}."
+    )
 
 
 def blocks(
@@ -43,14 +66,17 @@ def blocks(
 ) -> Generator[tuple[bytes, float], None, None]:
     """About `size` bytes at a time, ending in a line feed, each with the fraction done.
 
+    With an `encoding` they are turned into UTF-8, and without one they are as stored.
     With `span`, only the lines that start within that range of bytes.
     """
     rest = b""
     lone_returns = None
-    for data, fraction in _utf8(file, encoding, size, span):
+    stored = _stored(file, size, span)
+    for data, fraction in _transcoded(stored, encoding, file) if encoding else stored:
         if lone_returns is None:
             data = data.removeprefix(codecs.BOM_UTF8)
-            lone_returns = b"\r" in data[:-1] and data[:HEAD_BYTES].count(b"\r") > 2 * data[:HEAD_BYTES].count(b"\n")
+            start = data[:HEAD_BYTES]
+            lone_returns = b"\r" in start[:-1] and start.count(b"\r") > 2 * start.count(b"\n")
         if lone_returns:
             data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
         cut = data.rfind(b"\n") + 1
@@ -64,50 +90,32 @@ def blocks(
         yield rest + b"\n", 1.0
 
 
-def _utf8(file: File, encoding: str | None, size: int, span: range | None) -> Iterator[tuple[bytes, float]]:
-    decoder = codecs.getincrementaldecoder(encoding)() if encoding else None
-    for data, fraction in _raw(file, size, span):
-        # NumPy is several times faster than isascii, and lets the parsing threads run meanwhile.
-        plain = np.frombuffer(data, np.uint8).max(initial=0) < 128
-        if decoder is None and not plain:
-            # Workers cannot agree on a guess made from different parts.
-            encoding = "utf-8" if span else _encoding_of(data, file)
-            decoder = codecs.getincrementaldecoder(encoding)()
-        if decoder is None or (encoding == "utf-8" and not decoder.getstate()[0] and plain):
-            yield data, fraction
-            continue
-        try:
-            text = decoder.decode(data, final=not data)
-            yield (data if encoding == "utf-8" else text.encode()), fraction
-        except UnicodeError as error:
-            near = ""
-            if isinstance(error, UnicodeDecodeError):
-                near = f" near {bytes(error.object[max(error.start - 20, 0) : error.end + 20])!r}"
-            raise LeastwiseError(
-                f"{file.name!r} is not valid {encoding}{near}. If the file is whole and has one encoding, "
-                f"name it, as in {spelled('encoding', 'cp1252')}."
-            ) from None
+def _transcoded(stored: Iterator[tuple[bytes, float]], encoding: str, file: File) -> Iterator[tuple[bytes, float]]:
+    decoder = codecs.getincrementaldecoder(encoding)()
+    try:
+        for data, fraction in stored:
+            yield decoder.decode(data).encode(), fraction
+        yield decoder.decode(b"", final=True).encode(), 1.0
+    except UnicodeError as error:
+        raise _encoding_error(file, f"is not valid {encoding}", error) from None
 
 
-def _raw(file: File, size: int, span: range | None) -> Iterator[tuple[bytes, float]]:
-    """Bytes as they are stored, and finally an empty block."""
+def _stored(file: File, size: int, span: range | None) -> Iterator[tuple[bytes, float]]:
     with file.open() as (stream, on_disk):
-        if span and span.start:
-            stream.seek(span.start - 1)
-            stream.readline()
-        while not span or stream.tell() < span.stop:
-            if file.compression is None:
-                # Finding the end of the last line first spares a copy of every block.
-                start = stream.tell()
-                end = min(start + size, span.stop if span else file.size)
-                stream.seek(max(end - 1, start))
-                line_end = stream.readline(MOST_LINE_BYTES if span else HEAD_BYTES)
-                end = stream.tell() if line_end else start
-                stream.seek(start)
-                data = stream.read(end - start)
-            else:
-                data = stream.read(size)
-            if not data:
-                break
-            yield data, on_disk.tell() / file.size
-    yield b"", 1.0
+        if file.compression:
+            while data := stream.read(size):
+                yield data, on_disk.tell() / file.size
+            return
+        start, stop = (span.start, span.stop) if span else (0, file.size)
+        if start:
+            stream.seek(start - 1)
+            start += len(stream.readline()) - 1
+        while start < stop:
+            # Finding the end of the last line first spares a copy of every block.
+            last = stream.seek(min(start + size, stop) - 1)
+            end = last + len(stream.readline(MOST_LINE_BYTES if span else HEAD_BYTES))
+            stream.seek(start)
+            if not (data := stream.read(end - start)):
+                return
+            start += len(data)
+            yield data, start / file.size

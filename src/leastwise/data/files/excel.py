@@ -1,34 +1,30 @@
 """Excel and OpenDocument worksheets, as text cells that lose nothing."""
 
 from collections.abc import Collection, Iterator
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
+import fastexcel
 import polars as pl
 
 from leastwise.data.files.layout import (
     HEAD_ROWS,
     column_names,
     find_header,
-    head_frame,
+    head_cells,
     rows_of_units,
     total_label,
     total_row_error,
 )
 from leastwise.data.files.location import File, reading
 from leastwise.data.files.options import Options, spelled
-from leastwise.data.files.parsed import Table
+from leastwise.data.files.parsed import TextTable
 from leastwise.errors import LeastwiseError, listing, suggestion
 
-if TYPE_CHECKING:
-    from fastexcel import ExcelReader
 
-
-class Worksheet(Table):
+class Worksheet(TextTable):
     """A worksheet is at most a million rows and cannot be read in part, so it is read whole, once."""
 
     def __init__(self, file: File, options: Options) -> None:
-        import fastexcel
-
         self.file = file
         with reading(file.name, fastexcel.FastExcelError), file.open() as (stream, _):
             book = fastexcel.read_excel(stream.read())
@@ -48,7 +44,7 @@ class Worksheet(Table):
         names = column_names(top[start] if named else [], [any_value], options)
         self.columns = list(names.values())
         self._cells = pl.DataFrame({name: body[:, i] for i, name in names.items()})
-        self.head = head_frame(names, body.head(HEAD_ROWS).fill_null("").rows())
+        self.head = head_cells(names, body.head(HEAD_ROWS).fill_null("").rows())
 
     def chunks(self, columns: list[str], floats: Collection[str]) -> Iterator[tuple[pl.DataFrame, float]]:
         yield self._cells, 1.0
@@ -57,7 +53,7 @@ class Worksheet(Table):
         return self._cells.height
 
 
-def _choose_sheet(book: "ExcelReader", name: str, sheet: str | int | None) -> str:
+def _choose_sheet(book: fastexcel.ExcelReader, name: str, sheet: str | int | None) -> str:
     sheets = book.sheet_names
     if sheet is None:
         loaded = (book.load_sheet(one, header_row=None, n_rows=1) for one in sheets) if len(sheets) > 1 else ()
@@ -74,7 +70,7 @@ def _choose_sheet(book: "ExcelReader", name: str, sheet: str | int | None) -> st
     raise LeastwiseError(f"{name!r} has no sheet {sheet!r}. {suggestion(str(sheet), sheets)}")
 
 
-def _grid(book: "ExcelReader", sheet: str, options: Options) -> pl.DataFrame:
+def _grid(book: fastexcel.ExcelReader, sheet: str, options: Options) -> pl.DataFrame:
     """Every cell as trimmed text. fastexcel rounds numbers that it turns into text, so they are fetched apart."""
 
     def load(dtype: Literal["string", "float", "boolean"]) -> pl.DataFrame:

@@ -6,11 +6,11 @@ from collections.abc import Collection, Iterator
 
 import polars as pl
 
-from leastwise.data.files.decoding import blocks, detect_encoding
+from leastwise.data.files.decoding import blocks, declared_encoding, decoded
 from leastwise.data.files.layout import HEAD_ROWS
 from leastwise.data.files.location import File
 from leastwise.data.files.options import Options
-from leastwise.data.files.parsed import Table
+from leastwise.data.files.parsed import TextTable
 from leastwise.data.progress import Progress
 from leastwise.errors import LeastwiseError
 
@@ -19,12 +19,12 @@ BLOCK_BYTES = 8 * 2**20
 _STRING_OR_NON_FINITE = re.compile(rb'("(?:[^"\\\n]|\\.)*+")|NaN|-?Infinity')
 
 
-class JsonLines(Table):
+class JsonLines(TextTable):
     """The columns are the keys of any line. Values are read as text, so that a late decimal is no surprise."""
 
     def __init__(self, file: File, options: Options) -> None:
         self.file = file
-        self._encoding = options.encoding or detect_encoding(file)
+        self._encoding = options.encoding or declared_encoding(file)
         first = next((block for block, _, _ in self._blocks()), b"")
         self._array: pl.DataFrame | None = None
         if first.lstrip().startswith(b"["):
@@ -34,12 +34,14 @@ class JsonLines(Table):
             self.columns, self._rows = self._survey()
         if not self.columns:
             raise LeastwiseError(f"{file.name!r} holds no flat records. Save one object of values per line.")
-        self.head = (self._parse(first, self.columns, 0) if self._array is None else self._array).head(HEAD_ROWS)
+        head = (self._parse(first, self.columns, 0) if self._array is None else self._array).head(HEAD_ROWS)
+        self.head = {cells.name: [cell or "" for cell in cells.to_list()] for cells in head}
 
     def _blocks(self) -> Iterator[tuple[bytes, int, float]]:
         """Each block that is not blank, with the number of lines before it and the fraction done."""
         line = 0
         for block, fraction in blocks(self.file, self._encoding, BLOCK_BYTES):
+            block = block if block.isascii() else decoded(block, self.file).encode()
             # Python writes these, though JSON has no such words.
             if b"NaN" in block or b"Infinity" in block:
                 block = _STRING_OR_NON_FINITE.sub(lambda found: found[1] or b"null", block)

@@ -7,17 +7,18 @@ from dataclasses import dataclass
 from typing import Any
 
 import polars as pl
+import pyreadstat
 
-from leastwise.data.files.conventions import Choice, Chunks
 from leastwise.data.files.layout import HEAD_ROWS
 from leastwise.data.files.location import File, reading
 from leastwise.data.files.options import Options, spelled
-from leastwise.data.files.parsed import ParsedSource, Table
+from leastwise.data.files.parsed import Choice, Chunks, ParsedSource, Table
 from leastwise.data.files.readings import Reading, trimmed
 from leastwise.errors import LeastwiseError, listing
 
 READERS = {"stata": "read_dta", "spss": "read_sav", "por": "read_por", "sas": "read_sas7bdat", "xport": "read_xport"}
-CHUNK_ROWS = 2**17
+# Cells arrive as Python objects. Most formats are read from their start for each chunk, so chunks are few and large.
+CHUNK_CELLS = 2**22
 
 Labels = dict[float | str, str]
 
@@ -42,13 +43,16 @@ class Labelled(Table):
         return self._rows
 
     def chunks(self, columns: list[str], floats: Collection[str]) -> Iterator[tuple[pl.DataFrame, float]]:
-        done = 0
+        done, step = 0, max(CHUNK_CELLS // len(columns), 1)
+        if self.head.is_empty():
+            yield self.head, 1.0
+            return
         while self._rows is None or done < self._rows:
-            frame, _ = self._read(usecols=columns, row_offset=done, row_limit=CHUNK_ROWS)
+            frame, _ = self._read(usecols=columns, row_offset=done, row_limit=step)
             done += frame.height
             if frame.height:
                 yield frame, done / (self._rows or done)
-            if frame.height < CHUNK_ROWS:
+            if frame.height < step:
                 break
         if done < (self._rows or 0):
             raise EOFError
@@ -58,8 +62,6 @@ class Labelled(Table):
         return int(rows) if rows and rows > 0 else None
 
     def _read(self, **arguments: Any) -> tuple[pl.DataFrame, Any]:
-        import pyreadstat
-
         source = self.file.whole()
         if self._encoding and self._format != "por":
             arguments["encoding"] = self._encoding
@@ -71,8 +73,6 @@ class Labelled(Table):
 
     def _catalog(self) -> dict[str, Labels]:
         """SAS keeps value labels in a second file."""
-        import pyreadstat
-
         for path in (self.file.path.with_suffix(".sas7bcat"), self.file.path.with_name("formats.sas7bcat")):
             if self._format == "sas" and path.is_file():
                 with reading(str(path), pyreadstat.ReadstatError):
@@ -119,14 +119,17 @@ class LabelledSource(ParsedSource):
     """A variable becomes a category only if every value that occurs has a label."""
 
     def __init__(self, tables: list[Labelled], options: Options) -> None:
-        super().__init__(tables, self._choose_labels, options)
+        super().__init__(tables, options)
         self._labelled = tables
         self._keep_codes = options.labels == "codes"
 
     def labels(self) -> dict[str, str]:
         return {name: label for table in reversed(self._labelled) for name, label in table.variable_labels.items()}
 
-    def _choose_labels(self, name: str, chunks: Chunks) -> Choice:
+    def _heads(self, name: str) -> list[pl.Series]:
+        return [table.head[name] for table in self._labelled]
+
+    def _choose(self, name: str, chunks: Chunks) -> Choice:
         labels = self._value_labels(name)
         if not labels:
             return Choice(_AsStored())

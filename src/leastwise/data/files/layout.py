@@ -4,12 +4,10 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Sequence
-from itertools import zip_longest
+from itertools import pairwise, zip_longest
 
-import polars as pl
-
+from leastwise.data.files.cells import MISSING_AMONG_VALUES
 from leastwise.data.files.options import Options, spelled
-from leastwise.data.files.readings import ALWAYS_MISSING, MISSING_AMONG_VALUES
 from leastwise.errors import LeastwiseError
 
 Row = Sequence[str]
@@ -18,8 +16,7 @@ HEAD_ROWS = 200
 _MOST_ROWS_OF_DETAILS = 30
 _NUMBER = re.compile(r"[-+]?[.,]?\d[\d.,]*([eE][-+]?\d+)?")
 _AMOUNT = re.compile(r"(?i)\W*\d[\d\W]*$|[-+]?inf")
-_NO_VALUE = frozenset((*ALWAYS_MISSING, *MISSING_AMONG_VALUES))
-TOTAL = re.compile(
+_TOTAL = re.compile(
     r"(?i)((grand |column )?totals?|sum|mean|average|summe|gesamt|insgesamt|totaal|totale|合计|合計):?( \(.*\))?"
 )
 
@@ -52,14 +49,17 @@ def rows_of_units(body: Sequence[Row]) -> int:
     """How many rows under the header describe the columns: units, or the two rows of a survey export.
 
     Such a row has no number, and different words above at least two columns that otherwise hold only numbers.
+    Or it has nothing but dashes.
     """
     count = next((i for i, row in enumerate(body[:3]) if _numbers(row)), 0)
     if not count:
         return 0
+    if all(set("".join(row)) == {"-"} for row in body[:count]):
+        return count
     below = zip_longest(*body[count:], fillvalue="")
-    numeric = [i for i, cells in enumerate(below) if all(_NUMBER.fullmatch(c) or c in _NO_VALUE for c in cells)]
-    numeric = [i for i in numeric if any(_numbers(row[i : i + 1]) for row in body[count:])]
-    words = ({row[i] for i in numeric if i < len(row)} - _NO_VALUE for row in body[:count])
+    values = (set(cells) - MISSING_AMONG_VALUES for cells in below)
+    numeric = [i for i, cells in enumerate(values) if cells and all(map(_NUMBER.fullmatch, cells))]
+    words = ({row[i] for i in numeric if i < len(row)} - MISSING_AMONG_VALUES for row in body[:count])
     return count if all(len(found) > 1 and not any(map(_AMOUNT.match, found)) for found in words) else 0
 
 
@@ -77,7 +77,7 @@ def _is_sparse_header(rows: Sequence[Row], i: int) -> bool:
 def _counts_up(cells: Row) -> bool:
     if len(cells) < 2 or not all(cell.isdecimal() and len(cell) <= 4 for cell in cells):
         return False
-    steps = {int(b) - int(a) for a, b in zip(cells, cells[1:], strict=False)}  # noqa: RUF007
+    steps = {int(b) - int(a) for a, b in pairwise(cells)}
     return len(steps) == 1 and steps <= {1, 5, 10} and (int(cells[0]) == 0 or int(cells[0]) > 1500)
 
 
@@ -101,15 +101,15 @@ def column_names(header: Row, body: Sequence[Row], options: Options) -> dict[int
     return names
 
 
-def head_frame(names: dict[int, str], body: Sequence[Row]) -> pl.DataFrame:
-    cells, blank = dict(enumerate(zip_longest(*body, fillvalue=""))), ("",) * len(body)
-    return pl.DataFrame({name: pl.Series(cells.get(i, blank), dtype=pl.String) for i, name in names.items()})
+def head_cells(names: dict[int, str], body: Sequence[Row]) -> dict[str, Sequence[str]]:
+    cells = dict(enumerate(zip_longest(*body, fillvalue="")))
+    return {name: cells.get(i, ()) for i, name in names.items()}
 
 
 def total_label(row: Row) -> str | None:
     """The word that marks `row` as a summary of the rows above, if it has one and otherwise only numbers."""
     words = [cell for cell in row if cell and not re.search(r"\d", cell)]
-    return words[0] if len(words) == 1 and TOTAL.fullmatch(words[0]) and sum(map(bool, row)) > 1 else None
+    return words[0] if len(words) == 1 and _TOTAL.fullmatch(words[0]) and sum(map(bool, row)) > 1 else None
 
 
 def total_row_error(name: str, label: str, rows: int = 1) -> LeastwiseError:

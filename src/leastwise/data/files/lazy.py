@@ -8,7 +8,7 @@ from functools import partial
 import polars as pl
 
 from leastwise.data.files.columnar import literal_names
-from leastwise.data.files.dataset import Loader, Progress, Source, regroup
+from leastwise.data.files.dataset import Loader, Progress, Source
 from leastwise.data.files.location import reading
 from leastwise.data.files.store import Held, Store
 from leastwise.errors import LeastwiseError
@@ -69,12 +69,8 @@ class LazySource(Source):
 
     def pieces(self, columns: list[str]) -> Iterator[pl.DataFrame]:
         if not all(name in self._kept for name in columns):
-            yield from self._checked(columns, columns)
-            return
-        # Columns that were kept by different runs are cut at different rows.
-        runs = [regroup((self._store.get(one).to_frame() for one in self._kept[name]), PIECE_ROWS) for name in columns]
-        for frames in zip(*runs, strict=True):
-            yield pl.DataFrame({name: frame.to_series() for name, frame in zip(columns, frames, strict=True)})
+            return self._checked(columns, columns)
+        return self._store.frames({name: self._kept[name] for name in columns}, self._schema)
 
     def parts(self, columns: list[str]) -> list[Loader]:
         if not self._sliceable:

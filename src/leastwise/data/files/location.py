@@ -3,10 +3,8 @@
 import glob
 import os
 import re
-import shutil
 import signal
 import sys
-import tempfile
 import weakref
 import zlib
 from collections.abc import Iterator, Sequence
@@ -14,8 +12,6 @@ from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 from typing import IO, cast
-
-import polars as pl
 
 from leastwise.errors import LeastwiseError, listing, suggestion
 
@@ -43,6 +39,7 @@ _SIGNATURES = {
     "jsonl": rb'(\xef\xbb\xbf)?\s*(\[\s*)?\{\s*"',
 }
 _COMPRESSIONS = {"gz": rb"\x1f\x8b", "bz2": rb"BZh\d(1AY|\x17rE)", "xz": rb"\xfd7zXZ", "zst": rb"\x28\xb5\x2f\xfd"}
+_START_BYTES = 256
 _COMPRESSED_SUFFIX = re.compile(r"\.(gz|bz2|xz|zst|zip)$")
 
 
@@ -64,26 +61,28 @@ def _refuse_fork() -> None:
 def reading(name: str, *others: type[BaseException]) -> Iterator[None]:
     """Turn what the system and the readers raise about a bad file into a `LeastwiseError`."""
     _refuse_fork()
-    faults: tuple[type[BaseException], ...] = (
-        OSError,
-        zlib.error,
-        pl.exceptions.PolarsError,
-        pl.exceptions.PanicException,
-        *others,
-    )
+    if hasattr(signal, "siginterrupt"):
+        # Importing polars makes a wait on a pipe resume after Ctrl-C. This restores Python's own setting.
+        signal.siginterrupt(signal.SIGINT, True)
     try:
         yield
     except LeastwiseError:
         raise
     except EOFError as error:
         raise LeastwiseError(f"{name!r} is cut off. Copy or export it again.") from error
-    except faults as error:
+    except _faults(others) as error:
         cause = (getattr(error, "strerror", None) or str(error)).strip().split("\n")[0][:300].rstrip(".")
         raise LeastwiseError(f"Cannot read {name!r}: {cause}. Check that it is complete and readable.") from error
 
 
+def _faults(others: tuple[type[BaseException], ...]) -> tuple[type[BaseException], ...]:
+    """Polars may not be loaded."""
+    polars = sys.modules.get("polars.exceptions")
+    return (OSError, zlib.error, *others, *((polars.PolarsError, polars.PanicException) if polars else ()))
+
+
 class File:
-    """A local file as it was when it was found."""
+    """A local file as it was when it was found. `start` has the first bytes of its content."""
 
     def __init__(self, path: Path, name: str, *, piped: bool = False) -> None:
         self.path = path.absolute()
@@ -92,16 +91,24 @@ class File:
         self._stamp = self._current_stamp()
         self.size = self._stamp[0]
         with self.path.open("rb") as stream:
-            self.compression = _compression(self.path, stream.read(16))
+            self.start = stream.read(_START_BYTES)
+        self.compression = _compression(self.path, self.start)
+        if self.compression:
+            with self.open() as (content, _):
+                self.start = content.read(_START_BYTES)
 
     def _current_stamp(self) -> tuple[int, int]:
         status = self.path.stat()
         return status.st_size, status.st_mtime_ns
 
     def check_unchanged(self) -> None:
-        if not self.path.exists():
-            raise LeastwiseError(f"{self.name!r} is no longer at {str(self.path)!r}, or this machine cannot see it.")
-        if self._current_stamp() != self._stamp:
+        try:
+            stamp = self._current_stamp()
+        except FileNotFoundError:
+            raise LeastwiseError(
+                f"{self.name!r} is no longer at {str(self.path)!r}, or this machine cannot see it."
+            ) from None
+        if stamp != self._stamp:
             raise LeastwiseError(f"{self.name!r} has changed since it was first read. Read it and fit again.")
 
     @contextmanager
@@ -123,11 +130,9 @@ class File:
 
     def format(self) -> str:
         """What the first bytes say, as exports are often misnamed; failing that, the suffix."""
-        with self.open() as (stream, _):
-            start = stream.read(256)
-        if not start:
+        if not self.start:
             raise LeastwiseError(f"{self.name!r} is empty. Export it again.")
-        signed = (name for name, signature in _SIGNATURES.items() if re.match(signature, start))
+        signed = (name for name, signature in _SIGNATURES.items() if re.match(signature, self.start))
         named = _format_by_name(self.path.name)
         return next(signed, "csv" if named in (None, "excel") else str(named))
 
@@ -171,9 +176,6 @@ def _decompressed(raw: IO[bytes], compression: str, name: str) -> Iterator[IO[by
 
 def locate(names: Sequence[str]) -> list[File]:
     """The files that paths, globs and folders name, in the order given and then by name."""
-    if hasattr(signal, "siginterrupt"):
-        # Importing polars makes a wait on a pipe resume after Ctrl-C. This restores Python's own setting.
-        signal.siginterrupt(signal.SIGINT, True)
     files = []
     for name in names:
         if re.match(r"[A-Za-z][A-Za-z0-9+.-]+://", name):
@@ -248,6 +250,9 @@ def _natural_order(path: Path) -> tuple[list[str | int], str]:
 
 def _spooled(stream: IO[bytes], name: str) -> File:
     """A pipe can be read only once, so it is copied to a private file, nameless where the system allows."""
+    import shutil
+    import tempfile
+
     nameless = os.path.isdir("/proc/self/fd")
     copy = tempfile.TemporaryFile() if nameless else tempfile.NamedTemporaryFile(delete=False)  # noqa: SIM115
     path = Path(f"/proc/self/fd/{copy.fileno()}" if nameless else copy.name)

@@ -1,23 +1,24 @@
 """`read` and `scan`: choosing the reader for what the user gave."""
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
-from itertools import chain
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
-import polars as pl
-
-from leastwise.data.files.columnar import ColumnarSource
-from leastwise.data.files.conventions import Conventions
 from leastwise.data.files.dataset import Dataset, Source
-from leastwise.data.files.delimited import Delimited
+from leastwise.data.files.heading import Heading
 from leastwise.data.files.location import File, locate, reading
 from leastwise.data.files.options import Options, missing_codes
-from leastwise.data.files.parsed import ParsedSource, Table
+from leastwise.data.files.small import IMPORT_BYTES, SmallText
 from leastwise.errors import LeastwiseError
 
+if TYPE_CHECKING:
+    import polars as pl
+
+    from leastwise.data.files.parsed import TextTable
+
 PathLike = str | os.PathLike[str]
+Opened = TypeVar("Opened")
 
 
 def read(
@@ -75,7 +76,7 @@ def read(
         return Dataset(_source(files, options), name, files, options.given())
 
 
-def scan(frame: pl.LazyFrame) -> Dataset:
+def scan(frame: "pl.LazyFrame") -> Dataset:
     """A polars lazy frame as a dataset."""
     from leastwise.data.files.lazy import NAME, LazySource
 
@@ -84,6 +85,7 @@ def scan(frame: pl.LazyFrame) -> Dataset:
 
 
 def _source(files: list[File], options: Options) -> Source:
+    """Each reader is imported on use, as all but that of small CSV files need polars."""
     formats = {options.format or file.format(): file for file in files}
     if len(formats) > 1:
         found = " and ".join(f"{file.name!r} is {format}" for format, file in formats.items())
@@ -91,30 +93,43 @@ def _source(files: list[File], options: Options) -> Source:
     (format,) = formats
     if options.sheet is not None and format != "excel":
         raise LeastwiseError(f"{files[0].name!r} is not a workbook, so it has no sheets. Leave out `sheet`.")
+    if format == "csv":
+        headings = _opened(Heading, files, options)
+        if len(files) == 1 and files[0].size <= IMPORT_BYTES and not files[0].compression and not options.given():
+            return SmallText(headings[0], partial(_delimited, headings, options))
+        return _delimited(headings, options)
     if format in ("parquet", "arrow"):
+        from leastwise.data.files.columnar import ColumnarSource
+
         return ColumnarSource(files, format, options)
-    if format not in ("csv", "excel", "jsonl"):
-        from leastwise.data.files.labelled import Labelled, LabelledSource
+    if format == "excel":
+        from leastwise.data.files.excel import Worksheet
 
-        return LabelledSource([Labelled(file, format, options) for file in files], options)
-    tables = [_table(file, format, options) for file in files]
-    separator = tables[0].dialect.separator if isinstance(tables[0], Delimited) else None
-    return ParsedSource(tables, Conventions(options, separator, partial(_head_cells, tables)).choose, options)
+        return _text(_opened(Worksheet, files, options), options)
+    if format == "jsonl":
+        from leastwise.data.files.jsonlines import JsonLines
 
+        return _text(_opened(JsonLines, files, options), options)
+    from leastwise.data.files.labelled import Labelled, LabelledSource
 
-def _table(file: File, format: str, options: Options) -> Table:
-    """The rarer readers are imported on use, to keep start-up short."""
-    with reading(file.name):
-        if format == "excel":
-            from leastwise.data.files.excel import Worksheet
-
-            return Worksheet(file, options)
-        if format == "jsonl":
-            from leastwise.data.files.jsonlines import JsonLines
-
-            return JsonLines(file, options)
-        return Delimited(file, options)
+    return LabelledSource([Labelled(file, format, options) for file in files], options)
 
 
-def _head_cells(tables: list[Table]) -> Iterator[str]:
-    return filter(None, chain.from_iterable(cells.to_list() for table in tables for cells in table.head))
+def _opened(reader: Callable[[File, Options], Opened], files: list[File], options: Options) -> list[Opened]:
+    opened = []
+    for file in files:
+        with reading(file.name):
+            opened.append(reader(file, options))
+    return opened
+
+
+def _delimited(headings: list[Heading], options: Options) -> Source:
+    from leastwise.data.files.delimited import Delimited
+
+    return _text([Delimited(heading, options) for heading in headings], options, headings[0].dialect.separator)
+
+
+def _text(tables: Sequence["TextTable"], options: Options, separator: str | None = None) -> Source:
+    from leastwise.data.files.conventions import TextSource
+
+    return TextSource(tables, options, separator)

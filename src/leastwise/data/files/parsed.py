@@ -1,43 +1,43 @@
 """Files that are slow to parse: each column is parsed once, typed as a whole, and kept."""
 
-import re
 import threading
 import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
 from functools import partial
+from typing import NamedTuple
 
 import polars as pl
 
-from leastwise.data.files.columnar import blank_codes, common_type
-from leastwise.data.files.conventions import Choice, Chunks
 from leastwise.data.files.dataset import Loader, Progress, Source
+from leastwise.data.files.dtypes import blank_codes, common_type
 from leastwise.data.files.location import File, reading
 from leastwise.data.files.options import Options, spelled
-from leastwise.data.files.readings import Formatted, Plain, Reading, Values, present, trimmed
+from leastwise.data.files.readings import Floats, Formatted, Plain, Reading, Values, present, trimmed
 from leastwise.data.files.store import Held, Store
 from leastwise.errors import LeastwiseError, LeastwiseWarning, listing
 
-Chooser = Callable[[str, Chunks], Choice]
+Chunks = Callable[[], Iterable[pl.Series]]
+
+
+class Choice(NamedTuple):
+    """A reading, and whether it is `settled`: further cells that follow it could not change the choice."""
+
+    reading: Reading
+    settled: bool = True
+    warning: str | None = None
 
 
 class Table(ABC):
-    """The cells of one file. It is picklable.
-
-    Attributes:
-        columns: The column names, which may repeat.
-        head: The first rows. Columns are text unless the format has types of its own.
-    """
+    """The cells of one file, under names that may repeat. It is picklable."""
 
     file: File
     columns: list[str]
-    head: pl.DataFrame
 
     @abstractmethod
     def chunks(self, columns: list[str], floats: Collection[str]) -> Iterator[tuple[pl.DataFrame, float]]:
-        """The cells of `columns`, cut at the same rows whichever they are, each with the fraction done.
+        """The cells of `columns`, a run of rows at a time, each with the fraction done.
 
         A column in `floats` may come as Float64 where its cells are all plain numbers.
         """
@@ -50,24 +50,37 @@ class Table(ABC):
         return [self]
 
 
-@dataclass
-class _Column:
-    pieces: list[Held] = field(default_factory=list)
-    dtypes: list[pl.DataType] = field(default_factory=list)
+class TextTable(Table):
+    """A table whose cells are all text. `head` has the first of each column, with "" for an empty one."""
+
+    head: dict[str, Sequence[str]]
+
+
+class _Column(NamedTuple):
+    pieces: list[Held]
+    dtypes: list[pl.DataType]
 
 
 class ParsedSource(Source):
     """Converts by the reading that the head suggests, and looks at a whole column only where that fails."""
 
-    def __init__(self, tables: Sequence[Table], choose: Chooser, options: Options) -> None:
+    def __init__(self, tables: Sequence[Table], options: Options) -> None:
         self._tables = tables
-        self._choose = choose
         self._missing = options.missing
         self.columns = list(dict.fromkeys(name for table in tables for name in table.columns))
         self._store = Store(slow_to_read=True)
-        self._kept: dict[str, tuple[list[Held], pl.DataType]] = {}
+        self._kept: dict[str, list[Held]] = {}
+        self._types: dict[str, pl.DataType] = {}
         self._rows: int | None = None
         self._lock = threading.Lock()
+
+    @abstractmethod
+    def _choose(self, name: str, chunks: Chunks) -> Choice:
+        """The reading for these cells of a column."""
+
+    @abstractmethod
+    def _heads(self, name: str) -> list[pl.Series]:
+        """A column's first cells in each table."""
 
     def row_estimate(self) -> int | None:
         estimates = [table.row_estimate() for table in self._tables] if self._rows is None else [self._rows]
@@ -77,24 +90,21 @@ class ParsedSource(Source):
         with self._lock:
             if absent := [name for name in columns if name not in self._kept]:
                 self._parse(absent, progress)
-        return {name: self._kept[name][1] for name in columns}
+        return {name: self._types[name] for name in columns}
 
     def pieces(self, columns: list[str]) -> Iterator[pl.DataFrame]:
-        kept = {name: self._kept[name] for name in columns}
-        for i in range(len(kept[columns[0]][0])):
-            yield pl.DataFrame({name: self._store.get(held[i]).cast(dtype) for name, (held, dtype) in kept.items()})
+        return self._store.frames({name: self._kept[name] for name in columns}, self._types)
 
     def parts(self, columns: list[str]) -> list[Loader]:
         self._check_named_once(columns)
         readings = {name: self._guess(name) or self._look_further(name) for name in columns}
-        floats = self._floats(readings)
         sections = [section for table in self._tables for section in table.sections()]
-        return [partial(_load, section, readings, floats, self._missing) for section in sections]
+        return [partial(_load, section, readings, self._missing) for section in sections]
 
     def _parse(self, names: list[str], progress: Progress | None) -> None:
         self._check_named_once(names)
         guesses = {name: guess for name in names if (guess := self._guess(name))}
-        columns = {name: _Column() for name in names}
+        columns = {name: _Column([], []) for name in names}
         try:
             refuted = self._fill(columns, guesses, progress)
             if refuted:
@@ -104,7 +114,8 @@ class ParsedSource(Source):
                     self._convert(name, column)
             for table in self._tables:
                 table.file.check_unchanged()
-            self._kept |= {name: (column.pieces, common_type(name, column.dtypes)) for name, column in columns.items()}
+            self._types |= {name: common_type(name, column.dtypes) for name, column in columns.items()}
+            self._kept |= {name: column.pieces for name, column in columns.items()}
         except BaseException:
             for column in columns.values():
                 self._store.release(column.pieces)
@@ -114,10 +125,11 @@ class ParsedSource(Source):
         """Store each column, converted if it has a guess. Returns those whose guess a cell refutes, left empty."""
         refuted: list[str] = []
         rows = 0
-        for frame in self._frames(list(columns), self._floats(guesses), progress):
+        for frame in self._frames(list(columns), _floats(guesses), progress):
             rows += frame.height
             for name in (name for name in columns if name not in refuted):
-                values = guesses[name].convert(frame[name]) if name in guesses else frame[name]
+                cells = frame.get_column(name)
+                values = guesses[name].convert(cells) if name in guesses else cells
                 if values is None:
                     refuted.append(name)
                     self._store.release(columns[name].pieces)
@@ -158,7 +170,7 @@ class ParsedSource(Source):
             done += table.file.size
 
     def _guess(self, name: str) -> Reading | None:
-        heads = [_without_codes(table.head[name], self._missing) for table in self._tables]
+        heads = [_without_codes(cells, self._missing) for cells in self._heads(name)]
         with suppress(LeastwiseError):
             choice = self._choose(name, lambda: heads)
             return choice.reading if choice.settled else None
@@ -177,11 +189,6 @@ class ParsedSource(Source):
                     return choice.reading
         return _announced(self._choose(name, chunks))
 
-    def _floats(self, readings: dict[str, Reading]) -> list[str]:
-        """The columns that the tokeniser can parse itself. Whole numbers need their text, for its leading zeros."""
-        plain = (name for name, chosen in readings.items() if chosen == Plain(decimals=True))
-        return [name for name in plain if _has_decimals(self._tables[0].head[name])]
-
     def _check_named_once(self, names: list[str]) -> None:
         for table in self._tables:
             for name in names:
@@ -194,8 +201,8 @@ class ParsedSource(Source):
                     )
 
 
-def _has_decimals(cells: pl.Series) -> bool:
-    return bool(re.search(r"\d[.eE]|\.\d", " ".join(filter(None, cells.to_list()))))
+def _floats(readings: dict[str, Reading]) -> list[str]:
+    return [name for name, chosen in readings.items() if isinstance(chosen, Floats)]
 
 
 def _announced(choice: Choice) -> Reading:
@@ -215,9 +222,9 @@ def _cells(
         empty = True
         for frame, fraction in table.chunks(names, floats):
             empty = False
-            yield pl.DataFrame({name: _without_codes(frame[name], missing) for name in names}), fraction
+            yield (pl.DataFrame({n: _without_codes(frame[n], missing) for n in names}) if missing else frame), fraction
         if empty:
-            yield pl.DataFrame({name: table.head[name].clear() for name in names}), 1.0
+            yield pl.DataFrame(schema=dict.fromkeys(names, pl.String)), 1.0
 
 
 def _converted(chosen: Reading, cells: pl.Series, missing: tuple[str, ...]) -> pl.Series:
@@ -235,11 +242,11 @@ def _converted(chosen: Reading, cells: pl.Series, missing: tuple[str, ...]) -> p
     )
 
 
-def _load(table: Table, readings: dict[str, Reading], floats: list[str], missing: tuple[str, ...]) -> pl.DataFrame:
+def _load(table: Table, readings: dict[str, Reading], missing: tuple[str, ...]) -> pl.DataFrame:
     with reading(table.file.name):
         table.file.check_unchanged()
         frames = [
             pl.DataFrame({name: _converted(chosen, frame[name], missing) for name, chosen in readings.items()})
-            for frame, _ in _cells(table, list(readings), floats, missing)
+            for frame, _ in _cells(table, list(readings), _floats(readings), missing)
         ]
         return pl.concat(frames, how="vertical_relaxed")

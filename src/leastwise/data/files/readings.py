@@ -2,42 +2,36 @@
 
 import re
 from abc import ABC, abstractmethod
+from collections.abc import Collection
 from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
 
-ALWAYS_MISSING = ("", ".", "#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!", "#CALC!")
-# Among words these can be categories: North America, or no religion.
-MISSING_AMONG_VALUES = (
-    *("NA", "na", "N/A", "n/a", "N/a", "N.A.", "n.a.", "<NA>", "#NA", "#NV", "NaN", "nan", "NAN", "NaT"),
-    *("NULL", "null", "Null", "None", "\\N", ".."),
-    *(f".{letter}" for letter in "abcdefghijklmnopqrstuvwxyz"),
-)
+from leastwise.data.files.cells import ALWAYS_MISSING, BLANKS, MISSING_AMONG_VALUES, NO_BREAK_SPACES, are_tidy_words
+
 # Up to here, a look in Python costs less than starting a polars query.
 FEW_CELLS = 1000
-_BLANKS = " \t\r\n\0\u00a0\u202f\u200b\ufeff"
+_FULL_WIDTH = {chr(ord(mark) + 0xFEE0): mark for mark in "0123456789.,+-"}
 _GROUPING = "[ '\u2019\u00a0\u202f\u2009]"
 
 
-def _distinct(cells: pl.Series) -> set[str | None]:
-    return set(cells.to_list())
+def _distinct(cells: pl.Series) -> set[str]:
+    return set(cells.to_list()) - {None}
 
 
-def trimmed(cells: pl.Series, codes: tuple[str, ...]) -> pl.Series:
+def trimmed(cells: pl.Series, codes: Collection[str]) -> pl.Series:
     """Cells without their padding, and null where they hold one of `codes`."""
-    if len(cells) <= FEW_CELLS and all(
-        c is None or (c == c.strip(_BLANKS) and c not in codes) for c in _distinct(cells)
-    ):
+    if len(cells) <= FEW_CELLS and all(cell == cell.strip(BLANKS) and cell not in codes for cell in _distinct(cells)):
         return cells
-    cells = cells.str.strip_chars(_BLANKS)
-    coded = cells.is_in(codes)
+    cells = cells.str.strip_chars(BLANKS)
+    coded = cells.is_in(list(codes))
     return pl.select(pl.when(~coded).then(cells)).to_series() if coded.any() else cells
 
 
 def present(cells: pl.Series) -> pl.Series:
     """The cells of a column of numbers, dates or truth values, with missing codes as nulls."""
-    return trimmed(cells, ALWAYS_MISSING + MISSING_AMONG_VALUES)
+    return trimmed(cells, MISSING_AMONG_VALUES)
 
 
 class Reading(ABC):
@@ -76,14 +70,15 @@ class Text(Reading):
     def convert(self, cells: pl.Series) -> pl.Series:
         if self.identifiers:
             return present(cells).cast(pl.Categorical)
+        few = cells if len(cells) <= FEW_CELLS else cells.unique()
+        if len(few) <= FEW_CELLS and (words := _distinct(few)).isdisjoint(ALWAYS_MISSING) and are_tidy_words(words):
+            return cells
         cells = trimmed(cells, ALWAYS_MISSING)
-        # macOS stores an accent apart from its letter, which would make two categories of one.
-        if len(cells) <= FEW_CELLS:
-            is_ascii = "".join(filter(None, _distinct(cells))).isascii()
-        else:
-            is_ascii = cells.str.len_bytes().sum() == cells.str.len_chars().sum()
-        # So would a no-break space, which prints like any other.
-        return cells if is_ascii else cells.str.normalize("NFC").str.replace_all("[\u00a0\u202f]", " ")
+        if cells.str.len_bytes().sum() == cells.str.len_chars().sum():
+            return cells
+        # macOS stores an accent apart from its letter, and a no-break space prints like any other. Either would make
+        # two categories of one.
+        return cells.str.normalize("NFC").str.replace_all(f"[{NO_BREAK_SPACES}]", " ")
 
 
 @dataclass(frozen=True)
@@ -116,13 +111,17 @@ class Plain(Values):
             values = _cast(cells)
         if values.null_count() > cells.null_count() or (values.dtype.is_float() and not self.decimals):
             return None
-        if self.width == 1 and values.dtype.is_integer() and len(cells) <= FEW_CELLS:
-            return None if any(cell and cell[0] == "0" and len(cell) > 1 for cell in _distinct(cells)) else values
-        if self.width is not None and (self.width > 1 or values.dtype.is_integer()):
-            length = cells.str.len_bytes()
-            if ((length < self.width) | ((length > self.width) & cells.str.starts_with("0"))).any():
-                return None
-        return values
+        if self.width is None or (self.width == 1 and values.dtype.is_float()):
+            return values
+        if self.width == 1 and len(cells) <= FEW_CELLS:
+            return None if any(cell[0] == "0" and len(cell) > 1 for cell in _distinct(cells)) else values
+        cell, length = pl.first(), pl.first().str.len_bytes()
+        misfit = (length < self.width) | ((length > self.width) & cell.str.starts_with("0"))
+        return None if cells.to_frame("cell").select(misfit.any()).item() else values
+
+
+class Floats(Plain):
+    """Plain numbers with fractions, which the tokeniser can parse. Whole ones need their text, for leading zeros."""
 
 
 @dataclass(frozen=True)
@@ -134,7 +133,7 @@ class Formatted(Values):
 
     def parse(self, cells: pl.Series) -> pl.Series:
         point, other = (r"\.", ",") if self.decimal == "." else (",", r"\.")
-        cell = pl.col("cell")
+        cell = pl.col("cell").str.replace_many(_FULL_WIDTH)
         if self.unit:
             unit = re.escape(self.unit).replace("\\ ", " ")
             cell = cell.str.replace(rf"^([-+(\u2212]?)\s*{unit}\s*", "${1}").str.replace(rf"\s*{unit}(\)?)$", "${1}")

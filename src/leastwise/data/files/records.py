@@ -8,7 +8,6 @@ import csv
 import io
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -41,8 +40,7 @@ class Records(NamedTuple):
     lines: int
 
 
-@dataclass(frozen=True)
-class Dialect:
+class Dialect(NamedTuple):
     """Records have `width` fields. Only the first `needed` matter: the others are empty or left off.
 
     With `bare_na`, strings are quoted as R does it, so NA without quotes is missing.
@@ -59,14 +57,10 @@ class Dialect:
         marked = _QUOTED_NA.sub(b'"NA "', block) if self.bare_na else block
         return self.already_strict(marked) or self._rewritten(marked)
 
-    def rows_by_count(self, block: bytes) -> int | None:
-        """How many records the separators add up to, where no quote can hide one."""
-        if self.separator == " " or not 1 < self.width == self.needed or b'"' in block:
-            return None
-        text, mark = np.frombuffer(block, np.uint8), ord(self.separator)
-        count = sum(np.count_nonzero(text[i : i + _CACHED_BYTES] == mark) for i in range(0, len(text), _CACHED_BYTES))
-        rows, over = divmod(int(count), self.width - 1)
-        return None if over else rows
+    def separators_in(self, block: bytes) -> int:
+        """As `bytes.count`, but several times faster, and other threads run meanwhile."""
+        text, mark, step = np.frombuffer(block, np.uint8), ord(self.separator), _CACHED_BYTES
+        return sum(int(np.count_nonzero(text[i : i + step] == mark)) for i in range(0, len(text), step))
 
     def already_strict(self, block: bytes) -> Records | None:
         """The records, if nothing but empty rows needs to change."""
@@ -92,10 +86,10 @@ class Dialect:
         counts = np.diff(_count_before(separators, ends), prepend=0)
         doubtful = counts != self.width - 1
         if self.width > 1:
-            doubtful |= ends - starts <= self.width
+            last = ends - 1 - (text[ends - 1] == ord("\r"))
+            doubtful |= last - starts < self.width - 1
             if self.needed < self.width:
-                last = text[ends - 1 - (text[ends - 1] == ord("\r"))]
-                doubtful |= last != ord(self.separator)
+                doubtful |= text[last] != ord(self.separator)
         kept, position = [], 0
         for start, end, count in zip(*(a[doubtful].tolist() for a in (starts, ends, counts)), strict=True):
             if not block[start:end].strip(b" \t\r" + self.separator.encode()):

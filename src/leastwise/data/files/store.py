@@ -4,6 +4,7 @@ import io
 import tempfile
 import threading
 import weakref
+from collections.abc import Iterator, Mapping
 from typing import IO, NamedTuple
 
 import polars as pl
@@ -68,6 +69,23 @@ class Store:
             file.seek(held.offset)
             data = file.read(held.size)
         return pl.read_ipc_stream(data).to_series()
+
+    def frames(self, columns: Mapping[str, list[Held]], types: Mapping[str, pl.DataType]) -> Iterator[pl.DataFrame]:
+        """Columns of one length side by side, though their pieces may be cut at different rows. Nothing is copied."""
+        coming = [map(self.get, pieces) for pieces in columns.values()]
+        current = [next(pieces) for pieces in coming]
+        while True:
+            rows = min(map(len, current))
+            parts = (one if len(one) == rows else one.head(rows) for one in current)
+            yield pl.DataFrame({name: part.cast(types[name]) for name, part in zip(columns, parts, strict=True)})
+            following = [
+                one.slice(rows) if len(one) > rows else next(filter(len, pieces), None)
+                for one, pieces in zip(current, coming, strict=True)
+            ]
+            current = [one for one in following if one is not None]
+            if len(current) < len(following):
+                assert not current, "The columns differ in length."
+                return
 
     def release(self, pieces: list[Held]) -> None:
         """Empty `pieces` and return their memory to the budget."""
