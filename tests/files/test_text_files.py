@@ -80,8 +80,8 @@ def test_cells(saved, content, values):
     assert saved(content).collect(["x"])["x"].to_list() == values
 
 
-@pytest.mark.parametrize("tail", ["1,2", "1,2,3,4\n5,6\n", '1,2,"cut\n'])
-@pytest.mark.parametrize("columns", [["a"], ["a", "c"]])
+@pytest.mark.parametrize("tail", ["1,2", "1,2,3,4\n5,6\n", "1,2,3,4\n", "1,2\n4,5,6,7\n", '1,2,"cut\n'])
+@pytest.mark.parametrize("columns", [["a"], ["a", "c"], ["a", "b", "c"]])
 def test_a_broken_line_is_named(saved, monkeypatch, tail, columns):
     monkeypatch.setattr(delimited, "BLOCK_BYTES", 500)
     with pytest.raises(LeastwiseError, match="Line 402 "):
@@ -124,3 +124,49 @@ def test_a_changed_file_is_an_error(saved):
 def test_standard_input(monkeypatch):
     monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(CLEAN.encode())))
     assert read("-").collect().rows() == ROWS
+
+
+@pytest.mark.parametrize("lead", [0, 20_000])
+@pytest.mark.parametrize(
+    ("word", "encoding"),
+    [
+        ("Москва", "cp1251"),
+        ("Θεσσαλονίκη", "cp1253"),
+        ("القاهرة", "cp1256"),
+        ("北海道 札幌市", "shift_jis"),
+        ("广东省 深圳市", "gbk"),
+    ],
+)
+def test_other_scripts_are_refused_until_their_encoding_is_named(saved, word, encoding, lead):
+    content = ("x,g,note\n" + "1.5,a,plain words\n" * lead + f"2.5,{word},plain words\n").encode(encoding)
+    with pytest.raises(LeastwiseError, match="--encoding"):
+        saved(content).collect()
+    assert saved(content, encoding=encoding).collect()["g"][-1] == word
+
+
+@pytest.mark.parametrize("lead", [0, 20_000])
+@pytest.mark.parametrize("word", ["€", "Sí", "été à Noël", "SÃO JOÃO", "Jyväskylä", "Ólafsfjörður", "O’Brien", "µg/m³"])
+def test_windows_1252_needs_no_option(saved, word, lead):
+    content = ("x,g\n" + "1.5,a\n" * lead + f"2.5,{word}\n").encode("cp1252")
+    assert saved(content).collect()["g"][-1] == word
+
+
+def test_damaged_utf8_is_not_taken_for_windows_1252(saved):
+    with pytest.raises(LeastwiseError, match="--encoding"):
+        saved(("x,g\n" + "1,Zürich\n" * 50).encode() + b"2,Z\xfcrich\n").collect()
+
+
+@pytest.mark.parametrize("row", [",, ", ",,", " , , ", ",,\r"])
+def test_a_blank_row_counts_alike_whichever_columns_are_read(saved, row):
+    data = saved(f"a,b,g\n1,2,u\n{row}\n3,4,v\n")
+    data.collect(["g"])
+    assert data.collect().drop_nulls().rows() == [(1, 2, "u"), (3, 4, "v")]
+
+
+def test_dashes_under_the_header_and_full_width_digits(saved):
+    assert saved("x,g\n---,-\n3,a\n１２．５,b\n").collect().rows() == [(3, "a"), (12.5, "b")]
+
+
+@pytest.mark.parametrize("gap", ["NA", "NaN", ".", "#N/A"])
+def test_gaps_among_decimals_are_null(saved, gap):
+    assert saved(f"x,g\n1.5,NA\n{gap},b\n").collect().rows() == [(1.5, "NA"), (None, "b")]

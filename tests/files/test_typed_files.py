@@ -1,5 +1,5 @@
 import pickle
-from datetime import date
+from datetime import date, datetime
 
 import pandas as pd
 import polars as pl
@@ -68,3 +68,31 @@ def test_atomic_writing(tmp_path):
     (tmp_path / "link.csv").symlink_to(target)
     with pytest.raises(LeastwiseError, match="is an input"), atomic_path(tmp_path / "link.csv", protect=[target]):
         pass
+
+
+def test_stata_floats_match_missing_codes_and_stay_single(tmp_path):
+    pd.DataFrame({"x": [99.9, 1.5]}, dtype="float32").to_stata(tmp_path / "a.dta", write_index=False)
+    column = read(tmp_path / "a.dta", missing=99.9).collect()["x"]
+    assert (column.dtype, column.to_list()) == (pl.Float32, [None, 1.5])
+
+
+@pytest.mark.parametrize(
+    ("display", "value"),
+    [
+        *((display, date(2020, 1, 1)) for display in ("%td", "%-td", "%tdnn/dd/CCYY")),
+        ("%tcDDmonCCYY_HH:MM", datetime(1960, 1, 1, 0, 0, 21, 915000)),
+        ("%tm", 21915),
+    ],
+)
+def test_stata_dates_in_any_display_format(tmp_path, display, value):
+    pyreadstat.write_dta(pd.DataFrame({"t": [21915.0]}), str(tmp_path / "a.dta"), variable_format={"t": display})
+    assert read(tmp_path / "a.dta").collect().item() == value
+
+
+def test_columns_read_apart_line_up(tmp_path, monkeypatch):
+    monkeypatch.setattr(labelled, "CHUNK_CELLS", 14)
+    pyreadstat.write_sav(pd.DataFrame({"a": range(50), "b": range(50), "c": range(50)}), str(tmp_path / "a.sav"))
+    data = read(tmp_path / "a.sav")
+    data.collect(["b"])
+    assert data.collect().rows() == [(i, i, i) for i in range(50)]
+    assert sum(batch.height for batch in data.batches([])) == 50

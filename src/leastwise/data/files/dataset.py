@@ -102,7 +102,7 @@ class Dataset:
         wanted = list(self._types(columns, progress))
         with reading(self.name):
             for batch in regroup(self._source.pieces(wanted), batch_rows(len(wanted))):
-                yield batch if columns else batch[:, :0]
+                yield batch if columns else batch.drop(batch.columns)
             self._check_unchanged()
 
     def collect(self, columns: Sequence[str] | None = None) -> "pl.DataFrame":

@@ -1,6 +1,7 @@
 """Stata, SPSS and SAS files, with their variable and value labels."""
 
 import io
+import re
 from collections import Counter
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
@@ -27,12 +28,15 @@ class Labelled(Table):
     def __init__(self, file: File, format: str, options: Options) -> None:
         self.file = file
         self._format = format
-        self._encoding = options.encoding
+        self._settings: dict[str, Any] = {"encoding": options.encoding} if options.encoding and format != "por" else {}
+        stored = self._read(metadataonly=True)[1]
+        if format == "stata":
+            self._settings |= _stata_dates(stored.original_variable_types.values())
         self.head, metadata = self._read(row_limit=HEAD_ROWS)
         self.columns = self.head.columns
         if format == "xport":
             _check_whole_records(file, sum(metadata.variable_storage_width.values()))
-        self._rows: int | None = metadata.number_rows if self.head.height < HEAD_ROWS else self._count()
+        self._rows: int | None = stored.number_rows if (stored.number_rows or 0) > 0 else None
         self.variable_labels = {name: label for name, label in metadata.column_names_to_labels.items() if label}
         sets = metadata.value_labels or self._catalog()
         self.value_labels: dict[str, Labels] = {
@@ -57,19 +61,17 @@ class Labelled(Table):
         if done < (self._rows or 0):
             raise EOFError
 
-    def _count(self) -> int | None:
-        rows = self._read(metadataonly=True)[1].number_rows
-        return int(rows) if rows and rows > 0 else None
-
     def _read(self, **arguments: Any) -> tuple[pl.DataFrame, Any]:
         source = self.file.whole()
-        if self._encoding and self._format != "por":
-            arguments["encoding"] = self._encoding
+        arguments |= self._settings
         with reading(self.file.name, pyreadstat.ReadstatError, pyreadstat.PyreadstatError, ValueError, OverflowError):
             frame, metadata = getattr(pyreadstat, READERS[self._format])(
                 source if isinstance(source, str) else io.BytesIO(source), output_format="polars", **arguments
             )
-        return frame, metadata
+        # pyreadstat widens Stata's floats, which hides their rounding from missing codes and the test for collinearity.
+        kinds = metadata.readstat_variable_types
+        narrow = (c.cast(pl.Float32) if c.dtype == pl.Float64 and kinds[c.name] == "float" else c for c in frame)
+        return pl.DataFrame(list(narrow)), metadata
 
     def _catalog(self) -> dict[str, Labels]:
         """SAS keeps value labels in a second file."""
@@ -79,6 +81,12 @@ class Labelled(Table):
                     catalog: Any = pyreadstat.read_sas7bcat(str(path), output_format="dict")[1]
                 return dict(catalog.value_labels)
         return {}
+
+
+def _stata_dates(formats: Collection[str | None]) -> dict[str, list[str]]:
+    """pyreadstat knows a few display formats by heart, but any that starts with %td is a date."""
+    patterns = {"extra_date_formats": "%-?t?d", "extra_datetime_formats": "%-?t[cC]"}
+    return {key: [f for f in formats if f and re.match(pattern, f)] for key, pattern in patterns.items()}
 
 
 def _check_whole_records(file: File, record_bytes: int) -> None:
