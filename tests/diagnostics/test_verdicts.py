@@ -138,6 +138,15 @@ def test_an_influential_row_is_named_by_its_place_in_the_input(base):
     assert cured(finding, base).call.options["exclude"] == [5, 40]
 
 
+def test_the_bound_on_any_rows_pull_is_the_true_one(rng):
+    for _ in range(40):
+        data = {f"x{j}": rng.normal(size=400) for j in range(25)}
+        fit = lw.ols("x0 ~ .", data | {"few": np.arange(400) < 12}, vcov="iid")
+        largest = np.abs(lw.diagnostics.influence(fit).to_numpy()[:, 4:]).max()
+        summary = lw.check(fit)["influence"].summary
+        assert summary.startswith("Without row") or f"more than {np.ceil(100 * largest) / 100:.2f} " in summary
+
+
 def test_anscombes_quartet():
     x = [10, 8, 13, 9, 11, 14, 6, 4, 12, 7, 5]
     quartet = [
@@ -236,6 +245,12 @@ def test_missing_rows_are_compared_with_the_rest(base):
     assert f"differ from the rows kept in y (mean {base['y'][lost].mean():.2f}" in note
     (note,) = lw.check(lw.ols("y ~ x + z", base | {"z": np.where(base["t"] % 5, base["z"], np.nan)})).notes
     assert "do not differ" in note
+
+
+def test_rows_outside_where_are_not_missing_data(base):
+    data = base | {"z": np.where(base["y"] > 1.5, np.nan, base["z"])}
+    some = {name: values[:300] for name, values in data.items()}
+    assert lw.check(lw.ols("y ~ x + z", data, where="t < 300")).notes == lw.check(lw.ols("y ~ x + z", some)).notes
 
 
 def test_a_pile_at_a_limit_is_noted_but_counts_are_not(rng, base):

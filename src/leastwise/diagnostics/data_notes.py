@@ -13,6 +13,7 @@ from leastwise.data.blocks import Block
 from leastwise.data.summaries import Spread
 from leastwise.design.design import Design
 from leastwise.design.learning import unusable
+from leastwise.design.selection import outside
 from leastwise.diagnostics.changes import comparable_terms, largest_move, try_refit
 from leastwise.diagnostics.subject import View
 from leastwise.diagnostics.thresholds import ALPHA, MATERIAL_MOVE
@@ -110,8 +111,9 @@ def _compare(recipe: Recipe, numeric: list[str], block: Block) -> tuple[dict[str
     """Missing cells by column, and the spread of each variable among the lost rows and among the others."""
     design, selection = recipe.design, recipe.selection
     names = dict.fromkeys([*design.formula.columns, *selection.required, *selection.weight_columns])
-    gaps = {name: block.missing(name) for name in names}
-    lost = np.any([*gaps.values(), *([] if design.formula.has_lags else [unusable(design, block)])], axis=0)
+    wanted = True if selection.where is None else ~outside(selection.where, block)
+    gaps = {name: block.missing(name) & wanted for name in names}
+    lost = wanted & np.any([*gaps.values(), *([] if design.formula.has_lags else [unusable(design, block)])], axis=0)
     unwanted = selection.weigh(block)[2]
     kept = ~lost if unwanted is None else ~(lost | unwanted)
     copies = block.floats(selection.freq) if selection.freq else None
@@ -151,6 +153,7 @@ def missing_data(fit: Fit) -> Iterator[str]:
     numeric = [name for name in design.formula.columns if name in read and name not in sample.source.text_columns]
     gaps, spreads = sample.source.fold(partial(_compare, sample.recipe, numeric))
     lost, total = sum(causes.values()), fit.input_rows
+    total -= sum(count for cause, count in fit.dropped_rows.items() if cause.startswith("outside "))
     through = [f"{name} is missing in {count:,}" for name, count in sorted(gaps.items(), key=lambda c: (-c[1], c[0]))]
     through += [
         f"{c.removesuffix(' not finite')} is not finite in {n:,}"

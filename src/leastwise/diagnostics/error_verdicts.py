@@ -18,7 +18,7 @@ from leastwise.diagnostics.data_notes import OutcomeEnds
 from leastwise.diagnostics.findings import Remedy, Ruling
 from leastwise.diagnostics.model_verdicts import has_lagged_outcome
 from leastwise.diagnostics.normality import Shape, shapiro_wilk
-from leastwise.diagnostics.outliers import Extremes, outlier_p
+from leastwise.diagnostics.outliers import MOST_ROWS, Extremes, outlier_p
 from leastwise.diagnostics.respecify import logged_outcome
 from leastwise.diagnostics.serial import SerialTests
 from leastwise.diagnostics.subject import Subject
@@ -202,14 +202,13 @@ def judge_shape(fit: Fit, shape: Shape, ends: OutcomeEnds, significant: bool) ->
 
 
 def _rows_text(rows: list[int]) -> str:
-    return f"row{'s' * (len(rows) > 1)} {listing(list(map(str, sorted(rows))), 10, prose=True)} (counted from 0)"
+    return f"row{'s' * (len(rows) > 1)} {listing(sorted(rows), MOST_ROWS + 1, prose=True)} (counted from 0)"
 
 
 def _influential(subject: Subject, extremes: Extremes) -> tuple[list[int], float, bool]:
     """The rows to name, the largest DFBETAS of a slope, and whether a named row is an outlier."""
     positions, measures = extremes.rows(subject)
-    first = subject.intercept if len(measures.dfbetas) > 1 else 0
-    pulls = np.nan_to_num(np.abs(measures.dfbetas[first:]).max(axis=0, initial=0.0))
+    pulls = np.nan_to_num(np.abs(measures.dfbetas).max(axis=0, initial=0.0))
     outlying = outlier_p(subject, measures.studentized) < limits.ALPHA
     named = pulls > np.where(outlying, limits.OUTLIER_DFBETAS, limits.INFLUENTIAL_DFBETAS)
     return positions[named].tolist(), float(pulls.max()), bool(outlying[named].any())

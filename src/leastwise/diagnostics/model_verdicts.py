@@ -142,6 +142,8 @@ def judge_instruments(fit: Fit, summary: InstrumentSummary, endogeneity: bool, d
     if own and own.weak:
         interval = summary.anderson_rubin
         advice = f"Report the Anderson-Rubin interval, {interval}, which" if interval else "Only a stronger instrument"
+        if interval and list(interval.intervals) == [(-np.inf, np.inf)]:
+            advice = "The Anderson-Rubin interval excludes no value at all. Only a stronger instrument"
         return Ruling(
             "problem",
             f"The instruments are weak (first-stage F = {number(own.weakest.statistic, 3)}), so the estimate is "

@@ -44,18 +44,29 @@ def _deletions(
 
 
 class Extremes:
-    """The rows that move the coefficients most, the largest e²/(1 - h), and the rows that are fitted exactly."""
+    """The rows that move the coefficients most, the largest e²/(1 - h), and the rows that are fitted exactly.
+
+    Rows are ranked by their pull on all the coefficients together. The one that moves a single slope most is kept too.
+    """
 
     def __init__(self, view: View) -> None:
-        deleted_square = np.square(view.residual) * view.inflation
+        deleted_square, nobs = np.square(view.residual) * view.inflation, view.lens.leverage.estimate.nobs
         own = view.leverage if view.absorbed is None else view.leverage - view.absorbed
         pull = deleted_square * view.inflation * own
         top = np.argpartition(pull, -MOST_ROWS)[-MOST_ROWS:] if len(pull) > MOST_ROWS else np.arange(len(pull))
+        scale = deleted_square * view.inflation / np.maximum(nobs - deleted_square, 1e-16 * nobs)
+
+        def on_one_slope(rows: Array) -> Array:
+            """In proportion to the square of the largest DFBETAS, which cannot exceed `scale * own`."""
+            return np.asarray(np.square(view.lens.slopes @ view.basis[:, rows]).max(axis=0, initial=0.0) * scale[rows])
+
+        rivals = np.append(top, np.flatnonzero(scale * own > on_one_slope(top).max()))
+        top = np.union1d(top, rivals[np.argmax(on_one_slope(rivals))])
         block = view.rows.block
         self.largest = float(deleted_square.max())
         self.exact: list[int] = block.take(np.flatnonzero(view.inflation == 0)[:MOST_ROWS]).positions.tolist()
         parts = [view.residual[top], view.leverage[top], view.inflation[top], view.basis[:, top]]
-        self._table = np.vstack([pull[top], block.take(top).positions, *parts])
+        self._table = np.vstack([pull[top], on_one_slope(top), block.take(top).positions, *parts])
 
     def merge(self, other: "Extremes") -> "Extremes":
         self.largest, self.exact = max(self.largest, other.largest), sorted(self.exact + other.exact)[:MOST_ROWS]
@@ -64,14 +75,17 @@ class Extremes:
         return self
 
     def _ranked(self) -> Array:
-        return self._table[:, np.lexsort([self._table[1], -self._table[0]])[:MOST_ROWS]]
+        pull, on_one_slope, positions = self._table[:3]
+        kept = np.lexsort([positions, -pull])[:MOST_ROWS]
+        if (strongest := np.lexsort([positions, -on_one_slope])[0]) not in kept:
+            kept = np.append(kept, strongest)
+        return self._table[:, kept]
 
     def rows(self, subject: Subject) -> tuple[Array, Deletions]:
-        """Input row numbers, the strongest pull first, and their measures."""
+        """Input row numbers, the strongest pull first, and their measures, with DFBETAS for the slopes."""
         table, estimate = self._ranked(), subject.estimate
-        contrasts = unit_rows(estimate.to_terms)
-        return table[1].astype(np.int64), _deletions(
-            estimate.nobs, estimate.df_resid, contrasts, table[2], table[3], table[4], table[5:]
+        return table[2].astype(np.int64), _deletions(
+            estimate.nobs, estimate.df_resid, subject.lens.slopes, table[3], table[4], table[5], table[6:]
         )
 
     def test(self, subject: Subject) -> Test:

@@ -118,7 +118,7 @@ class Gram:
         if regressors is None or not view.rows.matrix.indicators or len(view.basis) < GROUPED_FROM:
             self._products = cross(view.counted(columns), columns)
             return
-        self._to_basis = view.to_basis[regressors.first :]
+        self._to_basis = view.lens.leverage.estimate.basis[regressors.first :]
         self._span = slice(regressors.start, regressors.start + len(self._to_basis))
         self._others = np.delete(np.arange(len(columns)), self._span)
         self._products = cross(view.counted(columns[self._others]), columns)

@@ -18,7 +18,7 @@ from leastwise.estimators.least_squares import least_squares
 from leastwise.estimators.solution import Solution
 from leastwise.inference.estimate import Estimate
 from leastwise.inference.heteroskedastic import FULL_LEVERAGE, Leverage
-from leastwise.inference.records import Plan, Test
+from leastwise.inference.records import Plan, Test, unit_rows
 from leastwise.model.defaults import choose_plan
 from leastwise.model.fit import Fit
 from leastwise.model.hypothesis_tests import require_fit
@@ -46,11 +46,13 @@ def unavailable(name: str, null: str, reason: str) -> Test:
 class Lens:
     """What a worker needs to view a block. `actual` gives the regressors where the basis holds first-stage fits.
 
+    `slopes` are the directions of the slopes in the basis, or of a lone intercept.
     `extra` makes further columns, where the block's own do not already end with them.
     """
 
     leverage: Leverage
     residual: Array
+    slopes: Array
     actual: Array | None
     extra: Extra | None = None
 
@@ -62,7 +64,7 @@ class View:
     """
 
     def __init__(self, lens: Lens, rows: Rows) -> None:
-        width, self.copies, self._lens = len(lens.residual), rows.copies, lens
+        width, self.copies, self.lens = len(lens.residual), rows.copies, lens
         self._repeats = None if rows.copies is None else np.sqrt(rows.copies)
         self._appended = rows.matrix.dense[width:]
         self.rows = replace(rows, matrix=Matrix(rows.matrix.dense[:width])) if len(self._appended) else rows
@@ -82,16 +84,12 @@ class View:
     def extra(self) -> Array:
         """The columns beyond the design's."""
         rows, matrix = self.rows, self.rows.matrix
-        if self._lens.extra is None:
+        if self.lens.extra is None:
             return self._one_copy(self._appended)
         if rows.root is None:
-            return self._lens.extra(rows.block, matrix)
+            return self.lens.extra(rows.block, matrix)
         unweighted = Matrix(matrix.dense / rows.root, matrix.indicators, matrix.places)
-        return np.asarray(self._lens.extra(rows.block, unweighted) * self.root)
-
-    @property
-    def to_basis(self) -> Array:
-        return self._lens.leverage.estimate.basis
+        return np.asarray(self.lens.extra(rows.block, unweighted) * self.root)
 
     @cached_property
     def inflation(self) -> Array:
@@ -107,7 +105,7 @@ class View:
 
     @property
     def actual(self) -> Array | None:
-        return None if self._lens.actual is None else self._one_copy(self.rows.matrix.combine(self._lens.actual))
+        return None if self.lens.actual is None else self._one_copy(self.rows.matrix.combine(self.lens.actual))
 
     def counted(self, values: Array) -> Array:
         return values if self.copies is None else np.asarray(values * self.copies)
@@ -181,7 +179,8 @@ class Subject:
         actual = None
         if self.instrumented:
             actual = (factor.coordinates[:, self.solution.columns] @ estimate.to_terms).T @ factor.to_basis
-        return Lens(leverage, estimate.residual / np.sqrt(estimate.ssr / estimate.nobs), actual)
+        slopes = unit_rows(estimate.to_terms[self.intercept if len(estimate.coef) > 1 else 0 :])
+        return Lens(leverage, estimate.residual / np.sqrt(estimate.ssr / estimate.nobs), slopes, actual)
 
     @cached_property
     def fitted(self) -> Array:
