@@ -250,6 +250,27 @@ def test_dates_count_days(data):
     assert "A year corresponds to" in effect.sentence
 
 
+def test_a_part_of_a_date_is_a_variable_of_its_own(data):
+    data = data.assign(day=pd.Timestamp("2020-01-01") + pd.to_timedelta(data.t * 5, "D"))
+    fit = lw.ols("y ~ day + weekday(day) + C(quarter(day))", data)
+    found = lw.explain(fit)
+    assert [found[term].estimate for term in fit.terms[1:]] == approx(list(fit.coef.values())[1:])
+    assert lw.slopes(fit).estimate.tolist() == approx(list(fit.coef.values())[1:])
+
+
+def test_an_event_study_is_read_against_its_reference(data):
+    data = data.assign(year=data.t % 8, treated=data.firm % 2)
+    fit = lw.ols("y ~ treated:C(year, ref=3) | firm + year", data)
+    effect = lw.explain(fit)["treated:C(year)[T.5]"]
+    assert effect.estimate == approx(fit.coef["treated:C(year)[5]"])
+    assert "where year = 5 than where year = 3" in effect.sentence
+    fit = lw.ols("y ~ x:C(g, ref='b') | firm", data)
+    gap = (fit.coef["x:C(g)[a]"] - fit.coef["x:C(g)[b]"]) * data.x.mean()
+    assert (
+        lw.explain(fit)["C(g)[T.a]"].estimate == approx(gap) == lw.slopes(fit).set_index("term").estimate["C(g)[T.a]"]
+    )
+
+
 def test_lags_and_growth():
     formula = "diff(log(consumption)) ~ diff(log(income)) + unemployment + lag(unemployment) + lag(log(money), 2)"
     fit = lw.ols(formula, lw.example("macro"), time="quarter")
@@ -305,6 +326,8 @@ def test_what_cannot_be_estimated_gets_no_number(data):
     found = lw.explain(lw.ols("y ~ x + twice + scale(flat)", data))
     assert math.isnan(found["twice"].estimate) and math.isnan(found["flat"].estimate)
     assert "cannot separate it from twice" in found["x"].sentence
+    found = lw.explain(lw.ols("y ~ x:flat", data))
+    assert list(found) == ["x", "flat"] and "the same in every row" in found["flat"].sentence
     found = lw.explain(lw.ols("y ~ x * sector | firm", data))
     assert math.isnan(found["sector"].estimate)
     assert "cannot separate" not in found["x"].sentence and math.isfinite(found["x"].estimate)

@@ -154,7 +154,7 @@ class Account:
             return f"crossing {subject.at(level)} from below"
         if subject.at(level) == subject.name:
             return f"having {subject.name}, rather than not,"
-        reference = " (the reference)" * (question.kind == "level" and not against)
+        reference = " (the reference)" * (question.kind == "level" and against == question.lever.reference)
         return f"having {subject.at(level)} rather than {subject.value(against)}{reference}"
 
     @property
@@ -204,6 +204,9 @@ class Account:
     def _unknown(self) -> str:
         what = self.subject.name if self.question.between is None else self.change.rstrip(",")
         if self.question.kind == "absorbed":
+            extent = self.context.survey.extents.get(self.question.lever.slot)
+            if extent and extent.low == extent.high:
+                return f"The fit has no estimate for {what}, which is the same in every row used."
             return f"The absorbed effects take up all the variation in {what}, so it has no estimate of its own."
         if not self.answer.tangled:
             return f"The fit says nothing about {what}: it has no usable slope in the rows used."
@@ -317,7 +320,9 @@ class Account:
         if self.weak:
             yield self._weakness()
         place = (
-            f"with {other.change}" if self._continuous(other) else f"where {other.at(setting)} than where {other.at(0)}"
+            f"with {other.change}"
+            if self._continuous(other)
+            else f"where {other.at(setting)} than where {other.at(other.lever.reference)}"
         )
         yield (
             f"The difference in {outcome.statistic} that goes with {self.change} is {outcome.amount(estimate)} "

@@ -9,6 +9,7 @@ from dataclasses import replace
 
 from leastwise.design.derivatives import ARITHMETIC
 from leastwise.design.transforms import LEARNED_FUNCTIONS
+from leastwise.formula.arithmetic import CALENDAR_FUNCTIONS
 from leastwise.formula.expressions import Call, Constant, Expression, Name, Operation, children, columns_of, walk
 
 LOGS = ("log", "log2", "log10")
@@ -28,11 +29,12 @@ def threshold(expression: Expression) -> tuple[Expression, float] | None:
 
 
 def _timed(expression: Expression) -> bool:
-    return isinstance(expression, Call) and expression.function in ("lag", "diff")
+    """A lag, a difference or a part of a date, each of which is a variable of its own."""
+    return isinstance(expression, Call) and expression.function in ("lag", "diff", *CALENDAR_FUNCTIONS)
 
 
 def present(expression: Expression) -> Iterator[Expression]:
-    """The expression and everything in it, except what lies inside a lag or a difference."""
+    """The expression and everything in it, except what lies inside a variable of its own."""
     yield expression
     for child in () if _timed(expression) else children(expression):
         yield from present(child)
@@ -54,7 +56,7 @@ def with_shared_lags(expressions: list[Expression]) -> list[Expression]:
 
 
 def _smallest(expression: Expression, moving: frozenset[Expression] = frozenset()) -> Iterator[Expression]:
-    """Columns, lags, differences and conditions. A threshold on something in `moving` moves with it."""
+    """Columns, conditions and variables in time. A threshold on something in `moving` moves with it."""
     if (found := threshold(expression)) and found[0] in moving:
         yield found[0]
     elif _timed(expression) or isinstance(expression, Name) or (is_condition(expression) and columns_of(expression)):

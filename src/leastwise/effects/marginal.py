@@ -18,15 +18,16 @@ def slopes(fit: Fit) -> Any:
 
     It is g'β with variance g'Vg, where g is the exact derivative of the design row, averaged over the rows used.
     It is per unit of the variable itself, on the scale of the formula's left-hand side.
-    A category gives the average difference of each level from the first.
+    A category gives the average difference of each level from the reference.
     """
     survey = Survey.of(require_fit(fit, "slopes"), logs=False)
     contrasts = {}
     for lever in survey.surface.levers.values():
         if lever.levels is None:
             contrasts[lever.name] = average_slope(survey, lever)
-        for level in range(1, len(lever.levels or ())):
-            contrasts[lever.level_term(level)] = average_difference(survey, lever, level, 0)
+            continue
+        for level in lever.compared:
+            contrasts[lever.level_term(level)] = average_difference(survey, lever, level, lever.reference)
     for name in (name for name, contrast in contrasts.items() if np.isinf(contrast.weights).any()):
         message = (
             f"The slope of {name} is infinite in some rows, so it has no average. lw.explain gives it at the mean."

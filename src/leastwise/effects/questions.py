@@ -65,10 +65,10 @@ def ask(survey: Survey, lever: Lever, coef: Array) -> Iterator[Question]:
         yield Question(lever, "absorbed", Contrast.unknown())
         return
     if lever.levels is not None:
-        for level in range(1, len(lever.levels)):
-            against = level - 1 if lever.levels.ordered else 0
+        for level in lever.compared:
+            against = level - 1 if lever.levels.ordered else lever.reference
             question = Question(lever, "level", average_difference(survey, lever, level, against), (against, level))
-            if against:
+            if against != lever.reference:
                 question = replace(question, from_first=average_difference(survey, lever, level, 0))
             yield _with_cases(survey, question, coef) if len(lever.levels) <= 2 * MAX_LISTED_GROUPS else question
         return
@@ -105,13 +105,14 @@ def ask_interactions(survey: Survey) -> Iterator[Question]:
         for pair in combinations(slots, 2):
             pairs.setdefault(frozenset(pair), sorted(map(surface.levers.__getitem__, pair), key=coarseness))
     for lever, other in pairs.values():
-        own, others = (range(1, 2 if one.levels is None else len(one.levels)) for one in (lever, other))
         # Between two curves there is no one number to give.
-        if not coarseness(other) or len(own) * len(others) > MAX_INTERACTION_CELLS:
+        if not coarseness(other) or len(lever.compared) * len(other.compared) > MAX_INTERACTION_CELLS:
             continue
-        for level, setting in product(own, others):
-            between = (0, level) if coarseness(lever) > 1 else None
-            first, second = changes_at(survey, lever, {other.slot: np.array([0, setting])}, between).T
+        if any(one.low == one.high for one in map(survey.extents.get, (lever.slot, other.slot)) if one):
+            continue
+        for level, setting in product(lever.compared, other.compared):
+            between = (lever.reference, level) if coarseness(lever) > 1 else None
+            first, second = changes_at(survey, lever, {other.slot: np.array([other.reference, setting])}, between).T
             contrast = Contrast.of(lever.columns, second - first)
             kind: Kind = "level" if lever.levels else "indicator" if between else "slope"
             yield Question(lever, kind, contrast, between, across=(other, setting))

@@ -176,8 +176,9 @@ def _r_squared(context: Context) -> Iterator[str]:
         yield f"{lead}, but instruments do not aim to fit the outcome closely, so it is no guide to the model."
     elif fit.absorbed_groups:
         yield (
-            f"{lead}: with the absorbed effects, the model accounts for {share} of the {weighted}variation in {name}. "
-            f"Of the variation within groups it accounts for {100 * fit.r2_within:.1f}%."
+            f"{lead}: with the absorbed effects, the model accounts for {share} of the {weighted}variation in {name}."
+            + f" Of the variation within groups it accounts for {100 * fit.r2_within:.1f}%."
+            * (not math.isnan(fit.r2_within))
         )
     elif not fit.design.formula.intercept:
         yield f"{lead}, measured around zero since there is no intercept, so it cannot be compared with the usual R²."

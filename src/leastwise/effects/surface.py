@@ -10,14 +10,14 @@ import numpy as np
 
 from leastwise.data.arrays import Array
 from leastwise.data.blocks import Block, Chunk
-from leastwise.data.columns import Numbers
+from leastwise.data.columns import Numbers, label_text
 from leastwise.data.levels import Levels
 from leastwise.design.coding import CodedTerm, Part
 from leastwise.design.derivatives import derivative, is_linear
 from leastwise.design.design import Design
 from leastwise.design.evaluate import Learned, evaluate
 from leastwise.effects.levers import numeric_levers, substituted, with_shared_lags
-from leastwise.formula.expressions import Expression, Name, columns_of, render
+from leastwise.formula.expressions import Call, Expression, Name, columns_of, render
 from leastwise.formula.terms import Variable
 
 
@@ -45,6 +45,18 @@ class Lever:
     def plain(self) -> bool:
         """Its slope is the same in every row."""
         return not self.curved and not self.partners
+
+    @cached_property
+    def reference(self) -> int:
+        """The setting that the others are compared with. Beside absorbed effects, a chosen level may be the last."""
+        chosen = self.expression.option("ref") if isinstance(self.expression, Call) else None
+        last = self.levels is not None and chosen is not None and self.levels.names[-1] == label_text(chosen)
+        return len(self.levels or ()) - 1 if last else 0
+
+    @property
+    def compared(self) -> list[int]:
+        """The other levels, or 1 for a number."""
+        return [1] if self.levels is None else [level for level in range(len(self.levels)) if level != self.reference]
 
     def level_term(self, level: int) -> str:
         assert self.levels is not None

@@ -113,8 +113,8 @@ def _absorbed(fit: Fit, surface: Surface, extents: dict[str, Extent]) -> frozens
 class Survey:
     """All by slot. Averages count each row once, or `freq` times; `weights` are precisions and play no part.
 
-    `averages` holds `Surface.totals` per row, for each lever that is not plain. Those in `absorbed` have no effect
-    of their own that the fit could estimate.
+    `averages` holds `Surface.totals` per row, for each lever that is not plain. Those in `absorbed` vary only with
+    the absorbed effects, or not at all, so the fit cannot estimate an effect of their own.
     """
 
     surface: Surface
@@ -132,13 +132,14 @@ class Survey:
         extents = {
             lever.slot: replace(found.extent(at), dated=lever.slot in dated) for at, lever in enumerate(surface.numeric)
         }
+        constant = {slot for slot, one in extents.items() if one.low == one.high and not surface.levers[slot].plain}
         return cls(
             surface,
             extents,
             found.extent(-1),
             {slot: count / found.count for slot, count in counts.items()},
             {slot: [total / found.count for total in sums] for slot, sums in totals.items()},
-            _absorbed(fit, surface, extents),
+            _absorbed(fit, surface, extents) | constant,
         )
 
     def points(self, lever: Lever, chosen: dict[str, Any]) -> dict[str, Array]:

@@ -140,7 +140,7 @@ class Outcome:
 
     def convert(self, change: float) -> float:
         if self.mode != "log":
-            return change * (1.0 if self.mode == "level" else 100 * self.factor)
+            return float(change * (1.0 if self.mode == "level" else 100 * self.factor))
         with np.errstate(over="ignore"):
             return float(100 * np.expm1(change * self.factor))
 
