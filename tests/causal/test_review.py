@@ -174,3 +174,9 @@ def test_categories_are_tested_whatever_their_codes_and_order():
     )
     assert first.verdict == "problem" and "A and B are unrelated" in first.summary
     assert [test.statistic for test in first.tests] == approx([test.statistic for test in second.tests])
+
+
+def test_a_number_cut_into_categories_is_still_tested():
+    data = simulate("A -> B; A -> Y; X -> Y", n=500)
+    review = review_controls(lw.ols("Y ~ X + C(A > 0)", data), "A -> Y; B -> Y; X -> Y", "X")
+    assert review.verdict == "problem" and "A and B are unrelated" in review.summary

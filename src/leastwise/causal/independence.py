@@ -59,7 +59,7 @@ class _Tester:
     @classmethod
     def of(cls, fit: Fit, names: list[str]) -> "_Tester":
         source, design = fit.call.input.open(names), fit.design
-        coded = {name for variable in design.levels for name in columns_of(variable.expression)}
+        coded = {inner.column for inner in map(labelled, design.levels) if isinstance(inner, Name)}
         numeric = {
             name for v in design.formula.variables if v not in design.levels for name in columns_of(v.expression)
         }
@@ -93,7 +93,7 @@ class _Tester:
             label = levels.names[0] if levels.dated or levels.labels.dtype == object else float(levels.labels[0])
             return Variable.of(Call("I", Operation("==", (Name(name), Constant(label)))))
         first = self.forms(name)[0]
-        several = isinstance(first.expression, Call) and first.expression.function in ("poly", "bs")
+        several = isinstance(first.expression, Call) and first.expression.function in ("poly", "bs", "C")
         return Variable.of(Name(name)) if several else first
 
     def examine(self, a: str, b: str, given: tuple[str, ...]) -> Independence:
