@@ -176,6 +176,7 @@ def test_absorbed_variables_leave_only_their_interaction(data):
     fit = lw.ols("log(y) ~ treated:post + x | firm + year", data)
     found = lw.explain(fit)
     assert found["treated:post"].estimate == approx(100 * math.expm1(fit.coef["treated:post"]))
+    assert found["treated:post"].sentence.startswith("The ratio of y that goes with having treated = 1 rather than 0")
     assert "where post = 1 than where post = 0" in found["treated:post"].sentence
     assert "net of firm and year effects" in found["x"].sentence
     assert all(math.isnan(found[name].estimate) and not found[name].conditional for name in ("treated", "post"))

@@ -97,7 +97,9 @@ class Move(NamedTuple):
 
     def __str__(self) -> str:
         values = f"from {number(self.before, 3)} to {number(self.after, 3)}"
-        return f"the estimate for {self.term} moves {values} ({self.errors:,.1f} times its new standard error)"
+        return (
+            f"the estimate for {self.term} moves {values} (a move of {self.errors:,.1f} times its new standard error)"
+        )
 
 
 def largest_move(before: Fit, after: Fit, terms: list[str]) -> Move | None:

@@ -324,8 +324,9 @@ class Account:
             if self._continuous(other)
             else f"where {other.at(setting)} than where {other.at(other.lever.reference)}"
         )
+        gap = "ratio of" if outcome.mode == "log" else "difference in"
         yield (
-            f"The difference in {outcome.statistic} that goes with {self.change} is {outcome.amount(estimate)} "
+            f"The {gap} {outcome.statistic} that goes with {self.change} is {outcome.amount(estimate)} "
             f"{'higher' if estimate >= 0 else 'lower'} {place}{outcome.interval(low, high, context.fit.level)}"
             f"{self._at_means(other.lever.slot)}."
         )
