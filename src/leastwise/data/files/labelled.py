@@ -1,23 +1,25 @@
 """Stata, SPSS and SAS files, with their variable and value labels."""
 
 import io
+import re
 from collections import Counter
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import polars as pl
+import pyreadstat
 
-from leastwise.data.files.conventions import Choice, Chunks
 from leastwise.data.files.layout import HEAD_ROWS
 from leastwise.data.files.location import File, reading
 from leastwise.data.files.options import Options, spelled
-from leastwise.data.files.parsed import ParsedSource, Table
+from leastwise.data.files.parsed import Choice, Chunks, ParsedSource, Table
 from leastwise.data.files.readings import Reading, trimmed
 from leastwise.errors import LeastwiseError, listing
 
 READERS = {"stata": "read_dta", "spss": "read_sav", "por": "read_por", "sas": "read_sas7bdat", "xport": "read_xport"}
-CHUNK_ROWS = 2**17
+# Cells arrive as Python objects. Most formats are read from their start for each chunk, so chunks are few and large.
+CHUNK_CELLS = 2**22
 
 Labels = dict[float | str, str]
 
@@ -26,12 +28,15 @@ class Labelled(Table):
     def __init__(self, file: File, format: str, options: Options) -> None:
         self.file = file
         self._format = format
-        self._encoding = options.encoding
+        self._settings: dict[str, Any] = {"encoding": options.encoding} if options.encoding and format != "por" else {}
+        stored = self._read(metadataonly=True)[1]
+        if format == "stata":
+            self._settings |= _stata_dates(stored.original_variable_types.values())
         self.head, metadata = self._read(row_limit=HEAD_ROWS)
         self.columns = self.head.columns
         if format == "xport":
             _check_whole_records(file, sum(metadata.variable_storage_width.values()))
-        self._rows: int | None = metadata.number_rows if self.head.height < HEAD_ROWS else self._count()
+        self._rows: int | None = stored.number_rows if (stored.number_rows or 0) > 0 else None
         self.variable_labels = {name: label for name, label in metadata.column_names_to_labels.items() if label}
         sets = metadata.value_labels or self._catalog()
         self.value_labels: dict[str, Labels] = {
@@ -42,43 +47,46 @@ class Labelled(Table):
         return self._rows
 
     def chunks(self, columns: list[str], floats: Collection[str]) -> Iterator[tuple[pl.DataFrame, float]]:
-        done = 0
+        done, step = 0, max(CHUNK_CELLS // len(columns), 1)
+        if self.head.is_empty():
+            yield self.head, 1.0
+            return
         while self._rows is None or done < self._rows:
-            frame, _ = self._read(usecols=columns, row_offset=done, row_limit=CHUNK_ROWS)
+            frame, _ = self._read(usecols=columns, row_offset=done, row_limit=step)
             done += frame.height
             if frame.height:
                 yield frame, done / (self._rows or done)
-            if frame.height < CHUNK_ROWS:
+            if frame.height < step:
                 break
         if done < (self._rows or 0):
             raise EOFError
 
-    def _count(self) -> int | None:
-        rows = self._read(metadataonly=True)[1].number_rows
-        return int(rows) if rows and rows > 0 else None
-
     def _read(self, **arguments: Any) -> tuple[pl.DataFrame, Any]:
-        import pyreadstat
-
         source = self.file.whole()
-        if self._encoding and self._format != "por":
-            arguments["encoding"] = self._encoding
+        arguments |= self._settings
         with reading(self.file.name, pyreadstat.ReadstatError, pyreadstat.PyreadstatError, ValueError, OverflowError):
             frame, metadata = getattr(pyreadstat, READERS[self._format])(
                 source if isinstance(source, str) else io.BytesIO(source), output_format="polars", **arguments
             )
-        return frame, metadata
+        # pyreadstat widens Stata's floats, which hides their rounding from missing codes and the test for collinearity.
+        kinds = metadata.readstat_variable_types
+        narrow = (c.cast(pl.Float32) if c.dtype == pl.Float64 and kinds[c.name] == "float" else c for c in frame)
+        return pl.DataFrame(list(narrow)), metadata
 
     def _catalog(self) -> dict[str, Labels]:
         """SAS keeps value labels in a second file."""
-        import pyreadstat
-
         for path in (self.file.path.with_suffix(".sas7bcat"), self.file.path.with_name("formats.sas7bcat")):
             if self._format == "sas" and path.is_file():
                 with reading(str(path), pyreadstat.ReadstatError):
                     catalog: Any = pyreadstat.read_sas7bcat(str(path), output_format="dict")[1]
                 return dict(catalog.value_labels)
         return {}
+
+
+def _stata_dates(formats: Collection[str | None]) -> dict[str, list[str]]:
+    """pyreadstat knows a few display formats by heart, but any that starts with %td is a date."""
+    patterns = {"extra_date_formats": "%-?t?d", "extra_datetime_formats": "%-?t[cC]"}
+    return {key: [f for f in formats if f and re.match(pattern, f)] for key, pattern in patterns.items()}
 
 
 def _check_whole_records(file: File, record_bytes: int) -> None:
@@ -119,14 +127,17 @@ class LabelledSource(ParsedSource):
     """A variable becomes a category only if every value that occurs has a label."""
 
     def __init__(self, tables: list[Labelled], options: Options) -> None:
-        super().__init__(tables, self._choose_labels, options)
+        super().__init__(tables, options)
         self._labelled = tables
         self._keep_codes = options.labels == "codes"
 
     def labels(self) -> dict[str, str]:
         return {name: label for table in reversed(self._labelled) for name, label in table.variable_labels.items()}
 
-    def _choose_labels(self, name: str, chunks: Chunks) -> Choice:
+    def _heads(self, name: str) -> list[pl.Series]:
+        return [table.head[name] for table in self._labelled]
+
+    def _choose(self, name: str, chunks: Chunks) -> Choice:
         labels = self._value_labels(name)
         if not labels:
             return Choice(_AsStored())
