@@ -220,3 +220,16 @@ def test_series_with_different_indexes_are_not_paired_by_position():
     assert lw.ols("y ~ x", {"y": y, "x": x, "unused": x[::-1]}).coef["x"] == pytest.approx(1.1)
     with pytest.raises(lw.LeastwiseError, match="different indexes"):
         lw.ols("y ~ x", {"y": y, "x": x[::-1]})
+
+
+def test_a_sheet_of_notes_is_passed_over_but_a_second_table_is_not(tmp_path):
+    book = openpyxl.Workbook()
+    book.active.append(["Read me first"])
+    for row in (["Survey of 2024"], ["y", "x"], [1, 2], [3, 4]):
+        (book["Data"] if "Data" in book else book.create_sheet("Data")).append(row)
+    book.save(tmp_path / "a.xlsx")
+    assert lw.read(tmp_path / "a.xlsx").collect().rows() == [(1, 2), (3, 4)]
+    book.create_sheet("More").append(["y", "x"])
+    book.save(tmp_path / "a.xlsx")
+    with pytest.raises(lw.LeastwiseError, match="'Data', 'More'"):
+        lw.read(tmp_path / "a.xlsx")

@@ -133,11 +133,11 @@ def test_standard_input(monkeypatch):
         ("Москва", "cp1251"),
         ("Θεσσαλονίκη", "cp1253"),
         ("القاهرة", "cp1256"),
-        ("北海道 札幌市", "shift_jis"),
+        ("東京 大阪 京都", "shift_jis"),
         ("广东省 深圳市", "gbk"),
     ],
 )
-def test_other_scripts_are_refused_until_their_encoding_is_named(saved, word, encoding, lead):
+def test_text_that_is_noise_in_windows_1252_is_refused_until_its_encoding_is_named(saved, word, encoding, lead):
     content = ("x,g,note\n" + "1.5,a,plain words\n" * lead + f"2.5,{word},plain words\n").encode(encoding)
     with pytest.raises(LeastwiseError, match="--encoding"):
         saved(content).collect()

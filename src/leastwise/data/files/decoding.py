@@ -15,7 +15,7 @@ _BYTE_ORDER_MARKS = {
     "utf-32": (codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE),
     "utf-16": (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE),
 }
-# On charset-normalizer's scale, Western words score up to about 0.4, and other scripts misread as Western more.
+# On charset-normalizer's scale, Western words score up to about 0.4, and other scripts misread as Western often more.
 _MOST_NOISE = 0.45
 
 

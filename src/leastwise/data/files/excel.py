@@ -57,7 +57,9 @@ def _choose_sheet(book: fastexcel.ExcelReader, name: str, sheet: str | int | Non
     sheets = book.sheet_names
     if sheet is None:
         loaded = (book.load_sheet(one, header_row=None, n_rows=1) for one in sheets) if len(sheets) > 1 else ()
-        filled = [one.name for one in loaded if one.width and one.visible == "visible"] or sheets[:1]
+        widths = {one.name: one.width for one in loaded if one.width and one.visible == "visible"}
+        # Beside a table, a sheet of one column is notes.
+        filled = [one for one, width in widths.items() if width > 1] or list(widths) or sheets[:1]
         if len(filled) != 1:
             raise LeastwiseError(
                 f"{name!r} has the sheets {listing(filled, most=12)}. Choose one, as in {spelled('sheet', filled[0])}."
