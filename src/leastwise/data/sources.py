@@ -176,6 +176,8 @@ class StreamSource(Source):
 
 def open_dataset(dataset: "Dataset", columns: Sequence[str]) -> Source:
     """Columns that are small enough become one chunk, so that their labels are coded once."""
+    if WHOLE_BYTES and (arrays := dataset.arrays(columns)) is not None:
+        return MemorySource(Chunk({name: to_column(name, values) for name, values in arrays.items()}))
     import polars as pl
 
     with Progress("Reading") as progress:

@@ -19,6 +19,7 @@ from leastwise.diagnostics.serial import SerialTests
 from leastwise.diagnostics.subject import NOT_LEAST_SQUARES, Probe, Subject, Untestable
 from leastwise.diagnostics.thresholds import ALPHA, TRENDING
 from leastwise.diagnostics.variance import VarianceProbe, VarianceTests
+from leastwise.engine.rows import OneReading
 from leastwise.errors import LeastwiseError
 from leastwise.inference.distributions import holm_adjusted
 from leastwise.inference.records import Test
@@ -206,7 +207,7 @@ def check(fit: Fit, dag: "Dag | str | None" = None, exposure: str | None = None)
     require_fit(fit, "check")
     if exposure is not None and dag is None:
         raise LeastwiseError("exposure names a variable in a causal graph, so it needs dag= too.")
-    with np.errstate(all="ignore"):
+    with np.errstate(all="ignore"), OneReading():
         cases, notes = _cases(fit)
         if dag is not None and fit.call.data is not None:
             cases["exogeneity"] = _with_graph(fit, cases["exogeneity"], dag, exposure)

@@ -52,7 +52,8 @@ def _block_sum(estimate: Estimate, lags: int, rows: Rows, first: int) -> Array:
     plain = np.array_equal(estimate.basis, np.eye(matrix.width))
     scores, ticks = matrix.toarray() if plain else matrix.combine(estimate.basis), rows.block.ticks
     scores *= scale
-    return np.asarray(bartlett_sum(scores, ticks, lags) - bartlett_sum(scores[:, :first], ticks[:first], lags))
+    past = bartlett_sum(scores[:, :first], ticks[:first], lags) if first else 0.0
+    return np.asarray(bartlett_sum(scores, ticks, lags) - past)
 
 
 def automatic_lags(periods: int) -> int:

@@ -8,8 +8,6 @@ import unicodedata
 from collections.abc import Callable, Sequence
 from contextvars import ContextVar
 
-from leastwise.errors import in_prose as in_prose
-
 # How options are written in prose. The command line puts its own spelling here while a command runs.
 respelling: ContextVar[Callable[[str], str]] = ContextVar("respelling", default=str)
 

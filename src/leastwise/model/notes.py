@@ -15,10 +15,6 @@ if TYPE_CHECKING:
 FEW_PERIODS = 20
 
 
-def some(names: list[str], most: int = 6) -> str:
-    return listing(names, most, prose=True)
-
-
 def notes_on(fit: "Fit") -> Iterator[str]:
     if total := sum(fit.dropped_rows.values()):
         causes = ", ".join(
