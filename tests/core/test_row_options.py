@@ -111,7 +111,7 @@ def test_weights_can_be_computed():
 
 def test_parts_of_dates_agree_with_pandas():
     dates = pd.Series(pd.date_range("1962-11-20", periods=240, freq="17D")).mask(DATA.index == 5)
-    parts = {"a": dates.dt.year, "b": dates.dt.quarter, "c": dates.dt.month, "e": dates.dt.dayofweek + 1}
+    parts = {"a": dates.dt.year, "b": dates.dt.quarter, "c": dates.dt.month, "e": dates.dt.day_of_week + 1}
     expected = lw.ols("y ~ a + b + C(c) + C(e)", DATA.assign(**parts))
     for column in (dates, dates.dt.strftime("%Y-%m-%d")):
         formula = "y ~ year(day) + quarter(day) + C(month(day)) + C(weekday(day))"

@@ -110,7 +110,10 @@ class Block:
 
     def missing(self, name: str) -> Array:
         column = self.chunk.columns[name]
-        return column.codes[self.rows] < 0 if isinstance(column, Coded) else ~np.isfinite(column[self.rows])
+        if isinstance(column, Coded):
+            return column.codes[self.rows] < 0
+        whole = isinstance(column.values, np.ndarray) and column.values.dtype.kind != "f"
+        return np.zeros(self.length, bool) if whole else ~np.isfinite(column[self.rows])
 
     def take(self, kept: Array) -> "Block":
         """The rows at positions `kept` within this block."""

@@ -55,10 +55,16 @@ class Numbers:
         return len(self.values)
 
     def __getitem__(self, rows: RowIndex) -> Array:
-        part = self.values[rows]
-        if not isinstance(part, np.ndarray):
-            part = part.to_numpy() if hasattr(part, "null_count") else part.to_numpy(np.float64, na_value=np.nan)
-        return np.asarray(part)
+        values = self.values
+        if isinstance(values, np.ndarray):
+            return values[rows] if isinstance(rows, slice) else np.asarray(values.take(rows))
+        if not isinstance(rows, slice) and len(rows) and (span := np.ptp(rows) + 1) <= 8 * len(rows):
+            # Converting a run and picking from that is quicker than the frame's own picking.
+            return np.asarray(self[(first := rows.min()) : first + span].take(rows - first))
+        part = values[rows]
+        if not hasattr(part, "null_count"):
+            return np.asarray(part.to_numpy(np.float64, na_value=np.nan))
+        return gaps_as_nan(part)
 
     def take(self, rows: RowIndex) -> "Numbers":
         return Numbers(self.values[rows], self.dated)
@@ -97,6 +103,13 @@ class Numbers:
 
 
 Column: TypeAlias = Numbers | Coded
+
+
+def gaps_as_nan(series: Any) -> Array:
+    """A polars column of numbers in NumPy. Its own conversion of gaps is slow, and holds the interpreter lock."""
+    if len(series) > 10_000 and series.null_count():
+        series = series.cast(float).fill_null(np.nan)
+    return np.asarray(series.to_numpy())
 
 
 def _factorise(values: Array) -> tuple[Array, Array]:

@@ -6,6 +6,7 @@ import sys
 from collections.abc import Mapping, Sequence
 from decimal import Decimal
 from functools import lru_cache
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,9 @@ import numpy as np
 from leastwise.data.arrays import Array
 from leastwise.data.columns import Coded, Column, Numbers, days, label_text
 from leastwise.errors import LeastwiseError
+
+# Up to here, a dict codes text sooner than a frame's library gets started.
+SHORT_ROWS = 1000
 
 
 def library_of(value: Any) -> str:
@@ -34,6 +38,8 @@ def pandas_column(name: str, frame: Any, position: int) -> Column:
     values = frame._get_column_array(position) if hasattr(frame, "_get_column_array") else None
     if type(values) is np.ndarray and values.dtype.kind in "fiub":
         return Numbers(values)
+    if values is not None and len(values) <= SHORT_ROWS and isinstance(values.dtype, sys.modules["pandas"].StringDtype):
+        return _short_text(values.__arrow_array__().to_pylist())
     return _from_pandas(name, frame.iloc[:, position])
 
 
@@ -119,6 +125,13 @@ def _text(codes: Array, labels: Array) -> Coded:
         codes = np.where(codes == empty, -1, codes - (codes > empty))
         labels = np.delete(labels, empty)
     return Coded(codes, labels)
+
+
+def _short_text(cells: list[Any]) -> Coded:
+    """Text cells, where anything else is a gap."""
+    labels = [label for label in dict.fromkeys(cells) if type(label) is str and label]
+    codes = map(dict(zip(labels, range(len(labels)), strict=True)).get, cells, repeat(-1))
+    return Coded(np.fromiter(codes, np.intp, len(cells)), np.array(labels, dtype=object))
 
 
 def _zoned(local: Array, universal: Array) -> Numbers:
@@ -211,7 +224,10 @@ def _from_polars(name: str, series: Any) -> Column:
 
 
 def _physical(series: Any) -> Array:
-    return np.asarray(series.to_physical().cast(sys.modules["polars"].Int64).fill_null(-1).to_numpy())
+    codes = series.to_physical()
+    if codes.null_count():
+        codes = codes.cast(sys.modules["polars"].Int64).fill_null(-1)
+    return np.asarray(codes.to_numpy(), np.intp)
 
 
 def _from_polars_text(series: Any) -> Coded:
@@ -221,6 +237,14 @@ def _from_polars_text(series: Any) -> Coded:
         runs = series.rle().struct.unnest()
         heads = _from_polars_text(runs["value"])
         return Coded(np.repeat(heads.codes, runs["len"].to_numpy()), heads.labels)
+    if len(series) <= SHORT_ROWS:
+        return _short_text(series.to_list())
+    if len(series) > 100_000 and len(labels := series[:2000].drop_nulls().unique(maintain_order=True)) < 100:
+        # With the labels known, all cores can look them up.
+        known = pl.first().cast(pl.Enum(labels), strict=False)
+        coded = series.to_frame().lazy().select(known).collect(engine="streaming").to_series()
+        if coded.null_count() == series.null_count():
+            return _text(_physical(coded), labels.to_numpy())
     dictionary = pl.Categories.random()
     coded = series.cast(pl.Categorical(dictionary))
     return _text(_physical(coded), dictionary.to_series().to_numpy())

@@ -10,11 +10,13 @@ from leastwise.data.blocks import Chunk
 from leastwise.data.columns import Column
 from leastwise.data.frames import arrow_column, build_frame, library_of, pandas_column, to_column
 from leastwise.data.sources import MemorySource, Source, open_dataset
+from leastwise.data.threads import in_parallel
 from leastwise.errors import LeastwiseError, suggestion
 
 if TYPE_CHECKING:
     from leastwise.data.files import Dataset
 
+PARALLEL_ROWS = 200_000
 _STATA_PREFIXES = {"i": "C", "l": "lag", "d": "diff"}
 
 
@@ -105,7 +107,9 @@ class Input:
             return DaskSource.of_partitions(parts, names)
         if not self.library and isinstance(self.frame, Mapping):
             _check_indexes({name: self.frame[self._keys[name]] for name in names})
-        columns = {name: self._column(name) for name in names}
+        # Coding long text is slow, and frames' libraries do it without the interpreter lock.
+        long = self.library in ("pandas", "polars") and len(self.frame) > PARALLEL_ROWS
+        columns = dict(zip(names, in_parallel(self._column, names) if long else map(self._column, names), strict=True))
         if len(set(map(len, columns.values()))) > 1:
             lengths = ", ".join(f"{name!r} has {len(column):,}" for name, column in columns.items())
             raise LeastwiseError(f"The columns differ in length: {lengths}.")

@@ -38,6 +38,17 @@ def cross(left: Array, right: Array | None = None) -> Array:
     return result
 
 
+def cross_each(batch: Array) -> Array:
+    """`cross` of each matrix in a batch × variables × rows."""
+    if not 3 <= batch.shape[1] <= 31 or batch.shape[2] < 64:
+        return np.asarray(batch @ batch.swapaxes(1, 2))
+    result = np.empty((len(batch), batch.shape[1], batch.shape[1]))
+    np.matmul(batch[:, 1:], batch.swapaxes(1, 2), out=result[:, 1:])
+    result[:, 0, 1:] = result[:, 1:, 0]
+    result[:, 0, 0] = np.vecdot(batch[:, 0], batch[:, 0])
+    return result
+
+
 def _tiled_cross(left: Array, right: Array) -> Array:
     if not _tiling_pays(len(left), len(right), left.shape[1]):
         return np.asarray(np.dot(left, right.T))

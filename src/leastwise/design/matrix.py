@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from leastwise.data.arrays import Array, RowIndex
+from leastwise.data.grouping import Grouped
 from leastwise.data.products import cross, mixed
-from leastwise.data.summaries import Grouped
 
 
 class Indicators(NamedTuple):
@@ -48,7 +48,7 @@ class Matrix:
 
     def take(self, rows: Array) -> "Matrix":
         indicators = tuple(group._replace(codes=group.codes[rows]) for group in self.indicators)
-        return Matrix(self.dense.take(rows, axis=1), indicators, self.places)
+        return Matrix(self.dense.take(rows, axis=1, mode="wrap"), indicators, self.places)
 
     def incomplete(self) -> Array:
         """A mask of the rows with a value that is not finite."""
@@ -115,10 +115,10 @@ class Matrix:
 
     def grouped(self, codes: Array, size: int, scale: Array) -> tuple[Grouped, ...]:
         """Sums by group of each column times `scale`, to be merged and then passed to `Matrix.ungroup`."""
-        scaled = self.dense * scale
-        parts = [Grouped(codes, [None, *scaled], size)]
+        parts = [Grouped(codes, self.dense, size, scale, counted=True)]
         for group in self.indicators:
-            parts.append(Grouped(codes * (group.size + 1) + group.codes, scaled[:1], size * (group.size + 1)))
+            cells = group.size + 1
+            parts.append(Grouped(codes * cells + group.codes, self.dense[:1], size * cells, scale))
         return tuple(parts)
 
     def ungroup(self, parts: tuple[Grouped, ...]) -> tuple[Array, Array]:

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from leastwise.data.arrays import Array
+from leastwise.data.grouping import Grouped
 from leastwise.data.levels import Key
 from leastwise.data.products import cross
-from leastwise.data.summaries import Grouped
 from leastwise.design.matrix import Matrix
 from leastwise.diagnostics.subject import Lens, Scope, Subject, View, unavailable
 from leastwise.engine.rows import Rows
@@ -37,7 +37,7 @@ def new_directions(gram: Array, combinations: Array, squares: Array) -> Array:
 
 
 def group_sums(keys: tuple[Key, ...], view: View, scores: Array) -> tuple[Grouped, ...]:
-    return tuple(Grouped(key.codes(view.rows.block), [None, *scores], key.size) for key in keys)
+    return tuple(Grouped(key.codes(view.rows.block), scores, key.size, counted=True) for key in keys)
 
 
 def quadratic_form(totals: Array, meat: Array) -> float:

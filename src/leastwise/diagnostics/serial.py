@@ -13,9 +13,9 @@ import numpy as np
 
 from leastwise.data.arrays import Array
 from leastwise.data.blocks import Chunk
+from leastwise.data.grouping import Grouped
 from leastwise.data.levels import Key, learn_keys
 from leastwise.data.products import cross
-from leastwise.data.summaries import Grouped
 from leastwise.diagnostics import durbin
 from leastwise.diagnostics.scores import clustered_test, independent_test, new_directions, occupied
 from leastwise.diagnostics.subject import Lens, Subject, Untestable, View, guarded, noted, unavailable
@@ -141,7 +141,7 @@ class _SerialProbe:
             "triples": triples,
             "scores": scores.sum(axis=1),
             "meat": cross(scores),
-            "clusters": Grouped(codes, [None, *scores], self.cluster.size)
+            "clusters": Grouped(codes, scores, self.cluster.size, counted=True)
             if self.cluster and codes is not None
             else None,
             "basis": [np.vstack([basis, present[0]])] if self.keep_basis else None,

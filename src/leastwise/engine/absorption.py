@@ -1,45 +1,62 @@
 """Absorbed effects: find the groups, drop singletons, and take the effects out of every column."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
 from leastwise.data.arrays import Array
+from leastwise.data.blocks import Block
+from leastwise.data.grouping import Grouped
 from leastwise.data.levels import Key
 from leastwise.data.memory import require_memory
-from leastwise.data.summaries import Grouped
 from leastwise.design.learning import learn_design
 from leastwise.engine.cells import Cells, CellTally, essential, rank, without_singletons
 from leastwise.engine.effects_solver import EffectsSolver, dense_table
 from leastwise.engine.elimination import eliminate_directly
-from leastwise.engine.moments import Moments, take_moments
-from leastwise.engine.rows import Rows
+from leastwise.engine.moments import Moments, Summary, concluded, less_singletons, summarise, take_moments
+from leastwise.engine.rows import Recipe, Rows
 from leastwise.engine.sample import Sample
 from leastwise.errors import LeastwiseError
 
 # With three or more effects, the rank is exact while all but the largest have this few groups.
 EXACT_RANK_GROUPS = 300
+# From this many rows, saving a pass is worth magnifying rounding errors by up to this factor.
+SUBTRACTED_FROM_ROWS, TOLERATED_LOSS = 5000, 1e3
 
 
-def _column_sums(keys: Sequence[Key], rows: Rows) -> tuple[Any, ...]:
-    """Squared lengths of the columns, and their weighted sums by each key."""
-    columns = rows.matrix.toarray()
-    weighted = columns[1:] if rows.root is None else columns[1:] * rows.root
-    sums = (Grouped(key.codes(rows.block), weighted, key.size) for key in keys)
-    return np.array([column.dot(column) for column in columns]), *sums
+def _column_sums(keys: Sequence[Key], rows: Rows) -> tuple[Grouped, ...]:
+    """The columns' weighted sums by each key."""
+    return tuple(Grouped(key.codes(rows.block), rows.matrix.dense[1:], key.size, rows.root) for key in keys)
+
+
+def _sums_and_squares(keys: Sequence[Key], rows: Rows) -> tuple[tuple[Grouped, ...], Array]:
+    return _column_sums(keys, rows), np.vecdot(rows.matrix.dense, rows.matrix.dense)
 
 
 def _block_rows(sample: Sample, keys: Sequence[Key]) -> int:
     return sample.block_rows(max(key.reach(sample.source) for key in keys))
 
 
-def _census(effects: Sequence[Key], keys: Sequence[Key], rows: Rows) -> tuple[CellTally, tuple[Any, ...]]:
+def _census(recipe: Recipe, keys: Sequence[Key], count: int, block: Block) -> tuple[Summary, Any, Any]:
+    """The columns' moments, the table of the `keys`, and the columns' sums by the first `count`, which are effects."""
+    rows = recipe.load(block)
+    if not rows.block.length:
+        return summarise(recipe, block, rows), None, None
     weights = None if rows.root is None else rows.root**2
     tally = CellTally([key.codes(rows.block) for key in keys], tuple(key.size for key in keys), rows.copies, weights)
-    return tally, _column_sums(effects, rows)
+    return summarise(recipe, block, rows), tally, _column_sums(keys[:count], rows)
+
+
+@dataclass(frozen=True, eq=False)
+class _Census:
+    """What the first pass learned of the columns under `recipe`. `sums` are by the effects that are solved for."""
+
+    recipe: Recipe
+    moments: Moments
+    sums: list[Array]
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,7 +91,7 @@ class Absorption:
     used: tuple[Array, ...]
     solved: list[int]
     solver: EffectsSolver
-    pending_sums: list[tuple[Any, ...]] = field(default_factory=list)
+    unused_census: list[_Census]
 
     @property
     def effects(self) -> tuple[Key, ...]:
@@ -142,24 +159,50 @@ class Absorption:
 
     def remove_effects(self, sample: Sample) -> tuple[Sample, Moments, Array]:
         """The sample with the effects taken out, its moments, and the columns' lengths before."""
-        sample, lengths = self._solve(
-            sample.changed(effects=()), self.pending_sums.pop() if self.pending_sums else None
-        )
+        sample, census = sample.changed(effects=()), self.unused_census.pop() if self.unused_census else None
+        if census is None:
+            sample, lengths = self._solve_again(sample)
+        else:
+            lengths = np.sqrt(census.moments.gram.diagonal())
+            sample = self._solve(sample, census.sums, lengths)
+            if census.moments.rows >= SUBTRACTED_FROM_ROWS and (moments := self._by_subtraction(sample, census)):
+                return sample, moments, lengths
         moments = take_moments(sample)
         left = eliminate_directly(moments.gram[1:, 1:])
         # The solve is accurate relative to a column's length. If little of that is left, solve again for the rest.
         if left is None or (left.pivots < (1e-4 if self.iterative else 1e-10) * lengths[1:] ** 2).any():
-            sample = self._solve(sample, None)[0]
+            sample = self._solve_again(sample)[0]
             moments = take_moments(sample)
         return sample, moments, lengths
 
-    def _solve(self, sample: Sample, sums: tuple[Any, ...] | None) -> tuple[Sample, Array]:
+    def _by_subtraction(self, sample: Sample, census: _Census) -> Moments | None:
+        """The raw moments less what the effects explain, which saves a pass; None if that loses digits."""
+        raw = census.moments.gram
+        explained, sizes = self.solver.explained(census.sums, [table for _, table in sample.recipe.effects])
+        within = raw[1:, 1:] - explained
+        left = eliminate_directly(within) if within.diagonal().min() > 0 else None
+        if left is None or ((raw.diagonal()[1:] + sizes) @ left.mix**2 > TOLERATED_LOSS * left.pivots).any():
+            return None
+        moments = (
+            less_singletons(sample, census.moments, census.recipe) if sample.recipe.selection.alive else census.moments
+        )
+        if moments is not None:
+            moments.gram[0, 1:] = moments.gram[1:, 0] = 0.0
+            moments.gram[1:, 1:] = within
+        return moments
+
+    def _solve_again(self, sample: Sample) -> tuple[Sample, Array]:
         keys = [self.keys[key] for key in self.solved]
-        squares, *grouped = sums or sample.fold(partial(_column_sums, keys), _block_rows(sample, keys))
-        lengths = np.sqrt(squares)
-        tables = self.solver.solve([part.sums.T for part in grouped], lengths[1:])
+        grouped, squares = sample.fold(partial(_sums_and_squares, keys), _block_rows(sample, keys))
+        return self._solve(sample, [part.sums.T for part in grouped], np.sqrt(squares)), np.sqrt(squares)
+
+    def _solve(self, sample: Sample, sums: list[Array], lengths: Array) -> Sample:
+        # Each column's effects lie side by side, which makes looking them up quicker.
+        tables = map(np.asfortranarray, self.solver.solve(sums, lengths[1:]))
         # A correction stays a table of its own, since adding it to a large effect would round it away.
-        return sample.changed(effects=(*sample.recipe.effects, *zip(keys, tables, strict=True))), lengths
+        return sample.changed(
+            effects=(*sample.recipe.effects, *zip((self.keys[key] for key in self.solved), tables, strict=True))
+        )
 
 
 def with_absorption(sample: Sample, effects: Sequence[Key], clusters: Sequence[Key]) -> Sample:
@@ -169,11 +212,13 @@ def with_absorption(sample: Sample, effects: Sequence[Key], clusters: Sequence[K
     what = f"Absorbing {largest:,} groups from {design.width:,} columns"
     require_memory(40.0 * largest * design.width, what, "Absorb the large categories too, after '|'.")
     sample = sample.changed(dense=True)
-    tally, sums = sample.fold(partial(_census, effects, keys), _block_rows(sample, effects))
+    visit = partial(_census, sample.recipe, keys, len(effects))
+    result = sample.source.fold(visit, _block_rows(sample, effects))
+    moments, (_, tally, sums) = concluded(sample, result and result[0]), result
     everything = cells = tally.cells
     counts = cells.group_counts()[: len(effects)]
     solved = essential(cells, range(len(effects)), [rows > 0 for rows in counts])
-    pending = [(sums[0], *(sums[1 + key] for key in solved))]
+    census = [_Census(sample.recipe, moments, [sums[key].sums.T for key in solved])]
     if (left := without_singletons(cells, counts)) is not None:
         if not left.any():
             names = ", ".join(key.name for key in effects)
@@ -182,10 +227,9 @@ def with_absorption(sample: Sample, effects: Sequence[Key], clusters: Sequence[K
         alive = tuple((key, rows > 0) for key, rows in zip(effects, counts, strict=True))
         sample = replace(sample.changed(selection=replace(sample.recipe.selection, alive=alive)), fingerprint=[])
         if design.levels or design.learned:
-            sample, pending = (
-                sample.changed(design=learn_design(design.formula, sample.source, sample.recipe.selection)),
-                [],
-            )
+            relearned = learn_design(design.formula, sample.source, sample.recipe.selection)
+            if design.learned or any(len(own) != len(design.levels[v]) for v, own in relearned.levels.items()):
+                sample, census = sample.changed(design=relearned), []
     used = tuple(rows > 0 for rows in counts)
     solver = EffectsSolver(everything, solved)
-    return replace(sample, absorption=Absorption(keys, len(effects), cells, used, solved, solver, pending))
+    return replace(sample, absorption=Absorption(keys, len(effects), cells, used, solved, solver, census))

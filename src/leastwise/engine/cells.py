@@ -9,8 +9,8 @@ from itertools import combinations
 import numpy as np
 
 from leastwise.data.arrays import Array
+from leastwise.data.grouping import Grouped
 from leastwise.data.memory import require_memory
-from leastwise.data.summaries import Grouped
 from leastwise.data.threads import in_parallel
 
 # A grid of up to this many combinations is counted in place; a larger one is listed by row.
@@ -62,21 +62,29 @@ class Cells:
 
     def components(self, large: int, small: int, used: Array) -> int:
         """Connected components of the graph that links two keys' groups. `used` marks the groups of `small`."""
-        from scipy.sparse import coo_array
-        from scipy.sparse.csgraph import connected_components
-
         size, anchor = self.sizes[small], np.zeros(self.sizes[large], self.codes[small].dtype)
-        # A part of the cells usually connects everything already.
-        for rows in (slice(20 * size + _PREVIEW), slice(None)):
-            own, other = self.codes[small][rows], self.codes[large][rows]
+        labels, count, unused = np.arange(size), size, size - np.count_nonzero(used)
+        # A part of the cells joins most groups, and few of the others then link different components.
+        for rows in (slice(4 * size + _PREVIEW), slice(None)):
+            own, other = labels.take(self.codes[small][rows]), self.codes[large][rows]
             anchor[other] = own
-            linked = anchor[other]
-            moves = np.flatnonzero(linked != own)
-            graph = coo_array((np.ones(len(moves), bool), (linked[moves], own[moves])), shape=(size, size))
-            count = int(connected_components(graph, directed=False)[0] - (~used).sum())
-            if count == 1 or len(own) == len(self):
+            linked = anchor.take(other)
+            moves = (linked != own).nonzero()[0]
+            count, merged = _components(linked.take(moves), own.take(moves), count)
+            labels = merged.take(labels)
+            if count - unused == 1 or len(own) == len(self):
                 break
-        return count
+        return int(count - unused)
+
+
+def _components(starts: Array, ends: Array, size: int) -> tuple[int, Array]:
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components
+
+    count, labels = connected_components(
+        coo_array((np.ones(len(starts)), (starts, ends)), (size, size)), directed=False
+    )
+    return count, labels
 
 
 def without_singletons(cells: Cells, counts: list[Array]) -> Array | None:
@@ -123,7 +131,8 @@ class CellTally:
         self._parts: list[Cells] = []
         if len(sizes) == 1 or math.prod(sizes) <= GRID_CELLS:
             cell = codes[0] if len(sizes) == 1 else np.ravel_multi_index(codes, sizes)
-            self._grid = Grouped(cell, [counts] if weights is None else [counts, weights], math.prod(sizes))
+            given = np.array([values for values in (counts, weights) if values is not None]).reshape(-1, len(cell))
+            self._grid = Grouped(cell, given, math.prod(sizes), counted=counts is None)
         else:
             self._parts = [Cells(tuple(part.astype(np.int32) for part in codes), sizes, counts, weights)]
 

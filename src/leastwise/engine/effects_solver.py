@@ -5,14 +5,16 @@ and else by conjugate gradients: with a diagonal preconditioner on well-connecte
 and with a sparse factorisation where that stalls.
 """
 
-from collections.abc import Callable, Sequence
-from functools import cached_property
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property, reduce
 from itertools import accumulate, combinations, pairwise
+from operator import iadd
 from typing import Any
 
 import numpy as np
 
 from leastwise.data.arrays import Array
+from leastwise.data.products import cross
 from leastwise.data.threads import core_count, in_parallel
 from leastwise.engine.cells import GRID_CELLS, Cells
 from leastwise.errors import LeastwiseError
@@ -62,13 +64,26 @@ class EffectsSolver:
 
     def solve(self, sums: Sequence[Array], lengths: Array) -> list[Array]:
         """Effects (groups × columns) per key, from weighted sums of that shape and the columns' lengths."""
-        means = np.multiply(sums[0], self._inverse, order="C")
+        means = sums[0] * self._inverse
         if len(self._keys) == 1:
             return [means]
         right = np.ascontiguousarray(np.vstack(sums[1:])) - self._links.T @ means
         rest = self._pseudo_inverse @ right if self._direct else self._iterate(right, (TOLERANCE * lengths) ** 2)
         means -= (self._links @ rest) * self._inverse
         return [means, *(rest[start:stop] for start, stop in pairwise(self._bounds))]
+
+    def explained(self, sums: Sequence[Array], effects: Sequence[Array]) -> tuple[Array, Array]:
+        """The cross-products that `effects` take from the columns, and the squared lengths of the terms in that sum.
+
+        The remainder of the normal equations is added, so that an error in the solve enters only squared.
+        """
+        products = sum(cross(total.T, own.T) for total, own in zip(sums, effects, strict=True))
+        if len(self._keys) == 1:
+            return (products + np.transpose(products)) / 2, np.diagonal(products)
+        rest = np.vstack(effects[1:])
+        products += rest.T @ (np.vstack(sums[1:]) - self._links.T @ effects[0] - self._others @ rest)
+        sizes = sum(self._cells.group_weights[key] @ own**2 for key, own in zip(self._keys, effects, strict=True))
+        return (products + np.transpose(products)) / 2, np.asarray(sizes)
 
     @cached_property
     def _links(self) -> Any:
@@ -97,7 +112,7 @@ class EffectsSolver:
 
     @cached_property
     def _pseudo_inverse(self) -> Array:
-        others = np.vstack([self._dense_tables(key) for key in self._keys[1:]])
+        others = self._others
         scale = np.sqrt(_reciprocal(others.diagonal()))
         values, vectors = np.linalg.eigh((others - self._links.T @ (self._links * self._inverse)) * scale * scale.T)
         vectors = vectors[:, values > 1e-11] * scale
@@ -106,9 +121,11 @@ class EffectsSolver:
     @cached_property
     def _others(self) -> Any:
         """Cross-products of the other effects' indicators."""
+        keys, cells = self._keys[1:], self._cells
+        if self._direct:
+            return np.vstack([self._dense_tables(key) for key in keys])
         from scipy import sparse
 
-        keys, cells = self._keys[1:], self._cells
         blocks: list[list[Any]] = [[None] * len(keys) for _ in keys]
         for place, key in enumerate(keys):
             blocks[place][place] = sparse.diags_array(cells.group_weights[key])
@@ -126,17 +143,21 @@ class EffectsSolver:
         return (self._others - self._links.T @ self._links.multiply(self._inverse).tocsr()).tocsr()
 
     def _implicit(self) -> Operator:
-        links, count = self._links, core_count() if self._links.nnz > 200_000 else 1
-        cuts = np.searchsorted(links.indptr, np.linspace(0, links.nnz, count + 1)).tolist()
-        parts = [(_row_range(links, start, stop), self._inverse[start:stop]) for start, stop in pairwise(cuts)]
+        count = core_count() if self._links.nnz > 200_000 else 1
+        shares = list(zip(_row_ranges(self._links, count), _row_ranges(self._others, count), strict=True))
+
+        negated = -self._inverse
 
         def apply(vectors: Array) -> Array:
-            def through(part: tuple[Any, Array]) -> Any:
-                means = part[0] @ vectors
-                means *= part[1]
-                return part[0].T @ means
+            def through(share: Any) -> Any:
+                (groups, links), (rows, others) = share
+                means = links @ vectors
+                means *= negated[groups]
+                image = links.T @ means
+                image[rows] += others @ vectors
+                return image
 
-            return np.asarray(self._others @ vectors - sum(in_parallel(through, parts)))
+            return np.asarray(reduce(iadd, in_parallel(through, shares)))
 
         return apply
 
@@ -161,13 +182,15 @@ class EffectsSolver:
         )
 
 
-def _row_range(matrix: Any, start: int, stop: int) -> Any:
-    """Rows of a CSR matrix, without copying them."""
-    entries = slice(matrix.indptr[start], matrix.indptr[stop])
-    part = type(matrix)((stop - start, matrix.shape[1]))
-    part.data, part.indices = matrix.data[entries], matrix.indices[entries]
-    part.indptr = matrix.indptr[start : stop + 1] - matrix.indptr[start]
-    return part
+def _row_ranges(matrix: Any, count: int) -> Iterator[tuple[slice, Any]]:
+    """A CSR matrix as `count` runs of rows with like numbers of entries, without copying them."""
+    cuts = np.searchsorted(matrix.indptr, np.linspace(0, matrix.nnz, count + 1)).tolist()
+    for start, stop in pairwise(cuts):
+        entries = slice(matrix.indptr[start], matrix.indptr[stop])
+        part = type(matrix)((stop - start, matrix.shape[1]))
+        part.data, part.indices = matrix.data[entries], matrix.indices[entries]
+        part.indptr = matrix.indptr[start : stop + 1] - matrix.indptr[start]
+        yield slice(start, stop), part
 
 
 def _conjugate_gradients(

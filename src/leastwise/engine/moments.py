@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from functools import partial
+from typing import TypeAlias
 
 import numpy as np
 
@@ -9,7 +10,8 @@ from leastwise.data.arrays import Array
 from leastwise.data.blocks import Block
 from leastwise.data.summaries import Spread, merge
 from leastwise.design.learning import count_causes
-from leastwise.engine.rows import Recipe
+from leastwise.design.selection import Selection
+from leastwise.engine.rows import Recipe, Rows
 from leastwise.engine.sample import Sample
 from leastwise.errors import LeastwiseError
 
@@ -48,34 +50,68 @@ class Moments:
         return self
 
 
-def _summarise(recipe: Recipe, block: Block) -> tuple[Moments | None, dict[str, int], Array, Array]:
-    rows, design = recipe.load(block), recipe.design
+# The moments, the rows left out by cause, and the checksum with its size.
+Summary: TypeAlias = tuple[Moments | None, dict[str, int], Array, Array]
+
+
+def summarise(recipe: Recipe, block: Block, rows: Rows | None = None) -> Summary:
+    """`rows` are the block's, if they are loaded already."""
+    rows, design = rows or recipe.load(block), recipe.design
     causes, moments = {}, None
     if rows.dropped is not None:
         causes = count_causes(design.formula, design.levels, design.learned, recipe.selection, block.take(rows.dropped))
     if rows.block.length:
-        log_weights, root = 0.0, rows.root
+        log_weights, root, outcome = 0.0, rows.root, None
         if root is not None and rows.copies is None:
             log_weights = 2 * float(np.log(root).sum())
         elif root is not None and rows.copies is not None:
             log_weights = float(np.log(root * root / rows.copies) @ rows.copies)
-        outcome = Spread(design.outcome(rows.block), None if root is None else root * root) if recipe.effects else None
+        if design.formula.effects:
+            outcome = Spread(design.outcome(rows.block), None if root is None else root * root)
         moments = Moments(rows.matrix.gram(), rows.shift, rows.count, rows.block.length, log_weights, outcome)
     return moments, causes, rows.checksum, np.abs(rows.checksum)
 
 
 def take_moments(sample: Sample) -> Moments:
-    result = sample.source.fold(partial(_summarise, sample.recipe), sample.block_rows())
-    if result is None or result[0] is None:
+    return concluded(sample, sample.source.fold(partial(summarise, sample.recipe), sample.block_rows()))
+
+
+def concluded(sample: Sample, summary: Summary | None) -> Moments:
+    """The moments of a whole pass, once they are known to be usable."""
+    if summary is None or (moments := summary[0]) is None:
         raise sample.no_rows()
-    moments: Moments = result[0]
-    moments.dropped_rows, moments.checksum = result[1:3]
-    sample.verify(*result[2:])
+    moments.dropped_rows, moments.checksum = summary[1:3]
+    sample.verify(*summary[2:])
     if not np.isfinite(moments.gram.trace()):
         column = min(int(np.argmin(np.isfinite(moments.gram.diagonal()))), sample.design.width - 1)
         raise LeastwiseError(f"The values of {sample.design.names[column]} are too large to square. Rescale them.")
-    sizes = result[3][: sample.design.dense_width]
+    sizes = summary[3][: sample.design.dense_width]
     if sizes.min() < 1e-130 and (tiny := (sizes > 0) & (sizes < 1e-130)).any():
         name = sample.design.names[sample.design.dense_columns[np.argmax(tiny)]]
         raise LeastwiseError(f"The values of {name} are too small to square. Rescale them.")
     return moments
+
+
+def _summarise_unwanted(recipe: Recipe, selection: Selection, block: Block) -> Summary | None:
+    unwanted = selection.weigh(block)[2]
+    return summarise(recipe, block.take(unwanted.nonzero()[0])) if unwanted is not None and unwanted.any() else None
+
+
+def less_singletons(sample: Sample, whole: Moments, recipe: Recipe) -> Moments | None:
+    """The account of `sample`, from the `whole` that `recipe` gave before the singletons were known.
+
+    Only the singletons are loaded. They stay in `gram`, from which their own effects take them out.
+    None if they hold so much of the outcome's spread that the rest would lose digits.
+    """
+    part, _, checksum, _ = sample.source.fold(partial(_summarise_unwanted, recipe, sample.recipe.selection), 1 << 19)
+    assert whole.outcome is not None
+    outcome, gram = whole.outcome.without(part.outcome), whole.gram.copy()
+    gram[0, 0] -= part.gram[0, 0]
+    if not (outcome.squares > whole.outcome.squares / 100 and gram[0, 0] > whole.gram[0, 0] / 100):
+        return None
+    count, rows, log_weights = whole.count - part.count, whole.rows - part.rows, whole.log_weights - part.log_weights
+    causes = whole.dropped_rows | {"singleton": part.rows}
+    size = np.abs(whole.checksum) + np.abs(checksum)
+    return concluded(
+        sample, (Moments(gram, None, count, rows, log_weights, outcome), causes, whole.checksum - checksum, size)
+    )

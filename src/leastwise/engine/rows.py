@@ -4,8 +4,7 @@ import math
 from collections.abc import Callable
 from contextvars import ContextVar
 from dataclasses import dataclass
-from functools import lru_cache, reduce
-from operator import iadd
+from functools import lru_cache
 from typing import Any, Protocol
 
 import numpy as np
@@ -175,8 +174,7 @@ class Recipe:
         dense = matrix.toarray()
         for extra in self.extras:
             dense = np.vstack([dense, extra(block, Matrix(dense))])
-        values = (table.take(key.codes(block), axis=0) for key, table in self.effects)
-        # The first effect carries any large offset, so it is taken off alone, before rounding can mix it in.
-        for part in (next(values), reduce(iadd, values)) if len(self.effects) > 1 else values:
-            dense[1:] -= part.T
+        # One effect after another: the first carries any large offset, which rounding must not mix into the rest.
+        for key, table in self.effects:
+            dense[1:] -= table.T.take(key.codes(block), axis=1, mode="wrap")
         return Matrix(dense)

@@ -10,8 +10,8 @@ from functools import partial
 import numpy as np
 
 from leastwise.data.arrays import Array
+from leastwise.data.grouping import Grouped, GroupedProducts
 from leastwise.data.levels import Key
-from leastwise.data.summaries import Grouped, GroupedProducts
 from leastwise.engine.rows import Rows
 from leastwise.engine.sample import Sample
 from leastwise.inference.estimate import Estimate
@@ -53,7 +53,7 @@ def blind_to_rows(sample: Sample, estimate: Estimate, spread: Covariance) -> Cov
 
 def _leverage_sums(basis: Array, key: Key, rows: Rows) -> Grouped:
     directions = rows.matrix.combine(basis)
-    return Grouped(key.codes(rows.block), [np.einsum("ij,ij->j", directions, directions)], key.size)
+    return Grouped(key.codes(rows.block), np.einsum("ij,ij->j", directions, directions)[None], key.size)
 
 
 def _chosen_products(basis: Array, key: Key, numbering: Array, size: int, rows: Rows) -> GroupedProducts | None:
@@ -67,7 +67,9 @@ def blind_to_clusters(sample: Sample, estimate: Estimate, spread: Covariance, me
     threshold, basis = 0.9 if sample.absorption else _WHOLE, (estimate.start or estimate).basis
     found = []
     for key, meat in meats.items():
-        if _rules_out(estimate, meat, 0.25 if spread.groups[key.name] > 50 else np.inf):
+        if _rules_out(
+            estimate, meat, 1e-4 if not sample.absorption else 0.25 if spread.groups[key.name] > 50 else np.inf
+        ):
             continue
         leverage = sample.fold(partial(_leverage_sums, basis, key), sample.block_rows(key.size)).sums[0]
         heavy, step = np.flatnonzero(leverage > threshold), max(1, 20_000_000 // len(basis) ** 2)

@@ -18,7 +18,7 @@ from leastwise.engine.absorption import Directions
 from leastwise.engine.rows import Rows
 from leastwise.engine.sample import Sample
 from leastwise.errors import LeastwiseError
-from leastwise.inference.cluster_leverage import MAX_CROSSING_GROUPS, ClusterMatrices, crossing_directions
+from leastwise.inference.cluster_leverage import MAX_CROSSING_GROUPS, ClusterMatrices
 from leastwise.inference.estimate import Estimate
 from leastwise.inference.records import Plan
 
@@ -141,16 +141,15 @@ def _single_rows(estimate: Estimate, directions: Directions, rows: Rows) -> list
     return [columns]
 
 
-def wild_bootstrap(sample: Sample, estimate: Estimate, plan: Plan, groups: Array | None) -> WildBootstrap:
-    count, width = estimate.nobs if groups is None else len(groups), len(estimate.coef)
+def wild_bootstrap(sample: Sample, estimate: Estimate, plan: Plan) -> WildBootstrap:
+    clusters = ClusterMatrices(sample, estimate, plan.clusters[0], "The bootstrap") if plan.clusters else None
+    count, width = len(clusters.groups) if clusters else estimate.nobs, len(estimate.coef)
     if 8.0 * count * plan.draws * width**2 > MAX_WORK:
         raise LeastwiseError(
             f"The bootstrap is for small samples: {count:,} independent units, {width} terms and {plan.draws:,} draws "
             "would take too long. At this size the default standard errors are accurate; or lower draws=."
         )
-    if groups is not None:
-        (key,) = plan.clusters
-        clusters = ClusterMatrices(sample, estimate, key, groups, crossing_directions(sample, key, "The bootstrap"))
+    if clusters:
         require_memory(16.0 * count * clusters.width**2, "The bootstrap", "Use vcov='CR1'.")
         matrices, scores = map(np.concatenate, zip(*clusters.batches(), strict=True))
         # Ordering by a quantity of the data ties each weight to its cluster, however rows and labels are arranged.

@@ -5,14 +5,14 @@ With Q the orthonormal basis on a cluster's rows and A = Q'Q, the adjusted score
 """
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property, partial
 
 import numpy as np
 
 from leastwise.data.arrays import Array
+from leastwise.data.grouping import Grouped, GroupedProducts, padded
 from leastwise.data.levels import Key
-from leastwise.data.summaries import GroupedProducts, padded
 from leastwise.engine.absorption import Directions
 from leastwise.engine.rows import Rows
 from leastwise.engine.sample import Sample
@@ -24,6 +24,7 @@ from leastwise.inference.records import Covariance, Plan, unit_rows
 MAX_CROSSING_GROUPS = 500
 # Entries of the clusters' matrices held at once; more take further passes.
 BATCH_CELLS = 12_000_000
+FACTORED_WIDTH = 40
 # An eigenvalue this near 1 is 1, to within the accuracy to which effects are absorbed.
 _FULL = 1 - 1e-7
 
@@ -85,19 +86,34 @@ class Factored:
         return vectors + axes.swapaxes(1, 2) @ (gains[:, :, None] * (axes @ vectors)), axes[values >= _FULL]
 
 
-@dataclass(frozen=True, eq=False)
+def _count_rows(key: Key, rows: Rows) -> Grouped:
+    return Grouped(key.codes(rows.block), rows.matrix.dense[:0], key.size, counted=True)
+
+
 class ClusterMatrices:
-    """Each cluster's A (clusters × directions × directions) and sum of scores (clusters × directions)."""
+    """Each cluster's A (clusters × directions × directions) and sum of scores (clusters × directions).
 
-    sample: Sample
-    estimate: Estimate
-    key: Key
-    groups: Array
-    directions: Directions
+    `groups` lists the clusters that have rows. `kind` names the method in a refusal.
+    """
 
-    @property
-    def width(self) -> int:
-        return len(self.estimate.coef) + self.directions.size
+    def __init__(self, sample: Sample, estimate: Estimate, key: Key, kind: str, groups: Array | None = None) -> None:
+        self.sample, self.estimate, self.key = sample, estimate, key
+        self.directions = crossing_directions(sample, key, kind)
+        self.width = len(estimate.coef) + self.directions.size
+        self._all: tuple[Array, Array] | None = None
+        self.groups = self._groups_with_rows() if groups is None else groups
+
+    def _groups_with_rows(self) -> Array:
+        sample, key = self.sample, self.key
+        if absorption := sample.absorption:
+            return np.flatnonzero(absorption.cells.group_weights[absorption.keys.index(key)])
+        if self.width >= FACTORED_WIDTH or key.size * (self.width + 1) ** 2 > BATCH_CELLS:
+            return np.flatnonzero(sample.fold(partial(_count_rows, key), sample.block_rows(key.size)).sums[0])
+        # One pass can hold every cluster's matrix, and shows which have rows.
+        summary = self._read(np.arange(key.size))
+        groups = summary.counts.nonzero()[0]
+        self._all = _parts(summary.products[groups])
+        return groups
 
     def smallest_form(self) -> Iterable[tuple[Array | Factored, Array]]:
         return self.batches() if self._factored is None else [self._factored]
@@ -106,37 +122,45 @@ class ClusterMatrices:
     def _factored(self) -> tuple[Factored, Array] | None:
         """For many terms and small clusters, as with an indicator for each cluster."""
         width = self.width
-        if width < 40 or self.estimate.nobs > width * len(self.groups) or self.estimate.nobs * width > 2 * BATCH_CELLS:
+        if (
+            width < FACTORED_WIDTH
+            or self.estimate.nobs > width * len(self.groups)
+            or self.estimate.nobs * width > 2 * BATCH_CELLS
+        ):
             return None
         combinations = np.vstack([self.estimate.residual, self.estimate.basis])
         codes, columns = map(np.hstack, self.sample.fold(partial(_gathered, combinations, self.directions, self.key)))
         counts = np.bincount(codes)[self.groups]
         if counts.max() > width or counts.max() * len(counts) * width > 4 * BATCH_CELLS:
             return None
-        batch = padded(columns.take(np.argsort(codes), axis=1), np.cumsum(counts) - counts, counts)
+        batch = padded(columns, np.cumsum(counts) - counts, counts, np.argsort(codes))
         return Factored(batch[:, 1:].swapaxes(1, 2)), np.einsum("gkr,gr->gk", batch[:, 1:], batch[:, 0])
 
     def batches(self) -> Iterator[tuple[Array, Array]]:
         step = max(1, BATCH_CELLS // (self.width + 1) ** 2)
-        if len(self.groups) <= step:
+        if self._all is None and len(self.groups) <= step:
+            self._all = _parts(self._read(self.groups).products)
+        if self._all is not None:
             yield self._all
-        else:
-            yield from (self._read(self.groups[start : start + step]) for start in range(0, len(self.groups), step))
+            return
+        for start in range(0, len(self.groups), step):
+            yield _parts(self._read(self.groups[start : start + step]).products)
 
-    @cached_property
-    def _all(self) -> tuple[Array, Array]:
-        return self._read(self.groups)
-
-    def _read(self, groups: Array) -> tuple[Array, Array]:
+    def _read(self, groups: Array) -> GroupedProducts:
         numbering = np.full(self.key.size, -1)
         numbering[groups] = np.arange(len(groups))
         combinations = np.vstack([self.estimate.residual, self.estimate.basis])
         function = partial(_products, combinations, self.directions, self.key, numbering, len(groups))
         block_rows = self.sample.fixed_block_rows or min(
-            self.sample.block_rows(256 * len(groups)), 4_000_000 // (self.width + 1)
+            self.sample.block_rows(64 * len(groups)), 4_000_000 // (self.width + 1)
         )
-        products = self.sample.fold(function, block_rows).products
-        return products[:, 1:, 1:], products[:, 0, 1:]
+        summary: GroupedProducts = self.sample.fold(function, block_rows)
+        return summary
+
+
+def _parts(products: Array) -> tuple[Array, Array]:
+    """A and the sum of scores, from the cross-products of the residual and the basis."""
+    return products[:, 1:, 1:], products[:, 0, 1:]
 
 
 def _adjusted(matrices: Array | Factored, vectors: Array, power: float) -> tuple[Array, Array]:
@@ -200,10 +224,13 @@ def _wishart_variance(own: Array, spread: Array) -> float:
     return pairs - size(diagonal) + size(own - diagonal)
 
 
-def leverage_adjusted(sample: Sample, estimate: Estimate, plan: Plan, groups: Array, per_term: bool) -> Covariance:
-    """`groups` lists the clusters that may have rows."""
+def leverage_adjusted(
+    sample: Sample, estimate: Estimate, plan: Plan, per_term: bool, groups: Array | None = None
+) -> Covariance:
+    """`groups` lists the clusters that have rows, if that is known."""
     (key,), width = plan.clusters, len(estimate.coef)
-    clusters = ClusterMatrices(sample, estimate, key, groups, crossing_directions(sample, key, plan.kind))
+    clusters = ClusterMatrices(sample, estimate, key, plan.kind, groups)
+    groups = clusters.groups
     meat, blind = np.zeros((width, width)), []
     for matrices, scores in clusters.smallest_form():
         adjusted, singular = _adjusted(matrices, scores[:, :, None], 0.5 if plan.kind == "CR2" else 1.0)

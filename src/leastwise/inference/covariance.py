@@ -1,14 +1,10 @@
 """Compute the covariance that a plan asks for."""
 
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
 from leastwise.data.arrays import Array
-from leastwise.data.levels import Key
-from leastwise.data.summaries import Grouped
-from leastwise.engine.rows import Rows
 from leastwise.engine.sample import Sample
 from leastwise.inference.blind import blind_to_rows
 from leastwise.inference.bootstrap import wild_bootstrap
@@ -43,24 +39,13 @@ def covariance(sample: Sample, estimate: Estimate, plan: Plan, *, per_term: bool
         sums = score_sums(sample, estimate, plan.clusters)
         if len(sums[0][0]) > MAX_CR2_CLUSTERS:
             return clustered(sample, estimate, plan, sums)
-        return leverage_adjusted(sample, estimate, plan, sums[0][0], per_term)
-    return leverage_adjusted(sample, estimate, plan, _groups_with_rows(sample, key), per_term)
-
-
-def _count_rows(key: Key, rows: Rows) -> Grouped:
-    return Grouped(key.codes(rows.block), [None], key.size)
-
-
-def _groups_with_rows(sample: Sample, key: Key) -> Array:
-    if absorption := sample.absorption:
-        return np.flatnonzero(absorption.cells.group_weights[absorption.keys.index(key)])
-    return np.flatnonzero(sample.fold(partial(_count_rows, key), sample.block_rows(key.size)).sums[0])
+        return leverage_adjusted(sample, estimate, plan, per_term, sums[0][0])
+    return leverage_adjusted(sample, estimate, plan, per_term)
 
 
 def _bootstrapped(sample: Sample, estimate: Estimate, plan: Plan) -> Covariance:
     """The bootstrap gives p-values and intervals; the standard errors are those of its t statistic."""
-    groups = _groups_with_rows(sample, plan.clusters[0]) if plan.clusters else None
-    bootstrap = wild_bootstrap(sample, estimate, plan, groups)
+    bootstrap = wild_bootstrap(sample, estimate, plan)
     base = covariance(
         sample, estimate, replace(plan, kind="CR1" if plan.clusters else "HC1", careful=bool(plan.clusters))
     )

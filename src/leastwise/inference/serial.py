@@ -9,9 +9,9 @@ import numpy as np
 from leastwise.data.arrays import Array
 from leastwise.data.clock import Clock
 from leastwise.data.columns import label_numbers
+from leastwise.data.grouping import Grouped
 from leastwise.data.levels import learn_keys
 from leastwise.data.products import cross, running_sums
-from leastwise.data.summaries import Grouped
 from leastwise.engine.rows import Rows
 from leastwise.engine.sample import Sample
 from leastwise.errors import LeastwiseError
@@ -26,6 +26,13 @@ def bartlett_sum(scores: Array, ticks: Array, lags: int) -> Array:
     That is the mean outer product of the sums in a sliding window, so the cost does not depend on `lags`.
     """
     window, count = lags + 1, len(ticks)
+    if count > window and ticks[-1] - ticks[0] >= count:
+        # A few gaps are cheaper to fill with zeros. One longer than the window is as good as any.
+        ticks = np.cumsum(np.minimum(np.diff(ticks, prepend=ticks[0]), window))
+        if ticks[-1] < 2 * count:
+            filled = np.zeros((len(scores), ticks[-1] + 1))
+            filled[:, ticks] = scores
+            return bartlett_sum(filled, np.arange(ticks[-1] + 1), lags)
     running = running_sums(scores)
     if count > window and ticks[-1] - ticks[0] == count - 1:
         parts = [

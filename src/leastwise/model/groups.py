@@ -9,10 +9,10 @@ import numpy as np
 
 from leastwise.data.arrays import Array
 from leastwise.data.blocks import Block, Chunk
+from leastwise.data.grouping import sort_order
 from leastwise.data.inputs import Input
 from leastwise.data.levels import Key, learn_keys
 from leastwise.data.sources import MemorySource
-from leastwise.data.summaries import sort_order
 from leastwise.data.threads import in_parallel
 from leastwise.design.design import Design
 from leastwise.design.learning import learn_design
