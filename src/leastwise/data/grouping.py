@@ -1,7 +1,7 @@
 """Summaries by group. `values` are variables × rows, and `codes` number each row's group from zero.
 
-Long blocks are summed by one sparse product. Unlike `bincount` and `reduceat`, that releases the interpreter lock
-throughout, and the fewer calls a block makes, the less its thread waits for the others.
+Long blocks are summed by sparse products, which scale and add in one step and, unlike `bincount` and `reduceat`,
+release the interpreter lock throughout.
 """
 
 from functools import lru_cache
@@ -14,12 +14,11 @@ from leastwise.data.products import cross, cross_each
 
 LONG_BLOCK = 30_000
 _PREVIEW = 256
-_ONE = np.ones(1)
 
 
 def _run_starts(codes: Array) -> Array | None:
     """Where each run of equal codes begins, if the block is long and its runs are too, as in a sorted panel."""
-    if len(codes) < LONG_BLOCK or 3 * np.count_nonzero(codes[1:_PREVIEW] != codes[: _PREVIEW - 1]) > _PREVIEW:
+    if not LONG_BLOCK <= len(codes) < 2**31 or 3 * np.count_nonzero(codes[1:_PREVIEW] != codes[: _PREVIEW - 1]) > _PREVIEW:
         return None
     changes = np.empty(len(codes), bool)
     changes[0] = True
@@ -28,44 +27,34 @@ def _run_starts(codes: Array) -> Array | None:
 
 
 @lru_cache(maxsize=2)
-def _steps(bits: int) -> Array:
-    return np.arange(1 << bits, dtype=np.int32)
+def _constants(bits: int) -> tuple[Array, Array]:
+    return np.arange(1 << bits, dtype=np.int32), np.ones(1 << bits)
+
+
+def _products(members: Any, values: Array, counts: Array | None) -> Array:
+    """`members` (groups × rows) times each variable, under any `counts`."""
+    return np.array([*[counts] * (counts is not None), *(members @ row for row in values)], np.float64)
 
 
 def _run_sums(starts: Array, values: Array, scale: Array | None, counted: bool) -> Array:
     from scipy.sparse import csr_array
 
-    width, count = values.shape
-    sums = np.empty((counted + width, len(starts)))
-    if counted:
-        np.subtract(starts[1:], starts[:-1], out=sums[0, :-1])
-        sums[0, -1] = count - starts[-1]
-    if width:
-        bounds = np.full(width * len(starts) + 1, values.size, np.int32)
-        np.add(starts, count * np.arange(width)[:, None], out=bounds[:-1].reshape(width, -1), casting="unsafe")
-        places = (
-            np.zeros(values.size, np.int32) if scale is None else np.tile(_steps(count.bit_length())[:count], width)
-        )
-        runs = csr_array((values.ravel(), places, bounds), (len(bounds) - 1, 1 if scale is None else count))
-        sums[counted:] = (runs @ (_ONE if scale is None else scale)).reshape(width, -1)
-    return sums
+    count = values.shape[1]
+    (steps, ones), bounds = _constants(count.bit_length()), np.append(starts, count).astype(np.int32)
+    members = csr_array((ones[:count] if scale is None else scale, steps[:count], bounds), (len(starts), count))
+    return _products(members, values, bounds[1:] - bounds[:-1] if counted else None)
 
 
 def _code_sums(codes: Array, span: int, values: Array, scale: Array | None, counted: bool) -> Array:
-    sums, count = np.empty((counted + len(values), span)), len(codes)
-    if counted:
-        sums[0] = np.bincount(codes, None, span)
-    if count < LONG_BLOCK or len(values) < 2:
-        for total, row in zip(sums[counted:], values if scale is None else values * scale, strict=True):
-            total[:] = np.bincount(codes, row, span)
-        return sums
+    count, counts = len(codes), np.bincount(codes, None, span) if counted else None
+    if not LONG_BLOCK <= count < 2**31 or len(values) < 2:
+        sums = [np.bincount(codes, row, span) for row in (values if scale is None else values * scale)]
+        return np.array([counts, *sums] if counted else sums, np.float64)
     from scipy.sparse import csc_array
 
-    steps = _steps(count.bit_length())[: count + 1]
-    members = csc_array((np.ones(count) if scale is None else scale, codes.astype(np.int32), steps), (span, count))
-    for total, row in zip(sums[counted:], values, strict=True):
-        total[:] = members @ row
-    return sums
+    steps, ones = _constants(count.bit_length())
+    entries = ones[:count] if scale is None else scale, codes.astype(np.int32), steps[: count + 1]
+    return _products(csc_array(entries, (span, count)), values, counts)
 
 
 class Grouped:
@@ -77,7 +66,7 @@ class Grouped:
     def __init__(
         self, codes: Array, values: Array, size: int, scale: Array | None = None, *, counted: bool = False
     ) -> None:
-        if values.size < 2**31 and (starts := _run_starts(codes)) is not None:
+        if (starts := _run_starts(codes)) is not None:
             codes, values = codes.take(starts), _run_sums(starts, values, scale, counted)
             scale, counted = None, False
         self._size, self._low = size, int(codes.min())

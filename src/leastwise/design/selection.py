@@ -72,27 +72,27 @@ class Selection:
             unwanted = None if whole is None else whole[block.rows]
         if self.weights is None and self.freq is None:
             return None, None, unwanted
-        factors = [self._checked(block, factor) for factor in self._factors]
-        total = reduce(np.multiply, factors)
-        if not (total.min() > 0 and total.max() < np.inf):
-            unwanted = either(unwanted, ~((total > 0) & (total < np.inf)))
-        return total, factors[-1] if self.freq is not None else None, unwanted
-
-    def _checked(self, block: Block, factor: Expression) -> Array:
-        values, name = evaluate(factor, block, {}), render(factor)
+        factors = [evaluate(factor, block, {}) for factor in self._factors]
         if self.where:
-            values = np.where(outside(self.where, block), np.nan, values)
-        if (values < 0).any():
+            factors = [np.where(outside(self.where, block), np.nan, values) for values in factors]
+        total, copies = reduce(np.multiply, factors), factors[-1] if self.freq is not None else None
+        if not (all(values.min() > 0 for values in factors) and total.max() < np.inf):
+            self._refuse_negative(factors)
+            unwanted = either(unwanted, ~((total > 0) & (total < np.inf)))
+        if copies is not None and (fractional := copies - np.floor(copies) > 0).any():
             raise LeastwiseError(
-                f"The weights in {name!r} include {np.nanmin(values):g}, but a weight cannot be negative. "
-                "If that is a code for missing, make it missing."
-            )
-        if name == self.freq and (fractional := values - np.floor(values) > 0).any():
-            raise LeastwiseError(
-                f"freq counts repeated rows, but {name!r} includes {values[fractional][0]:g}. "
+                f"freq counts repeated rows, but {self.freq!r} includes {copies[fractional][0]:g}. "
                 "Use weights= for precisions or sampling weights."
             )
-        return values
+        return total, copies, unwanted
+
+    def _refuse_negative(self, factors: list[Array]) -> None:
+        for factor, values in zip(self._factors, factors, strict=True):
+            if (values < 0).any():
+                raise LeastwiseError(
+                    f"The weights in {render(factor)!r} include {np.nanmin(values):g}, but a weight cannot be "
+                    "negative. If that is a code for missing, make it missing."
+                )
 
     def _unwanted(self, block: Block) -> Array | None:
         masks = [block.missing(name) for name in self.required]

@@ -64,7 +64,7 @@ class EffectsSolver:
 
     def solve(self, sums: Sequence[Array], lengths: Array) -> list[Array]:
         """Effects (groups × columns) per key, from weighted sums of that shape and the columns' lengths."""
-        means = sums[0] * self._inverse
+        means = np.multiply(sums[0], self._inverse, order="K" if len(self._keys) == 1 else "C")
         if len(self._keys) == 1:
             return [means]
         right = np.ascontiguousarray(np.vstack(sums[1:])) - self._links.T @ means
