@@ -64,7 +64,12 @@ class Numbers:
         part = values[rows]
         if not hasattr(part, "null_count"):
             return np.asarray(part.to_numpy(np.float64, na_value=np.nan))
-        return gaps_as_nan(part)
+        return _gaps_as_nan(part)
+
+    def converted(self) -> "Numbers":
+        """In NumPy throughout, if the numbers are polars floats, which cannot change and are slow to pick from."""
+        floats = hasattr(self.values, "null_count") and str(self.values.dtype) == "Float64"
+        return Numbers(_gaps_as_nan(self.values), self.dated) if floats else self
 
     def take(self, rows: RowIndex) -> "Numbers":
         return Numbers(self.values[rows], self.dated)
@@ -105,9 +110,9 @@ class Numbers:
 Column: TypeAlias = Numbers | Coded
 
 
-def gaps_as_nan(series: Any) -> Array:
+def _gaps_as_nan(series: Any) -> Array:
     """A polars column of numbers in NumPy. Its own conversion of gaps is slow, and holds the interpreter lock."""
-    if len(series) > 10_000 and series.null_count():
+    if len(series) > 30_000 and series.null_count():
         series = series.cast(float).fill_null(np.nan)
     return np.asarray(series.to_numpy())
 

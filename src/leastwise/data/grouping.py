@@ -18,7 +18,10 @@ _PREVIEW = 256
 
 def _run_starts(codes: Array) -> Array | None:
     """Where each run of equal codes begins, if the block is long and its runs are too, as in a sorted panel."""
-    if not LONG_BLOCK <= len(codes) < 2**31 or 3 * np.count_nonzero(codes[1:_PREVIEW] != codes[: _PREVIEW - 1]) > _PREVIEW:
+    if (
+        not LONG_BLOCK <= len(codes) < 2**31
+        or 3 * np.count_nonzero(codes[1:_PREVIEW] != codes[: _PREVIEW - 1]) > _PREVIEW
+    ):
         return None
     changes = np.empty(len(codes), bool)
     changes[0] = True

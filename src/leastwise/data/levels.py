@@ -123,7 +123,7 @@ class Key:
     def reach(self, source: Source) -> int:
         """About how many groups a short block spans: few if the rows are sorted by this key."""
         chunk = source.only_chunk
-        if chunk is None or not chunk.length:
+        if chunk is None or self.size < 1000:
             return self.size
         return int(np.ptp(self.codes(Block(chunk, slice(0, min(chunk.length, 30_000))))))
 

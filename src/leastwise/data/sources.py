@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 
 BLOCK_ROWS = 65_536
 WHOLE_BYTES = 128 << 20
+CONVERTED_CELLS = 5_000_000
 # The column, its sorted copy, and a share of the order.
 GATHERED_CELL_BYTES = 24.0
 
@@ -98,6 +99,11 @@ class Source(ABC):
 class MemorySource(Source):
     def __init__(self, chunk: Chunk) -> None:
         self._chunk, self.text_columns = chunk, chunk.text_columns
+        # Converting a column with gaps once spares doing so in every pass, as far as memory allows.
+        spare = CONVERTED_CELLS
+        for name, column in chunk.columns.items():
+            if isinstance(column, Numbers) and not isinstance(column.values, np.ndarray) and spare >= chunk.length:
+                chunk.columns[name], spare = column.converted(), spare - chunk.length
 
     @property
     def only_chunk(self) -> Chunk:

@@ -27,7 +27,7 @@ from leastwise.formula.terms import Formula, Variable
 # Text that is all whole numbers is a category up to this many levels, and ambiguous beyond.
 MAX_NUMERIC_LEVELS = 50
 LEARNING_ROWS = 131_072
-PREVIEW_ROWS = 4096
+PREVIEW_ROWS = 2048
 
 
 @lru_cache(maxsize=256)

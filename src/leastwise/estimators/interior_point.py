@@ -3,6 +3,7 @@
 import numpy as np
 
 from leastwise.data.arrays import Array
+from leastwise.data.products import cross
 from leastwise.errors import LeastwiseError
 
 MAX_ITERATIONS = 200
@@ -12,51 +13,44 @@ def check_loss(residuals: Array, quantile: float) -> float:
     return float(quantile * residuals.sum() - np.minimum(residuals, 0.0).sum())
 
 
-def _step_length(*pairs: tuple[Array, Array]) -> float:
+def _step_length(values: Array, changes: Array) -> float:
     """The longest step, up to 1, that keeps each of the values positive."""
-    steepest = -min((change / values).min() for values, change in pairs)
+    steepest = -(changes / values).min()
     return 1.0 if steepest <= 0.99995 else float(0.99995 / steepest)
 
 
 def _frisch_newton(columns: Array, outcome: Array, quantile: float, tolerance: float) -> Array:
-    """Mehrotra's predictor-corrector on the dual: maximise y'a subject to X'a = (1 - τ)X'1 and 0 ≤ a ≤ 1."""
+    """Mehrotra's predictor-corrector on the dual: maximise y'a subject to X'a = (1 - τ)X'1 and 0 ≤ a ≤ 1.
+
+    `room` holds a and 1 - a. `parts` holds their multipliers: the residual's negative part, and its positive part.
+    """
     width, count = columns.shape
-    dual, slack = np.full(count, 1 - quantile), np.full(count, quantile)
-    coef, typical = np.zeros(width), np.abs(outcome).mean()
-    # The residual is above - below throughout.
-    above, below = np.maximum(outcome, 0.0) + 0.1 * typical, np.maximum(-outcome, 0.0) + 0.1 * typical
+    coef, typical, signs = np.zeros(width), np.abs(outcome).mean(), np.array([[1.0], [-1.0]])
+    room = np.repeat([[1 - quantile], [quantile]], count, axis=1)
+    parts = np.maximum(-signs * outcome, 0.0) + 0.1 * typical
     for _ in range(MAX_ITERATIONS):
-        gap = dual @ below + slack @ above
+        gap = np.vdot(room, parts)
         if gap <= tolerance * typical * count:
             return coef
-        low_ratio, high_ratio = below / dual, above / slack
-        weights = 1 / (low_ratio + high_ratio)
+        ratios = parts / room
+        weights = 1 / (ratios[0] + ratios[1])
         weighted = columns * weights
-        normal = weighted @ columns.T
-        normal.flat[:: width + 1] *= 1 + 1e-13
-        normal.flat[:: width + 1] += 1e-30 * normal.trace() + 1e-300
-        low_target, high_target = -below, -above
+        normal = cross(weighted, columns)
+        diagonal = normal.reshape(-1)[:: width + 1]
+        diagonal += 1e-13 * diagonal + (1e-30 * diagonal.sum() + 1e-300)
+        targets = -parts
         for corrector in (False, True):
-            right = low_target - high_target
-            step = np.linalg.solve(normal, weighted @ right)
-            change = weights * (right - step @ columns)
-            change_below, change_above = low_target - low_ratio * change, high_target + high_ratio * change
-            primal_step = _step_length((dual, change), (slack, -change))
-            dual_step = _step_length((below, change_below), (above, change_above))
+            right = targets[0] - targets[1]
+            step = np.linalg.solve(normal, weighted.dot(right))
+            room_change = signs * (weights * (right - step.dot(columns)))
+            parts_change = targets - ratios * room_change
+            primal_step, dual_step = _step_length(room, room_change), _step_length(parts, parts_change)
             if not corrector:
-                moved = primal_step * change
-                reached = (dual + moved) @ (below + dual_step * change_below) + (slack - moved) @ (
-                    above + dual_step * change_above
-                )
-                centre = (reached / gap) ** 3 * gap / (2 * count)
-                low_target = (centre - change * change_below) / dual - below
-                high_target = (centre + change * change_above) / slack - above
-        change *= primal_step
-        dual += change
-        slack -= change
+                reached = np.vdot(room + primal_step * room_change, parts + dual_step * parts_change)
+                targets = ((reached / gap) ** 3 * gap / (2 * count) - room_change * parts_change) / room - parts
+        room += primal_step * room_change
+        parts += dual_step * parts_change
         coef += dual_step * step
-        below += dual_step * change_below
-        above += dual_step * change_above
     raise LeastwiseError(
         f"The quantile regression did not converge in {MAX_ITERATIONS} iterations. Remove collinear terms."
     )
@@ -65,6 +59,10 @@ def _frisch_newton(columns: Array, outcome: Array, quantile: float, tolerance: f
 def _vertex_step(columns: Array, residuals: Array, lengths: Array) -> Array:
     """The move that fits the nearest independent rows exactly."""
     order = np.argsort(np.abs(residuals) / lengths)
+    nearest = order[: len(columns)]
+    rows = columns.take(nearest, axis=1) / lengths[nearest]
+    if len(nearest) == len(columns) and np.abs(np.diag(np.linalg.qr(rows, mode="r"))).min() > 1e-7:
+        return np.asarray(np.linalg.solve(rows.T, residuals[nearest] / lengths[nearest]))
     chosen: list[int] = []
     axes = np.empty((0, len(columns)))
     for start in range(0, len(order), 256):
@@ -85,8 +83,8 @@ def _vertex_step(columns: Array, residuals: Array, lengths: Array) -> Array:
 
 def _typical(residuals: Array, outcome: Array, lengths: Array) -> float:
     """The median distance from the line, among rows that are not on it."""
-    off = np.abs(residuals) > 1e-14 * np.abs(outcome)
-    return float(np.median(np.abs(residuals[off]) / lengths[off])) if off.any() else 0.0
+    distances = np.sort((np.abs(residuals) / lengths)[np.abs(residuals) > 1e-14 * np.abs(outcome)])
+    return float(distances[len(distances) // 2]) if len(distances) else 0.0
 
 
 def solve_quantile(columns: Array, outcome: Array, quantile: float, start: Array, *, rough: bool = False) -> Array:

@@ -73,7 +73,7 @@ class _Problem:
     def split(self, band: tuple[Array, float, float], rows: Rows) -> tuple[list[Array], Array]:
         stacked = self.rows(rows)
         below, above = self.sides(band, stacked)
-        return [stacked[:, ~(below | above)]], stacked @ np.stack([below, above], axis=1).astype(float)
+        return [stacked.compress(~(below | above), axis=1)], cross(stacked, np.array([below, above], float))
 
     def strays(self, band: tuple[Array, float, float], coef: Array, rows: Rows) -> list[Array]:
         """Rows outside the band that are on the other side of the line from where they were counted."""
@@ -89,6 +89,11 @@ def _spread_evenly(rows: Rows, share: float) -> Array:
         if share < 1
         else np.arange(rows.block.length)
     )
+
+
+def _quantiles(values: Array, *shares: float) -> Array:
+    """As `np.quantile`, which is several times slower than a sort at any size."""
+    return np.asarray(np.interp(np.array(shares) * (len(values) - 1), np.arange(len(values)), np.sort(values)))
 
 
 def _distances(coef: Array, stacked: Array) -> Array:
@@ -112,7 +117,7 @@ def _optimum(sample: Sample, problem: _Problem, count: int, coef: Array) -> Arra
         if share == 1:
             return coef
         if drawn.shape[1] > width:
-            low, high = np.quantile(_distances(coef, drawn), np.clip(quantile + np.array([-0.7, 0.7]) * share, 0, 1))
+            low, high = _quantiles(_distances(coef, drawn), quantile - 0.7 * share, quantile + 0.7 * share)
             if (found := _within_band(sample, problem, (coef, float(low), float(high)))) is not None:
                 return found
         size *= 2
@@ -161,12 +166,9 @@ def _bandwidth(residuals: Array, quantile: float, count: int, rounding: float) -
     step = (1.5 * density**2 * normal_quantile(0.975) ** 2 / (2 * z * z + 1) / count) ** (1 / 3)
     while not step < quantile < 1 - step:
         step /= 2
-    sd, spread = (
-        residuals.std(ddof=1) if len(residuals) > 1 else 0.0,
-        np.ptp(np.quantile(residuals, [0.25, 0.75])) / 1.34,
-    )
+    sd, spread = residuals.std(ddof=1) if len(residuals) > 1 else 0.0, np.ptp(_quantiles(residuals, 0.25, 0.75)) / 1.34
     # With many ties the quartiles coincide but for rounding.
-    scale = min(sd, spread) if spread > 1e-9 * np.quantile(np.abs(residuals), 0.9) + rounding else sd
+    scale = min(sd, spread) if spread > 1e-9 * _quantiles(np.abs(residuals), 0.9)[0] + rounding else sd
     return float((normal_quantile(quantile + step) - normal_quantile(quantile - step)) * scale)
 
 

@@ -10,6 +10,7 @@ from leastwise.estimators.solution import Solution, require_regressor
 from leastwise.inference.estimate import Estimate
 
 PATH_POINTS = 100
+_SECTIONS = np.linspace(0, 1, 65)
 
 
 def ridge(sample: Sample, factor: Factor, penalty: float | None) -> Solution:
@@ -45,21 +46,24 @@ def ridge(sample: Sample, factor: Factor, penalty: float | None) -> Solution:
             return np.asarray(result)
         return np.column_stack([(coordinates[0, -1] - result @ coordinates[0, slopes]) / coordinates[0, 0], result])
 
-    def gcv_rises(penalty: float) -> bool:
-        shrunk = penalty / (values**2 + penalty)
-        ssr, df, _ = profile(np.array([penalty]))
-        return bool(np.square(shrunk * along) @ (1 - shrunk) * (nobs - df[0]) > ssr[0] * (shrunk @ (1 - shrunk)))
+    def gcv_rises(penalties: Array) -> Array:
+        shrunk = penalties[:, None] / (values**2 + penalties[:, None])
+        ssr, df, _ = profile(penalties)
+        return np.asarray(
+            np.vecdot(np.square(shrunk * along), 1 - shrunk) * (nobs - df) > ssr * np.vecdot(shrunk, 1 - shrunk)
+        )
 
     grid, chosen = np.geomspace(1e-6 * values[-1] ** 2, 1e4 * values[0] ** 2, PATH_POINTS), penalty is None
     if penalty is None:
         # The minimum is flat, so the sign of the slope finds more digits than the values could.
         best = int(np.argmin(profile(grid)[2]))
         low, high = grid[max(best - 1, 0)], grid[min(best + 1, PATH_POINTS - 1)]
-        for _ in range(48):
-            middle = (low + high) / 2
-            low, high = (low, middle) if gcv_rises(middle) else (middle, high)
+        for _ in range(7):
+            points = low + (high - low) * _SECTIONS
+            rising = 1 + int(np.append(gcv_rises(points[1:-1]), True).argmax())
+            low, high = points[rising - 1 : rising + 1]
         penalty = float(high)
-    penalties = np.unique([*grid, penalty])
+    penalties = np.unique(np.append(grid, penalty))
     (ssr, df, gcv), path = profile(penalties), coefficients(penalties)
     at, columns = int(np.searchsorted(penalties, penalty)), [0] * free + slopes
     residual = (coordinates[:, -1] - coordinates[:, columns] @ path[at]) @ factor.to_basis

@@ -45,8 +45,7 @@ def require_enough_rows(sample: Sample, nobs: int) -> None:
 def require_regressor(sample: Sample, columns: list[int]) -> None:
     """A model whose every regressor was dropped answers nothing that was asked."""
     formula = sample.design.formula
-    names = [term.name for term in sample.design.terms if term.role != "instrument"]
-    if names and not any(columns):
+    if not any(columns) and (names := [term.name for term in sample.design.terms if term.role != "instrument"]):
         cause = "is absorbed by the effects" if formula.effects else "has no variation in the rows used"
         subject = listing(names) if len(names) == 1 else f"Each of {listing(names)}"
         raise LeastwiseError(f"{subject} {cause}, so no slope can be estimated.")

@@ -13,6 +13,7 @@ import numpy as np
 from leastwise.data.arrays import Array
 from leastwise.data.grouping import Grouped, GroupedProducts, padded
 from leastwise.data.levels import Key
+from leastwise.data.products import cross_each
 from leastwise.engine.absorption import Directions
 from leastwise.engine.rows import Rows
 from leastwise.engine.sample import Sample
@@ -66,11 +67,54 @@ def _gathered(combinations: Array, directions: Directions, key: Key, rows: Rows)
     return [key.codes(rows.block)], [directions.below(rows.matrix.combine(combinations), rows)]
 
 
+def _gains(values: Array, power: float) -> Array:
+    """(1 - λ)^(-power), or zero where I - A is singular."""
+    return np.asarray(np.where(values < _FULL, 1 - values, np.inf) ** -power)
+
+
+class Whole:
+    """Each cluster's A (clusters × directions × directions)."""
+
+    def __init__(self, matrices: Array) -> None:
+        self.matrices = matrices
+        sizes = np.sqrt(np.einsum("gij,gij->g", matrices, matrices))
+        # For many small A, the binomial series is far cheaper than eigendecompositions.
+        self._large = sizes > 0.1 if matrices.size > 2000 else np.ones(len(sizes), bool)
+        self._terms = int(np.ceil(-15 / np.log10(sizes[~self._large].max(initial=1e-15))))
+        self._values, self._axes = np.linalg.eigh(matrices[self._large])
+        self.singular: Array = self._axes.swapaxes(1, 2)[self._values >= _FULL]
+
+    def __len__(self) -> int:
+        return len(self.matrices)
+
+    def __matmul__(self, vectors: Array) -> Array:
+        return np.asarray(self.matrices @ vectors)
+
+    def adjusted(self, vectors: Array, power: float) -> Array:
+        """(I - A)^(-power) @ vectors for each cluster."""
+        large, axes = self._large, self._axes
+        result = np.empty((len(self), *vectors.shape[1:]))
+        result[large] = axes @ (_gains(self._values, power)[:, :, None] * (axes.swapaxes(1, 2) @ vectors[large]))
+        if not large.all():
+            small, term = self.matrices[~large] if large.any() else self.matrices, vectors[~large]
+            total = term.copy()
+            for order in range(1, 1 + self._terms):
+                term = small @ term
+                term *= (order - 1 + power) / order
+                total += term
+            result[~large] = total
+        return result
+
+
 class Factored:
-    """Each cluster's A as F'F, with F its own rows (clusters × rows × directions): smaller, if they are few."""
+    """As `Whole`, with each A as F'F for F its own rows (clusters × rows × directions): smaller, if they are few."""
 
     def __init__(self, rows: Array) -> None:
         self.rows = rows
+        # FF' has the eigenvalues of A.
+        self._values, mix = np.linalg.eigh(rows @ rows.swapaxes(1, 2))
+        self._axes = mix.swapaxes(1, 2) @ rows
+        self.singular: Array = self._axes[self._values >= _FULL]
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -78,12 +122,9 @@ class Factored:
     def __matmul__(self, vectors: Array) -> Array:
         return np.asarray(self.rows.swapaxes(1, 2) @ (self.rows @ vectors))
 
-    def adjusted(self, vectors: Array, power: float) -> tuple[Array, Array]:
-        """As `_adjusted`, from the eigenvalues of FF', which are those of A."""
-        values, mix = np.linalg.eigh(self.rows @ self.rows.swapaxes(1, 2))
-        axes = mix.swapaxes(1, 2) @ self.rows
-        gains = (np.where(values < _FULL, 1 - values, np.inf) ** -power - 1) / np.maximum(values, 1e-14)
-        return vectors + axes.swapaxes(1, 2) @ (gains[:, :, None] * (axes @ vectors)), axes[values >= _FULL]
+    def adjusted(self, vectors: Array, power: float) -> Array:
+        gains = (_gains(self._values, power) - 1) / np.maximum(self._values, 1e-14)
+        return np.asarray(vectors + self._axes.swapaxes(1, 2) @ (gains[:, :, None] * (self._axes @ vectors)))
 
 
 def _count_rows(key: Key, rows: Rows) -> Grouped:
@@ -107,7 +148,7 @@ class ClusterMatrices:
         sample, key = self.sample, self.key
         if absorption := sample.absorption:
             return np.flatnonzero(absorption.cells.group_weights[absorption.keys.index(key)])
-        if self.width >= FACTORED_WIDTH or key.size * (self.width + 1) ** 2 > BATCH_CELLS:
+        if self.width >= FACTORED_WIDTH or key.size > self._step:
             return np.flatnonzero(sample.fold(partial(_count_rows, key), sample.block_rows(key.size)).sums[0])
         # One pass can hold every cluster's matrix, and shows which have rows.
         summary = self._read(np.arange(key.size))
@@ -115,10 +156,23 @@ class ClusterMatrices:
         self._all = _parts(summary.products[groups])
         return groups
 
-    def smallest_form(self) -> Iterable[tuple[Array | Factored, Array]]:
-        return self.batches() if self._factored is None else [self._factored]
+    def decomposed(self) -> Iterable[tuple[Whole | Factored, Array]]:
+        """The clusters in batches, each in its smallest form. A single batch is decomposed only once."""
+        if self._single is not None:
+            return [self._single]
+        return ((Whole(matrices), scores) for matrices, scores in self.batches())
 
     @cached_property
+    def _single(self) -> tuple[Whole | Factored, Array] | None:
+        if (factored := self._factored()) is not None or len(self.groups) > self._step:
+            return factored
+        ((matrices, scores),) = self.batches()
+        return Whole(matrices), scores
+
+    @property
+    def _step(self) -> int:
+        return max(1, BATCH_CELLS // (self.width + 1) ** 2)
+
     def _factored(self) -> tuple[Factored, Array] | None:
         """For many terms and small clusters, as with an indicator for each cluster."""
         width = self.width
@@ -137,7 +191,7 @@ class ClusterMatrices:
         return Factored(batch[:, 1:].swapaxes(1, 2)), np.einsum("gkr,gr->gk", batch[:, 1:], batch[:, 0])
 
     def batches(self) -> Iterator[tuple[Array, Array]]:
-        step = max(1, BATCH_CELLS // (self.width + 1) ** 2)
+        step = self._step
         if self._all is None and len(self.groups) <= step:
             self._all = _parts(self._read(self.groups).products)
         if self._all is not None:
@@ -163,26 +217,6 @@ def _parts(products: Array) -> tuple[Array, Array]:
     return products[:, 1:, 1:], products[:, 0, 1:]
 
 
-def _adjusted(matrices: Array | Factored, vectors: Array, power: float) -> tuple[Array, Array]:
-    """(I - A)^(-power) @ vectors for each cluster, and the directions where I - A is singular, which get zero."""
-    if isinstance(matrices, Factored):
-        return matrices.adjusted(vectors, power)
-    sizes = np.sqrt(np.einsum("gij,gij->g", matrices, matrices))
-    result, large = np.empty((len(matrices), *vectors.shape[1:])), sizes > 0.1
-    if not large.all():
-        # For a small A the binomial series is far cheaper than an eigendecomposition.
-        small, term = matrices[~large] if large.any() else matrices, vectors[~large]
-        total = term.copy()
-        for order in range(1, 1 + int(np.ceil(-15 / np.log10(max(sizes[~large].max(), 1e-15))))):
-            term = small @ term * ((order - 1 + power) / order)
-            total += term
-        result[~large] = total
-    values, axes = np.linalg.eigh(matrices[large])
-    factors = np.where(values < _FULL, 1 - values, np.inf) ** -power
-    result[large] = axes @ (factors[:, :, None] * (axes.transpose(0, 2, 1) @ vectors[large]))
-    return result, axes.transpose(0, 2, 1)[values >= _FULL]
-
-
 def _degrees(clusters: ClusterMatrices, contrasts: Array) -> Array:
     """Satterthwaite's degrees of freedom for one restriction, and Hotelling's (HTZ) for several."""
     tests, restrictions, width = contrasts.shape
@@ -192,15 +226,29 @@ def _degrees(clusters: ClusterMatrices, contrasts: Array) -> Array:
     columns = np.zeros((clusters.width, tests * restrictions))
     columns[:width] = contrasts.reshape(-1, width).T
     owns, spreads = [], []
-    for matrices, _ in clusters.smallest_form():
-        adjusted = _adjusted(matrices, np.broadcast_to(columns, (len(matrices), *columns.shape)), 0.5)[0]
+    for matrices, _ in clusters.decomposed():
+        adjusted = matrices.adjusted(np.broadcast_to(columns, (len(matrices), *columns.shape)), 0.5)
         shape = (len(matrices), -1, tests, restrictions)
         left, right = (part.reshape(shape).transpose(2, 0, 3, 1) for part in (adjusted, matrices @ adjusted))
-        owns.append(left @ right.swapaxes(2, 3) if restrictions > 1 else (left * right).sum(axis=3, keepdims=True))
+        owns.append(left @ right.swapaxes(2, 3) if restrictions > 1 else np.vecdot(left, right)[..., None])
         spreads.append(right)
     own, spread = np.concatenate(owns, axis=1), np.concatenate(spreads, axis=1)
-    totals = np.array([_wishart_variance(*pair) for pair in zip(own, spread, strict=True)])
+    if restrictions == 1:
+        totals = _scalar_variances(own[:, :, 0, 0], spread[:, :, 0])
+    else:
+        totals = np.array([_wishart_variance(*pair) for pair in zip(own, spread, strict=True)])
     return np.asarray(np.maximum(restrictions * (restrictions + 1) / np.maximum(totals, 1e-300), 1.0))
+
+
+def _scalar_variances(own: Array, spread: Array) -> Array:
+    """`_wishart_variance` for many tests of one restriction: `own` is tests × clusters, and `spread` has directions."""
+    spread, (count, width) = np.ascontiguousarray(spread), spread.shape[1:]
+    diagonal, step = np.vecdot(spread, spread), 1 + BATCH_CELLS // min(count, width) ** 2
+    pairs = [
+        np.square(cross_each(part if count < width else part.swapaxes(1, 2))).sum(axis=(1, 2))
+        for part in (spread[start : start + step] for start in range(0, len(spread), step))
+    ]
+    return np.asarray(2 * (np.concatenate(pairs) + np.vecdot(own, own - 2 * diagonal)))
 
 
 def _wishart_variance(own: Array, spread: Array) -> float:
@@ -216,10 +264,7 @@ def _wishart_variance(own: Array, spread: Array) -> float:
         pairs = float(np.square(moments).sum() + (moments * moments.transpose(2, 1, 0, 3)).sum())
     else:
         pairs = float(np.square(flat @ flat.T).sum())
-        if restrictions == 1:
-            pairs *= 2
-        else:
-            pairs += sum(float(np.einsum("gst,gts->", blocks := spread @ one.T, blocks)) for one in spread)
+        pairs += sum(float(np.einsum("gst,gts->", blocks := spread @ one.T, blocks)) for one in spread)
     diagonal = spread @ spread.swapaxes(1, 2)
     return pairs - size(diagonal) + size(own - diagonal)
 
@@ -232,10 +277,10 @@ def leverage_adjusted(
     clusters = ClusterMatrices(sample, estimate, key, plan.kind, groups)
     groups = clusters.groups
     meat, blind = np.zeros((width, width)), []
-    for matrices, scores in clusters.smallest_form():
-        adjusted, singular = _adjusted(matrices, scores[:, :, None], 0.5 if plan.kind == "CR2" else 1.0)
+    for matrices, scores in clusters.decomposed():
+        adjusted = matrices.adjusted(scores[:, :, None], 0.5 if plan.kind == "CR2" else 1.0)
         meat += adjusted[:, :width, 0].T @ adjusted[:, :width, 0]
-        blind.append(singular[:, :width])
+        blind.append(matrices.singular[:, :width])
     require_clusters(key, len(groups))
     counts, satterthwaite = {key.name: len(groups)}, plan.kind == "CR2"
     spread = Covariance(

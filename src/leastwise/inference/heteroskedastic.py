@@ -234,13 +234,16 @@ def _run(
     work = estimate.nobs * tests * (restrictions * (len(estimate.coef) + leverage.directions.size)) ** 2
     affordable = work <= EXACT_WORK and leverage.swept is None and work / estimate.nobs < 2e7
     exact = affordable and estimate.nobs <= ALWAYS_EXACT_ROWS
-    run = _Pass(leverage, power, contrasts @ estimate.basis, exact, EXTREME_LEVERAGE if exact else HIGH_LEVERAGE)
+    working = contrasts @ estimate.basis
+    run = _Pass(leverage, power, working, exact, EXTREME_LEVERAGE if exact else HIGH_LEVERAGE)
     meat, blind, (bound, diagonal, pairs, high) = sample.fold(run)
     numerator = restrictions * (restrictions + 1) / 2
     # The bound is at most a ninth too low, which moves a t quantile by under 0.15/df of itself.
-    if affordable and not run.exact and bound.max() > numerator / 2000:
-        _, _, (bound, diagonal, pairs, _) = sample.fold(replace(run, power=0, exact=True))
-    total = bound if pairs is None else diagonal + np.square(pairs).sum(axis=(1, 2))
+    total, unsure = bound.copy(), slice(None) if exact else (bound > numerator / 2000).nonzero()[0]
+    if affordable and not exact and total[unsure].size:
+        _, diagonal, pairs, _ = sample.fold(replace(run, power=0, working=working[unsure], exact=True))[2]
+    if pairs is not None:
+        total[unsure] = diagonal + np.square(pairs).sum(axis=(1, 2))
     if high:
         joined = tuple(np.concatenate(parts, axis=-1) for parts in zip(*high, strict=True))
         _, counts, values, _, loadings = joined
