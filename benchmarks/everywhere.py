@@ -103,7 +103,7 @@ class Feature:
         words = ["fit" if self.function.startswith("ols") else self.function, path, self.formula]
         for name, value in self.options.items():
             words += [word for one in np.atleast_1d(value) for word in (f"--{name}", str(one))]
-        return [sys.executable, "-m", "leastwise", *words]
+        return [sys.executable, "-m", "leastwise", *words, *["--format", "csv"] * (self.function == "ols_by")]
 
 
 def makers(rows):

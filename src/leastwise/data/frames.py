@@ -53,7 +53,7 @@ def to_column(name: str, values: Any) -> Column:
         return _from_pandas(name, values if hasattr(values, "iloc") else sys.modules["pandas"].Series(values))
     if library == "pyarrow":
         return _from_arrow(name, values)
-    if isinstance(values, np.ma.MaskedArray):
+    if type(values) is not np.ndarray and isinstance(values, np.ma.MaskedArray):
         values = values.tolist()
     if isinstance(values, Sequence) and not isinstance(values, str):
         # Through objects, so that one text cell or None does not turn the numbers into text.

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from leastwise.data.arrays import Array
+from leastwise.data.arrays import Array, RowIndex
 from leastwise.data.products import cross, cross_each
 
 LONG_BLOCK = 30_000
@@ -39,13 +39,26 @@ def _products(members: Any, values: Array, counts: Array | None) -> Array:
     return np.array([*[counts] * (counts is not None), *(members @ row for row in values)], np.float64)
 
 
-def _run_sums(starts: Array, values: Array, scale: Array | None, counted: bool) -> Array:
-    from scipy.sparse import csr_array
+def _even_sums(lengths: Array, values: Array, counted: bool) -> Array:
+    """For a balanced panel, whose runs are the rows of a matrix, but for the two that the block's ends cut."""
+    sums, last = np.empty((counted + len(values), len(lengths))), values.shape[1] - lengths[-1]
+    sums[:counted] = lengths
+    inner = values[:, lengths[0] : last].reshape(len(values), len(lengths) - 2, lengths[1])
+    np.matmul(inner, np.ones(lengths[1]), out=sums[counted:, 1:-1])
+    sums[counted:, 0], sums[counted:, -1] = values[:, : lengths[0]].sum(axis=1), values[:, last:].sum(axis=1)
+    return sums
 
+
+def _run_sums(starts: Array, values: Array, scale: Array | None, counted: bool) -> Array:
     count = values.shape[1]
     (steps, ones), bounds = _constants(count.bit_length()), np.append(starts, count).astype(np.int32)
+    lengths = bounds[1:] - bounds[:-1]
+    if len(lengths) > 2 and not np.ptp(lengths[1:-1]):
+        return _even_sums(lengths, values if scale is None else values * scale, counted)
+    from scipy.sparse import csr_array
+
     members = csr_array((ones[:count] if scale is None else scale, steps[:count], bounds), (len(starts), count))
-    return _products(members, values, bounds[1:] - bounds[:-1] if counted else None)
+    return _products(members, values, lengths if counted else None)
 
 
 def _code_sums(codes: Array, span: int, values: Array, scale: Array | None, counted: bool) -> Array:
@@ -72,36 +85,41 @@ class Grouped:
         if (starts := _run_starts(codes)) is not None:
             codes, values = codes.take(starts), _run_sums(starts, values, scale, counted)
             scale, counted = None, False
-        self._size, self._low = size, int(codes.min())
-        span = int(codes.max()) + 1 - self._low
-        self._scattered: tuple[Array, list[Any]] | None = None
+        low = int(codes.min())
+        span = int(codes.max()) + 1 - low
+        self._shape = counted + len(values), size
+        # Each piece has the groups that it covers, as a slice or one by one, and a value or row for each variable.
+        self._pieces: list[tuple[RowIndex, Any]]
         if span > 4 * len(codes):
-            self._sums = np.empty((counted + len(values), 0))
-            self._scattered = codes, [*[1.0] * counted, *(values if scale is None else values * scale)]
+            self._pieces = [(codes, [*[1.0] * counted, *(values if scale is None else values * scale)])]
         elif scale is None and not counted and span == len(codes) and (codes[1:] > codes[:-1]).all():
-            self._sums = values.copy()
+            self._pieces = [(slice(low, low + span), values.copy())]
         else:
-            self._sums = _code_sums(codes - self._low if self._low else codes, span, values, scale, counted)
-
-    def _add_to(self, total: Array) -> None:
-        if self._scattered is None:
-            total[:, self._low : self._low + self._sums.shape[1]] += self._sums
-            return
-        codes, values = self._scattered
-        for sums, row in zip(total, values, strict=True):
-            np.add.at(sums, codes, row)
+            sums = _code_sums(codes - low if low else codes, span, values, scale, counted)
+            self._pieces = [(slice(low, low + span), sums)]
+        self._held = min(span, 4 * len(codes))
 
     @property
     def sums(self) -> Array:
         """Variables × groups."""
-        if self._sums.shape[1] < self._size:
-            total = np.zeros((len(self._sums), self._size))
-            self._add_to(total)
-            self._sums, self._low, self._scattered = total, 0, None
-        return self._sums
+        whole, (groups, first) = slice(0, self._shape[1]), self._pieces[0]
+        complete = isinstance(groups, slice) and groups == whole
+        total: Array = first if complete else np.zeros(self._shape)
+        for groups, values in self._pieces[complete:]:
+            if isinstance(groups, slice):
+                total[:, groups] += values
+                continue
+            for sums, row in zip(total, values, strict=True):
+                np.add.at(sums, groups, row)
+        self._pieces, self._held = [(whole, total)], self._shape[1]
+        return total
 
     def merge(self, other: "Grouped") -> "Grouped":
-        other._add_to(self.sums)
+        """The blocks of a sorted panel barely overlap, so they are added up only once they outgrow the table."""
+        self._pieces += other._pieces
+        self._held += other._held
+        if self._held > 1.1 * self._shape[1]:
+            _ = self.sums
         return self
 
 

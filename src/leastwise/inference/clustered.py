@@ -8,6 +8,7 @@ import numpy as np
 from leastwise.data.arrays import Array
 from leastwise.data.levels import Key, combine_keys
 from leastwise.data.memory import require_memory
+from leastwise.data.products import cross, mixed
 from leastwise.design.matrix import Matrix
 from leastwise.engine.rows import Rows
 from leastwise.engine.sample import Sample
@@ -27,7 +28,7 @@ def _score_sums(estimate: Estimate, keys: tuple[Key, ...], span: slice, rows: Ro
 
 
 def score_sums(sample: Sample, estimate: Estimate, keys: tuple[Key, ...]) -> list[tuple[Array, Array]]:
-    """For each key, the groups that have rows, and their sums of scores as θ × groups."""
+    """For each key, the groups that have rows, and every group's sum of scores as θ × groups."""
     largest = max(keys, key=lambda key: key.size)
     require_memory(32.0 * largest.size * estimate.basis.shape[1], f"Summing by {largest.name}", "Use fewer terms.")
     used = np.flatnonzero(estimate.basis.any(axis=0))
@@ -37,9 +38,9 @@ def score_sums(sample: Sample, estimate: Estimate, keys: tuple[Key, ...]) -> lis
     )
     results = []
     for counts, sums in map(layout.ungroup, parts):
-        groups = np.flatnonzero(counts)
-        scores = (estimate.basis if layout.indicators else estimate.basis[:, span]) @ sums
-        results.append((groups, scores if len(groups) == len(counts) else scores.take(groups, axis=1)))
+        results.append(
+            (counts.nonzero()[0], mixed(estimate.basis if layout.indicators else estimate.basis[:, span], sums))
+        )
     return results
 
 
@@ -73,7 +74,7 @@ def clustered(
         require_clusters(key, groups[key.name])
     fewest, nobs = min(groups.values()), estimate.nobs
     scale = fewest / (fewest - 1) * (nobs - 1) / (nobs - parameter_count(sample, estimate, keys))
-    meats = [scale * (scores @ scores.T) for _, scores in sums]
+    meats = [scale * cross(scores) for _, scores in sums]
     spread = Covariance(
         kind="CR1",
         label=cluster_label("CR1", groups),

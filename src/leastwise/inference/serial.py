@@ -121,5 +121,5 @@ def driscoll_kraay(sample: Sample, estimate: Estimate, plan: Plan) -> Covariance
             f"Driscoll-Kraay errors need several periods, but the rows used have one {clock.column!r}."
         )
     lags = automatic_lags(count) if plan.lags is None else plan.lags
-    meat = bartlett_sum(Grouped(periods, sums, count).sums, ticks, lags)
+    meat = bartlett_sum(Grouped(periods, sums.take(times, axis=1), count).sums, ticks, lags)
     return replace(_covariance(plan, estimate, clock, meat, lags, count), periods=count)

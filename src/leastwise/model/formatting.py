@@ -18,14 +18,10 @@ def number(value: float, digits: int = 4) -> str:
         return "."
     if value == 0 or math.isinf(value):
         return f"{value + 0.0:g}"
-    magnitude = math.floor(math.log10(abs(float(f"{value:.{digits - 1}e}"))))
-    if not -5 < magnitude < 9:
-        return f"{value:.{digits - 1}e}"
-    return (
-        f"{value:,.{max(digits - 1 - magnitude, 0)}f}"
-        if magnitude > 3
-        else f"{value:.{max(digits - 1 - magnitude, 0)}f}"
-    )
+    scientific = f"{value:.{digits - 1}e}"
+    if not -5 < (magnitude := int(scientific.partition("e")[2])) < 9:
+        return scientific
+    return f"{value:{',' * (magnitude > 3)}.{max(digits - 1 - magnitude, 0)}f}"
 
 
 def p_value(value: float) -> str:
@@ -74,23 +70,25 @@ def paragraph(text: str, indent: str = "", hanging: str = "  ") -> str:
 
 def text_table(header: Sequence[str], rows: Sequence[Sequence[str]], left: int = 1) -> str:
     """The first `left` columns are aligned left. A table too wide for the terminal continues below."""
-    cells = [[printable(cell) for cell in row] for row in (header, *rows)]
-    widths = [max(display_width(row[column]) for row in cells) for column in range(len(header))]
+    columns = [_aligned(cells, at < left) for at, cells in enumerate(zip(header, *rows, strict=True))]
+    widths = [display_width(cells[0]) for cells in columns]
     panels: list[list[int]] = [[]]
     for column in range(1, len(header)):
         if panels[-1] and sum(widths[shown] + 2 for shown in (0, *panels[-1], column)) - 2 > terminal_width():
             panels.append([])
         panels[-1].append(column)
-
-    def line(row: Sequence[str], columns: Sequence[int]) -> str:
-        padding = {column: " " * (widths[column] - display_width(row[column])) for column in columns}
-        return "  ".join(row[c] + padding[c] if c < left else padding[c] + row[c] for c in columns).rstrip()
-
     parts = []
-    for columns in ([0, *panel] for panel in panels):
-        rule = "-" * (sum(widths[column] + 2 for column in columns) - 2)
-        parts.append("\n".join([line(cells[0], columns), rule, *(line(row, columns) for row in cells[1:])]))
+    for shown in ([0, *panel] for panel in panels):
+        head, *body = ("  ".join(row).rstrip() for row in zip(*(columns[column] for column in shown), strict=True))
+        parts.append("\n".join([head, "-" * (sum(widths[column] + 2 for column in shown) - 2), *body]))
     return "\n\n".join(parts)
+
+
+def _aligned(column: Sequence[str], left: bool) -> list[str]:
+    cells = list(map(printable, column))
+    widths = list(map(display_width, cells))
+    widest, pad = max(widths), str.ljust if left else str.rjust
+    return [pad(cell, len(cell) + widest - width) for cell, width in zip(cells, widths, strict=True)]
 
 
 def html_paragraph(text: str) -> str:
