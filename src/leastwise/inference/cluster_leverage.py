@@ -13,7 +13,7 @@ import numpy as np
 from leastwise.data.arrays import Array
 from leastwise.data.grouping import Grouped, GroupedProducts, padded
 from leastwise.data.levels import Key
-from leastwise.data.products import cross_each
+from leastwise.data.products import cross, cross_each
 from leastwise.engine.absorption import Directions
 from leastwise.engine.rows import Rows
 from leastwise.engine.sample import Sample
@@ -251,20 +251,28 @@ def _scalar_variances(own: Array, spread: Array) -> Array:
     return np.asarray(2 * (np.concatenate(pairs) + np.vecdot(own, own - 2 * diagonal)))
 
 
+def _transposed_products(spread: Array) -> float:
+    """Σ over pairs of restrictions s, t of tr(M²), where M = spread[:, s].T @ spread[:, t]."""
+    count, restrictions, width = spread.shape
+    total = 0.0
+    for first in range(restrictions):
+        blocks = (spread[:, first:].reshape(count, -1).T @ spread[:, first]).reshape(-1, width, width)
+        total += 2 * np.einsum("tij,tji->", blocks, blocks) - np.vdot(blocks[0], blocks[0])
+    return float(total)
+
+
 def _wishart_variance(own: Array, spread: Array) -> float:
     """Σ over cluster pairs of tr(P²) + tr(P)², where P[g, h] = δ·own[g] - spread[g] @ spread[h].T."""
-    count, restrictions, width = spread.shape
+    count, _, width = spread.shape
 
     def size(blocks: Array) -> float:
         return float(np.square(blocks).sum() + np.square(np.trace(blocks, axis1=1, axis2=2)).sum())
 
+    spread = np.ascontiguousarray(spread)
     flat = spread.reshape(count, -1)
-    if restrictions * width < count:
-        moments = (flat.T @ flat).reshape(restrictions, width, restrictions, width)
-        pairs = float(np.square(moments).sum() + (moments * moments.transpose(2, 1, 0, 3)).sum())
-    else:
-        pairs = float(np.square(flat @ flat.T).sum())
-        pairs += sum(float(np.einsum("gst,gts->", blocks := spread @ one.T, blocks)) for one in spread)
+    traces = np.square(cross(flat if count < flat.shape[1] else flat.T)).sum()
+    # Σ tr(P²) is the same sum of products with clusters and directions in each other's place; the fewer are paired.
+    pairs = float(traces) + _transposed_products(spread if width < count else np.ascontiguousarray(spread.transpose()))
     diagonal = spread @ spread.swapaxes(1, 2)
     return pairs - size(diagonal) + size(own - diagonal)
 
