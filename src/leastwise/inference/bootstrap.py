@@ -13,6 +13,7 @@ import numpy as np
 
 from leastwise.data.arrays import Array
 from leastwise.data.memory import require_memory
+from leastwise.data.products import cross_each
 from leastwise.data.threads import in_parallel
 from leastwise.engine.absorption import Directions
 from leastwise.engine.rows import Rows
@@ -103,22 +104,34 @@ class WildBootstrap:
     def joint_p(self, contrasts: Array, distances: Array) -> float:
         """For orthonormal contrasts of θ and their distances from the null."""
         contrasts = self._padded(contrasts)
-        count, width = self.scores.shape
-        require_memory(
-            24.0 * (count + self.draws) * len(contrasts) ** 2 * width, "This bootstrap test", "Test fewer terms."
-        )
         moved = self._moved(contrasts)
         restricted = self.scores + distances @ moved
         own, observed = restricted @ contrasts.T, self.scores @ contrasts.T
-        (totals, crossed), squares = self._sums(
-            [restricted, own[:, :, None, None] * moved[:, None]], own[:, :, None] * own[:, None]
-        )
-        half = np.tensordot(totals, np.tensordot(moved, moved, (0, 0)), (1, 1)) - 2 * crossed
-        half = np.einsum("bstk,bk->bst", half, totals)
-        variances, estimates = squares + (half + half.swapaxes(1, 2)) / 2, totals @ contrasts.T
-        statistics = np.einsum("bs,bst,bt->b", estimates, np.linalg.pinv(variances, hermitian=True), estimates)
         statistic = distances @ np.linalg.solve(observed.T @ observed, distances)
-        return float((1 + np.count_nonzero(statistics >= _TIE * statistic)) / (1 + self.draws))
+        # Contrasts × directions × clusters, and contrasts × clusters, so that the long axis is contiguous.
+        moved, own, step = (
+            moved.transpose(1, 2, 0).copy(),
+            own.T.copy(),
+            1 + 100_000 // (len(contrasts) * min(len(own), _TILE)),
+        )
+
+        def extreme(tile: int) -> int:
+            totals = np.asarray(sum(weights @ restricted[span] for span, weights in self._weights(tile)))
+            variances = np.zeros((len(totals), len(contrasts), len(contrasts)))
+            for span, weights in self._weights(tile):
+                for draws in (slice(start, start + step) for start in range(0, len(totals), step)):
+                    # Each cluster's score in the draw's own fit.
+                    scores = totals[draws] @ moved[:, :, span]
+                    scores -= weights[draws] * own[:, None, span]
+                    variances[draws] += cross_each(scores.swapaxes(0, 1))
+            variances += np.eye(len(contrasts)) * (
+                1e-14 * np.trace(variances, axis1=1, axis2=2)[:, None, None] + 1e-300
+            )
+            estimates = totals @ contrasts.T
+            statistics = np.vecdot(estimates, np.linalg.solve(variances, estimates[:, :, None])[:, :, 0])
+            return int(np.count_nonzero(statistics >= _TIE * statistic))
+
+        return (1 + sum(in_parallel(extreme, range(-(-self.draws // _TILE))))) / (1 + self.draws)
 
 
 def reach(p_value: Callable[[float], float], step: float, alpha: float) -> float:
