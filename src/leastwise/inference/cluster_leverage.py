@@ -18,6 +18,7 @@ from leastwise.engine.absorption import Directions
 from leastwise.engine.rows import Rows
 from leastwise.engine.sample import Sample
 from leastwise.errors import LeastwiseError
+from leastwise.inference.cluster_forms import SMALL, Cellwise, Factored, Form, Whole
 from leastwise.inference.clustered import cluster_label, require_clusters
 from leastwise.inference.estimate import Estimate
 from leastwise.inference.records import Covariance, Plan, unit_rows
@@ -26,8 +27,7 @@ MAX_CROSSING_GROUPS = 500
 # Entries of the clusters' matrices held at once; more take further passes.
 BATCH_CELLS = 12_000_000
 FACTORED_WIDTH = 40
-# An eigenvalue this near 1 is 1, to within the accuracy to which effects are absorbed.
-_FULL = 1 - 1e-7
+CELLWISE_GROUPS = 30
 
 
 def crossing_groups(sample: Sample, key: Key) -> int:
@@ -67,64 +67,12 @@ def _gathered(combinations: Array, directions: Directions, key: Key, rows: Rows)
     return [key.codes(rows.block)], [directions.below(rows.matrix.combine(combinations), rows)]
 
 
-def _gains(values: Array, power: float) -> Array:
-    """(1 - λ)^(-power), or zero where I - A is singular."""
-    return np.asarray(np.where(values < _FULL, 1 - values, np.inf) ** -power)
-
-
-class Whole:
-    """Each cluster's A (clusters × directions × directions)."""
-
-    def __init__(self, matrices: Array) -> None:
-        self.matrices = matrices
-        sizes = np.sqrt(np.einsum("gij,gij->g", matrices, matrices))
-        # For many small A, the binomial series is far cheaper than eigendecompositions.
-        self._large = sizes > 0.1 if matrices.size > 2000 else np.ones(len(sizes), bool)
-        self._terms = int(np.ceil(-15 / np.log10(sizes[~self._large].max(initial=1e-15))))
-        self._values, self._axes = np.linalg.eigh(matrices[self._large])
-        self.singular: Array = self._axes.swapaxes(1, 2)[self._values >= _FULL]
-
-    def __len__(self) -> int:
-        return len(self.matrices)
-
-    def __matmul__(self, vectors: Array) -> Array:
-        return np.asarray(self.matrices @ vectors)
-
-    def adjusted(self, vectors: Array, power: float) -> Array:
-        """(I - A)^(-power) @ vectors for each cluster."""
-        large, axes = self._large, self._axes
-        result = np.empty((len(self), *vectors.shape[1:]))
-        result[large] = axes @ (_gains(self._values, power)[:, :, None] * (axes.swapaxes(1, 2) @ vectors[large]))
-        if not large.all():
-            small, term = self.matrices[~large] if large.any() else self.matrices, vectors[~large]
-            total = term.copy()
-            for order in range(1, 1 + self._terms):
-                term = small @ term
-                term *= (order - 1 + power) / order
-                total += term
-            result[~large] = total
-        return result
-
-
-class Factored:
-    """As `Whole`, with each A as F'F for F its own rows (clusters × rows × directions): smaller, if they are few."""
-
-    def __init__(self, rows: Array) -> None:
-        self.rows = rows
-        # FF' has the eigenvalues of A.
-        self._values, mix = np.linalg.eigh(rows @ rows.swapaxes(1, 2))
-        self._axes = mix.swapaxes(1, 2) @ rows
-        self.singular: Array = self._axes[self._values >= _FULL]
-
-    def __len__(self) -> int:
-        return len(self.rows)
-
-    def __matmul__(self, vectors: Array) -> Array:
-        return np.asarray(self.rows.swapaxes(1, 2) @ (self.rows @ vectors))
-
-    def adjusted(self, vectors: Array, power: float) -> Array:
-        gains = (_gains(self._values, power) - 1) / np.maximum(self._values, 1e-14)
-        return np.asarray(vectors + self._axes.swapaxes(1, 2) @ (gains[:, :, None] * (self._axes @ vectors)))
+def _cell_sums(combinations: Array, key: Key, effect: Key, rows: Rows) -> tuple[GroupedProducts, Grouped]:
+    """Cross-products by cluster, and by cell the weights and the weighted sums."""
+    clusters, root = key.codes(rows.block), np.ones(rows.block.length) if rows.root is None else rows.root
+    columns, cells = rows.matrix.combine(combinations), clusters * effect.size + effect.codes(rows.block)
+    by_cell = Grouped(cells, np.vstack([root, columns]), key.size * effect.size, root)
+    return GroupedProducts(clusters, columns, key.size), by_cell
 
 
 def _count_rows(key: Key, rows: Rows) -> Grouped:
@@ -156,22 +104,42 @@ class ClusterMatrices:
         self._all = _parts(summary.products[groups])
         return groups
 
-    def decomposed(self) -> Iterable[tuple[Whole | Factored, Array]]:
+    def decomposed(self) -> Iterable[tuple[Form, Array]]:
         """The clusters in batches, each in its smallest form. A single batch is decomposed only once."""
         if self._single is not None:
             return [self._single]
-        return ((Whole(matrices), scores) for matrices, scores in self.batches())
+        return ((Whole.of(matrices), scores) for matrices, scores in self.batches())
 
     @cached_property
-    def _single(self) -> tuple[Whole | Factored, Array] | None:
-        if (factored := self._factored()) is not None or len(self.groups) > self._step:
-            return factored
+    def _single(self) -> tuple[Form, Array] | None:
+        if (compact := self._cellwise() or self._factored()) is not None or len(self.groups) > self._step:
+            return compact
         ((matrices, scores),) = self.batches()
-        return Whole(matrices), scores
+        return Whole.of(matrices), scores
 
     @property
     def _step(self) -> int:
         return max(1, BATCH_CELLS // (self.width + 1) ** 2)
+
+    def _cellwise(self) -> tuple[Whole, Array] | None:
+        """For one crossing effect with many groups, beside at most the clusters' own effect."""
+        tables, terms = dict(self.directions.tables), len(self.estimate.coef)
+        offsets = tables.pop(self.key, None)
+        if len(tables) != 1 or self.directions.size < max(CELLWISE_GROUPS, 2 * terms):
+            return None
+        ((effect, table),) = tables.items()
+        if (cells := self.key.size * effect.size) * (terms + 2) > BATCH_CELLS:
+            return None
+        combinations = np.vstack([self.estimate.residual, self.estimate.basis])
+        visit = partial(_cell_sums, combinations, self.key, effect)
+        by_cluster, by_cell = self.sample.fold(visit, self.sample.block_rows(cells))
+        products, scores = _parts(by_cluster.products[self.groups])
+        sums = by_cell.sums.reshape(-1, self.key.size, effect.size)[:, self.groups]
+        offsets = np.zeros((len(self.groups), table.shape[1])) if offsets is None else offsets[self.groups]
+        matrices = Cellwise(products, sums[2:].transpose(1, 2, 0).copy(), sums[0], table, offsets)
+        if np.count_nonzero((norms := matrices.norms()) > SMALL) > self._step / 4:
+            return None
+        return Whole(matrices, norms), np.hstack([scores, matrices.spread(sums[1][:, None])[:, :, 0]])
 
     def _factored(self) -> tuple[Factored, Array] | None:
         """For many terms and small clusters, as with an indicator for each cluster."""
