@@ -83,8 +83,9 @@ def _vertex_step(columns: Array, residuals: Array, lengths: Array) -> Array:
 
 def _typical(residuals: Array, outcome: Array, lengths: Array) -> float:
     """The median distance from the line, among rows that are not on it."""
-    distances = np.sort((np.abs(residuals) / lengths)[np.abs(residuals) > 1e-14 * np.abs(outcome)])
-    return float(distances[len(distances) // 2]) if len(distances) else 0.0
+    distances = (np.abs(residuals) / lengths)[np.abs(residuals) > 1e-14 * np.abs(outcome)]
+    middle = len(distances) // 2
+    return float(np.partition(distances, middle)[middle]) if len(distances) else 0.0
 
 
 def solve_quantile(columns: Array, outcome: Array, quantile: float, start: Array, *, rough: bool = False) -> Array:

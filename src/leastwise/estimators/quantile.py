@@ -91,11 +91,6 @@ def _spread_evenly(rows: Rows, share: float) -> Array:
     )
 
 
-def _quantiles(values: Array, *shares: float) -> Array:
-    """As `np.quantile`, which is several times slower than a sort at any size."""
-    return np.asarray(np.interp(np.array(shares) * (len(values) - 1), np.arange(len(values)), np.sort(values)))
-
-
 def _distances(coef: Array, stacked: Array) -> Array:
     """Residuals relative to how far the fit can move at each row."""
     lengths = np.sqrt(np.einsum("ij,ij->j", stacked[:-1], stacked[:-1]))
@@ -117,7 +112,7 @@ def _optimum(sample: Sample, problem: _Problem, count: int, coef: Array) -> Arra
         if share == 1:
             return coef
         if drawn.shape[1] > width:
-            low, high = _quantiles(_distances(coef, drawn), quantile - 0.7 * share, quantile + 0.7 * share)
+            low, high = np.quantile(_distances(coef, drawn), np.clip(quantile + np.array([-0.7, 0.7]) * share, 0, 1))
             if (found := _within_band(sample, problem, (coef, float(low), float(high)))) is not None:
                 return found
         size *= 2
@@ -166,9 +161,11 @@ def _bandwidth(residuals: Array, quantile: float, count: int, rounding: float) -
     step = (1.5 * density**2 * normal_quantile(0.975) ** 2 / (2 * z * z + 1) / count) ** (1 / 3)
     while not step < quantile < 1 - step:
         step /= 2
-    sd, spread = residuals.std(ddof=1) if len(residuals) > 1 else 0.0, np.ptp(_quantiles(residuals, 0.25, 0.75)) / 1.34
+    sd = residuals.std(ddof=1) if len(residuals) > 1 else 0.0
+    lowest, low, high, highest = np.quantile(residuals, [0.05, 0.25, 0.75, 0.95])
     # With many ties the quartiles coincide but for rounding.
-    scale = min(sd, spread) if spread > 1e-9 * _quantiles(np.abs(residuals), 0.9)[0] + rounding else sd
+    tied = (spread := (high - low) / 1.34) <= 1e-9 * max(-lowest, highest) + rounding
+    scale = sd if tied else min(sd, spread)
     return float((normal_quantile(quantile + step) - normal_quantile(quantile - step)) * scale)
 
 

@@ -125,7 +125,7 @@ class ClusterMatrices:
         """For one crossing effect with many groups, beside at most the clusters' own effect."""
         tables, terms = dict(self.directions.tables), len(self.estimate.coef)
         offsets = tables.pop(self.key, None)
-        if len(tables) != 1 or self.directions.size < max(CELLWISE_GROUPS, 2 * terms):
+        if len(tables) != 1 or self.directions.size < max(CELLWISE_GROUPS, 5 * terms):
             return None
         ((effect, table),) = tables.items()
         if (cells := self.key.size * effect.size) * (terms + 2) > BATCH_CELLS:
