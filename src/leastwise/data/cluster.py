@@ -1,9 +1,12 @@
 """A source whose chunks live on Dask's workers. Block functions go out and summaries come back."""
 
+import ctypes
+import os
 import pickle
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from copy import deepcopy
 from dataclasses import replace
 from functools import partial, reduce
@@ -26,6 +29,7 @@ from leastwise.errors import LeastwiseError
 FAN_IN = 16
 WAIT_SECONDS = 10
 _POLL_SECONDS = 0.25
+_TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3
 
 
 def _dask() -> Any:
@@ -108,8 +112,28 @@ def _unpickled(content: bytes) -> _Task:
     return _Task(pickle.loads(content))
 
 
+@contextmanager
+def _memory_reused() -> Iterator[None]:
+    """Dask tells glibc to hand freed memory back at once, so every block's arrays would be paged in anew.
+
+    That doubles the time of a pass. The worker's own setting is put back afterwards.
+    """
+    setting = os.environ.get("MALLOC_TRIM_THRESHOLD_", "")
+    mallopt = getattr(ctypes.CDLL(None), "mallopt", None) if sys.platform == "linux" and setting.isdigit() else None
+    if mallopt is None or "MALLOC_MMAP_THRESHOLD_" in os.environ:
+        yield
+        return
+    mallopt(_TRIM_THRESHOLD, 64 << 20)
+    mallopt(_MMAP_THRESHOLD, 32 << 20)
+    try:
+        yield
+    finally:
+        mallopt(_TRIM_THRESHOLD, int(setting))
+        mallopt(_MMAP_THRESHOLD, 128 << 10)
+
+
 def _fold(task: _Task, chunk: Chunk, offset: int, block_rows: int) -> _Task:
-    with single_threaded_blas():
+    with single_threaded_blas(), _memory_reused():
         return _Task(fold_chunk(_placed(chunk, offset), task.content, block_rows))
 
 
