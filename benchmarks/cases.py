@@ -119,16 +119,6 @@ def absorbed(title, target, rows, text_keys=False, hard=False, **keys):
     return Case(title, target, partial(data, rows, 4, **keys), ours(text, cluster="worker"), others, names, 1e-3)
 
 
-def everyday(rows):
-    """Default options, a text category, missing values and transforms."""
-    text = EVERYDAY
-    others = {"fixest": peers.fixest(text, 'vcov = "hc2"', 1), "pyfixest": peers.pyfixest(text, 1, vcov="HC2")}
-    if rows <= 1_000_000:
-        others["estimatr"] = R("estimatr", f'lm_robust({text}, d)$coefficients["x1"]')
-    make = partial(data, rows, 3, g=groups(6), x2=with_gaps)
-    return Case(f"{rows:,} rows: text, gaps, transforms, default errors", 2, make, ours(text), others, ("g",))
-
-
 EVERYDAY = "y ~ x1 + log(x2) + x3 + I(x3**2) + g"
 F4, F6, F8 = formula(4), formula(6), formula(8)
 IV = "y ~ x2 + x3 + x4 + x5 + x6 + x7 + x8 | x1 ~ z1 + z2"
@@ -157,7 +147,6 @@ CASES = {
         },
         ("g",),
     ),
-    **{f"everyday-{rows}": everyday(rows) for rows in (100, 10_000, 1_000_000, 10_000_000)},
     "remedy-cr1": Case(
         "3M × 8, weights, CR1 on 15k clusters",
         4,

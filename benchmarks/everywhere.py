@@ -13,7 +13,9 @@ import sys
 import tempfile
 import time
 import warnings
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from operator import attrgetter, methodcaller
 from pathlib import Path
 
 import numpy as np
@@ -52,7 +54,10 @@ SPELLED_OUT = "y ~ x1 + log2 + x3 + square3"
 
 @dataclass(frozen=True)
 class Peer:
-    """`code` sees the data as `d` and gives x1's estimate. It runs from `least` to `most` rows."""
+    """`code` sees the data as `d` and gives x1's estimate. It runs from `least` to `most` rows.
+
+    Outside that range another peer is far quicker, or it takes many minutes.
+    """
 
     name: str
     template: str
@@ -67,8 +72,8 @@ def in_r(package, code, name="", **sizes):
     return Peer(name or package, R_SCRIPT, setup, code, **sizes)
 
 
-def fixest(arguments, formula=EVERYDAY, term="x1"):
-    return in_r("fixest", f'coeftable(feols({formula}, d, lean = TRUE, {arguments}))["{term}", 1]')
+def fixest(arguments, formula=EVERYDAY, term="x1", **sizes):
+    return in_r("fixest", f'coeftable(feols({formula}, d, lean = TRUE, {arguments}))["{term}", 1]', **sizes)
 
 
 def estimatr(arguments="", call=f"lm_robust({EVERYDAY}"):
@@ -83,7 +88,10 @@ def polars_reg(arguments, formula=SPELLED_OUT + " + i.g", function="ols", **size
 
 @dataclass(frozen=True)
 class Feature:
-    """`columns` are those that the file has beyond the formula's. Peers agree on x1 to within `tolerance`."""
+    """`columns` are those that the file has beyond the formula's. Peers agree on x1 to within `tolerance`.
+
+    `then` is work that follows the fit, and `words` the command that does it, with its own options.
+    """
 
     title: str
     peers: list[Peer]
@@ -92,18 +100,21 @@ class Feature:
     function: str = "ols"
     formula: str = EVERYDAY
     tolerance: float = 1e-5
+    then: Callable = attrgetter("se")
+    words: tuple[str, ...] = ("fit",)
 
     def run(self, source):
         result = getattr(lw, self.function)(self.formula, source, **self.options)
         if self.function == "ols_by":
             return result["estimate"][1]
-        return result.se and result.coef["x1"]
+        self.then(result)
+        return result.coef["x1"]
 
     def command(self, path):
-        words = ["fit" if self.function.startswith("ols") else self.function, path, self.formula]
+        words = [self.words[0], path, self.formula, *self.words[1:]]
         for name, value in self.options.items():
             words += [word for one in np.atleast_1d(value) for word in (f"--{name}", str(one))]
-        return [sys.executable, "-m", "leastwise", *words, *["--format", "csv"] * (self.function == "ols_by")]
+        return [sys.executable, "-m", "leastwise", *words]
 
 
 def makers(rows):
@@ -130,12 +141,22 @@ BY_GROUP = f"""{MATRIX}; k <- ncol(x); data.table(i = seq_len(nrow(x)), s = d$st
 RIDGE = """d = d.drop_nulls(); x = d.select("x1", "log2", "x3", "square3", "g").to_dummies("g", drop_first=True)
     x = x.to_numpy(); sd = x.std(axis=0)
     answer = RidgeCV(np.geomspace(1e-3, 1e3, 10)).fit(x / sd, d["y"].to_numpy()).coef_[0] / sd[0]"""
+WILD_SETUP = "import statsmodels.formula.api as smf; from wildboottest.wildboottest import wildboottest"
+WILD = f"""d = d.drop_nulls().to_pandas(); model = smf.ols("{SPELLED_OUT} + g", d)
+    wildboottest(model, B=9999, cluster=d.state, seed=0, show=False); answer = model.fit().params["x1"]"""
+BATTERY = f"""f <- lm({EVERYDAY}, d); resettest(f); bptest(f); car::vif(f); cooks.distance(f)
+    shapiro.test(head(residuals(f), 5000)); coef(f)["x1"]"""
+SLOPES = f'f <- lm({EVERYDAY}, na.omit(d)); s <- avg_slopes(f, vcov = "HC2"); coef(f)["x1"]'
 
 FEATURES = {
-    "ols": Feature("Least squares", [fixest('vcov = "hc2"'), estimatr(), polars_reg('vcov="HC2"')]),
+    "ols": Feature("Least squares", [fixest('vcov = "hc2"', most=1_000_000), estimatr(), polars_reg('vcov="HC2"')]),
     "weights": Feature(
         "Weights",
-        [fixest('weights = ~w, vcov = "hc2"'), estimatr("weights = w"), polars_reg('weights="w", vcov="HC2"')],
+        [
+            fixest('weights = ~w, vcov = "hc2"', most=1_000_000),
+            estimatr("weights = w"),
+            polars_reg('weights="w", vcov="HC2"'),
+        ],
         ("w",),
         {"weights": "w"},
     ),
@@ -151,7 +172,9 @@ FEATURES = {
         ("firm", "year"),
         {"cluster": ["firm", "year"]},
     ),
-    "time": Feature("Newey-West", [fixest("vcov = NW ~ t"), polars_reg('vcov="NW", time="t"')], ("t",), {"time": "t"}),
+    "time": Feature(
+        "Newey-West", [fixest("vcov = NW ~ t", most=10_000), polars_reg('vcov="NW", time="t"')], ("t",), {"time": "t"}
+    ),
     "instruments": Feature(
         "Instruments",
         [
@@ -184,6 +207,7 @@ FEATURES = {
             in_r("quantreg", f'coef(rq({EVERYDAY}, data = d, method = "pfn"))["x1"]', "quantreg pfn", least=10_000),
         ],
         function="lad",
+        words=("lad",),
         tolerance=1e-2,
     ),
     "ridge": Feature(
@@ -197,6 +221,7 @@ FEATURES = {
             ),
         ],
         function="ridge",
+        words=("ridge",),
         tolerance=0.2,
     ),
     "ar1": Feature(
@@ -215,7 +240,31 @@ FEATURES = {
         tolerance=0.05,
     ),
     "hetero": Feature("GLS, estimated weights", [in_r("stats", HETERO, "R lm.wfit")], (), {"errors": "hetero"}, "gls"),
-    "groups": Feature("`ols_by`", [in_r("data.table", BY_GROUP)], ("store",), {"by": "store"}, "ols_by"),
+    "groups": Feature(
+        "`ols_by`",
+        [in_r("data.table", BY_GROUP)],
+        ("store",),
+        {"by": "store"},
+        "ols_by",
+        words=("fit", "--format", "csv"),
+    ),
+    "bootstrap": Feature(
+        "Wild cluster bootstrap",
+        [Peer("wildboottest", PYTHON_SCRIPT, WILD_SETUP, WILD, most=10_000)],
+        ("state",),
+        {"cluster": "state", "vcov": "bootstrap"},
+        then=attrgetter("p"),
+    ),
+    "check": Feature("Fit and `check`", [in_r("lmtest", BATTERY, "lmtest and car")], then=lw.check, words=("check",)),
+    "explain": Feature(
+        "Fit and `explain`", [in_r("marginaleffects", SLOPES, most=1_000_000)], then=lw.explain, words=("explain",)
+    ),
+    "predict": Feature(
+        "Fit and `predict`, with intervals",
+        [in_r("stats", f'f <- lm({EVERYDAY}, d); p <- predict(f, d, interval = "confidence"); coef(f)["x1"]', "R lm")],
+        then=methodcaller("predict", interval="confidence"),
+        words=("predict", "--interval", "confidence"),
+    ),
 }
 
 
@@ -244,7 +293,7 @@ def measure(feature, rows, with_peers):
         path = str(Path(folder, "data.csv"))
         polars.write_csv(path)
         timed = [best_time(lambda source=source: feature.run(source), 0.5) for source in (pandas, polars, path)]
-        timed.append(best_time(lambda: subprocess.run(feature.command(path), check=True, capture_output=True), 1))
+        timed.append(best_time(lambda: subprocess.run(feature.command(path), check=True, stdout=subprocess.DEVNULL), 1))
         ours, others = np.array([seconds for seconds, _ in timed]), {}
         for peer in feature.peers if with_peers else ():
             if peer.least <= rows <= peer.most and (RSCRIPT or peer.template is not R_SCRIPT):

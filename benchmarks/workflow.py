@@ -1,17 +1,16 @@
-"""Time what surrounds the fit: the command line, reading a file, `check`, `explain` and `predict`."""
+"""Time what surrounds the fit: the command line, `check`, `explain` and `predict`."""
 
 import compileall
 import subprocess
 import sys
-import tempfile
 import warnings
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import statsmodels.formula.api as smf
-from cases import EVERYDAY, data, everyday, formula
-from harness import RSCRIPT, R, best_time, duration, frames, time_in_r
+from cases import data, formula
+from harness import best_time, duration
 from scipy import stats
 from statsmodels.stats import diagnostic, outliers_influence, stattools
 from statsmodels.tsa.stattools import acf
@@ -89,28 +88,6 @@ def main():
         "statsmodels",
         2,
     )
-    if RSCRIPT:
-        for rows in (100, 10_000, 1_000_000, 10_000_000):
-            from_a_file(rows)
-
-
-def from_a_file(rows):
-    """Default options, a text category, missing values and transforms, from a CSV file."""
-    case = everyday(rows)
-    with tempfile.TemporaryDirectory() as folder:
-        path = str(Path(folder, "data.csv"))
-        frames(case.make(), case.text)[1].write_csv(path)
-        code = f'coeftable(feols({EVERYDAY}, data.table::fread("{path}", nThread = 2), lean = TRUE, vcov = "hc2"))[2]'
-        seconds = time_in_r(R("fixest", code), {"y": [0.0]}, ())[0]
-        show(f"CSV path, {rows:,} rows", lambda: case.ours(path), seconds, "fread and fixest", 2)
-        script = [RSCRIPT, "-e", f"library(fixest); setFixest_nthreads(0); {code}"]
-        show(
-            f"Command line, {rows:,} rows",
-            process("-m", "leastwise", "fit", path, EVERYDAY),
-            lambda: subprocess.run(script, check=True, capture_output=True),
-            "the same as an R script",
-            2,
-        )
 
 
 if __name__ == "__main__":
