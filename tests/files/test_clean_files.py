@@ -7,7 +7,8 @@ import polars as pl
 import pytest
 
 import leastwise as lw
-from leastwise.data.files import delimited, read, records
+from leastwise.cli import main
+from leastwise.data.files import delimited, read, records, small
 
 MAKERS = [
     lambda rng: rng.randint(-5, 500),
@@ -54,6 +55,52 @@ def test_arrays_agree_with_the_full_reader_or_leave_the_file_to_it(tmp_path):
             answered += 1
             assert rows_of(arrays) == data.collect(columns).fill_nan(None).rows(), seed
     assert 50 < answered < 250
+
+
+COLUMNS = ["1 2 3", "-0 1 2", "999999999999999 999999999999998", "9007199254740993 9007199254740992", "007 08 9"]
+COLUMNS += ["1e5 2E3 1e-2", "1.0 2.0", "1e999 1 2.5", "TRUE false", "2020-01-01 2021-03-01", "a NA None", '"1" "2"']
+
+
+@pytest.mark.filterwarnings("ignore::leastwise.LeastwiseWarning")
+@pytest.mark.parametrize("seed", range(48))
+def test_no_result_depends_on_which_reader_is_used(tmp_path, monkeypatch, capsys, seed):
+    rng, path = random.Random(seed), tmp_path / "a.csv"
+    cells = rng.choices(COLUMNS[seed % len(COLUMNS)].split(), k=12)
+    cells[rng.randrange(12)] = rng.choice([cells[0], "", "NA", rng.choice(ODD_CELLS)])
+    header = rng.choice(["y,a"] * 5 + ['"y","a"', "a", "y,a,a"])
+    rows = (",".join([str(rng.random()), cell, "1"][header == "a" :][: header.count(",") + 1]) for cell in cells)
+    path.write_text("\n".join([header, *rows]), encoding="utf-8")
+    calls = [
+        lambda: lw.ols("a ~ 1", path).to_dict(),
+        lambda: lw.ols("y ~ C(a)", path).to_dict(),
+        lambda: lw.ols("y ~ a", path).predict(path).rows(),
+        lambda: lw.describe(path).to_dict(),
+        lambda: (main(["fit", str(path), "y ~ 1", "--by", "a", "--format", "csv"]), capsys.readouterr()),
+    ]
+
+    def outcome(call):
+        try:
+            return repr(call())
+        except lw.LeastwiseError as error:
+            return str(error)
+
+    without_polars = list(map(outcome, calls))
+    monkeypatch.setattr(small, "QUERY_BYTES", 0)
+    assert lw.read(path).arrays(["a"]) is None
+    assert list(map(outcome, calls)) == without_polars
+
+
+@pytest.mark.parametrize("limit", [0, 1000])
+def test_both_readers_notice_a_changed_file(tmp_path, monkeypatch, limit):
+    monkeypatch.setattr(small, "QUERY_BYTES", limit)
+    path = tmp_path / "a.csv"
+    path.write_text("y\n1\n2\n3\n")
+    data = read(path)
+    assert lw.ols("y ~ 1", data).nobs == 3
+    path.write_text("y\n1\n2\n3\n4\n")
+    with pytest.raises(lw.LeastwiseError, match="has changed"):
+        lw.ols("y ~ 1", data)
+    assert lw.ols("y ~ 1", path).nobs == 4
 
 
 def test_a_small_clean_file_is_read_without_polars():

@@ -10,7 +10,7 @@ import polars as pl
 import pytest
 
 from leastwise.data.files import dataset, delimited, read, store
-from leastwise.errors import LeastwiseError
+from leastwise.errors import LeastwiseError, LeastwiseWarning
 
 CLEAN = "y,n,g\n1.5,1200,Zürich\n-2.25,3,NA\n,5,None\n"
 ROWS = [(1.5, 1200, "Zürich"), (-2.25, 3, "NA"), (None, 5, "None")]
@@ -29,7 +29,7 @@ def saved(tmp_path):
 @pytest.mark.parametrize(
     "content",
     [
-        *(CLEAN.encode(encoding) for encoding in ("utf-8", "utf-8-sig", "utf-16", "cp1252")),
+        *(CLEAN.encode(encoding) for encoding in ("utf-8", "utf-8-sig", "utf-16", "utf-32")),
         *(compress(CLEAN.encode()) for compress in (gzip.compress, bz2.compress)),
         *(CLEAN.replace("\n", end) for end in ("\r\n", "\r", ",\n", "\n\n", "\n,,\n")),
         *(CLEAN.replace(",", separator) for separator in ("\t", ";", "|", " , ")),
@@ -128,32 +128,49 @@ def test_standard_input(monkeypatch):
 
 @pytest.mark.parametrize("lead", [0, 20_000])
 @pytest.mark.parametrize(
-    ("word", "encoding"),
-    [
-        ("Москва", "cp1251"),
-        ("Θεσσαλονίκη", "cp1253"),
-        ("القاهرة", "cp1256"),
-        ("東京 大阪 京都", "shift_jis"),
-        ("广东省 深圳市", "gbk"),
-    ],
+    ("word", "encoding"), [("Москва", "cp1251"), ("Łódź", "cp1250"), ("Eskişehir", "cp1254"), ("广东省", "gbk")]
 )
-def test_text_that_is_noise_in_windows_1252_is_refused_until_its_encoding_is_named(saved, word, encoding, lead):
-    content = ("x,g,note\n" + "1.5,a,plain words\n" * lead + f"2.5,{word},plain words\n").encode(encoding)
-    with pytest.raises(LeastwiseError, match="--encoding"):
-        saved(content).collect()
+def test_another_encoding_is_never_misread_in_silence(saved, recwarn, word, encoding, lead):
+    content = ("x,g\n" + "1.5,a\n" * lead + f"2.5,{word}\n").encode(encoding)
     assert saved(content, encoding=encoding).collect()["g"][-1] == word
+    assert not recwarn
+    with pytest.warns(LeastwiseWarning, match="--encoding"):
+        saved(content).collect()
 
 
 @pytest.mark.parametrize("lead", [0, 20_000])
-@pytest.mark.parametrize("word", ["€", "Sí", "été à Noël", "SÃO JOÃO", "Jyväskylä", "Ólafsfjörður", "O’Brien", "µg/m³"])
-def test_windows_1252_needs_no_option(saved, word, lead):
+@pytest.mark.parametrize(
+    "word", ["€", "ÅÄÖ", "„Gruß“", "«\xa0été\xa0»", "SÃO JOÃO", "Ólafsfjörður", "O’Brien", "µg/m³"]
+)
+def test_windows_1252_needs_no_option_and_warns_once(saved, word, lead):
     content = ("x,g\n" + "1.5,a\n" * lead + f"2.5,{word}\n").encode("cp1252")
-    assert saved(content).collect()["g"][-1] == word
+    with pytest.warns(LeastwiseWarning, match="Windows-1252") as caught:
+        assert saved(content).collect()["g"][-1] == word.replace("\xa0", " ")
+    assert len(caught) == 1
 
 
-def test_damaged_utf8_is_not_taken_for_windows_1252(saved):
+@pytest.mark.parametrize("apart", [0, 20_000])
+@pytest.mark.parametrize("damaged", [b"2,Z\xfcrich\n" * 100, b"2,Z\xc3rich\n"], ids=["mixed", "cut"])
+@pytest.mark.parametrize("order", [1, -1])
+def test_damaged_utf8_is_refused_wherever_the_damage_lies(saved, monkeypatch, apart, damaged, order):
+    monkeypatch.setattr(delimited, "BLOCK_BYTES", 4000)
+    with pytest.raises(LeastwiseError, match=r"partly UTF-8.*--encoding"):
+        saved(b"x,g\n" + b"".join(["1,Zürich\n".encode(), b"3,Bern\n" * apart, damaged][::order])).collect()
+
+
+def test_a_byte_order_mark_rules_out_windows_1252(saved):
+    with pytest.raises(LeastwiseError, match="partly UTF-8"):
+        saved(b"\xef\xbb\xbfx,g\n1,Z\xfcrich\n")
+
+
+def test_workers_use_the_encoding_that_the_head_showed(saved, monkeypatch):
+    monkeypatch.setattr(delimited, "SECTION_BYTES", 50_000)
+    plain, accented = b"1,Bern\n" * 20_000, b"2,Z\xfcrich\n"
+    with pytest.warns(LeastwiseWarning):
+        parts = saved(b"x,g\n" + accented + plain + accented).parts(["g"])
+    assert pickle.loads(pickle.dumps(parts[-1]))()["g"][-1] == "Zürich"
     with pytest.raises(LeastwiseError, match="--encoding"):
-        saved(("x,g\n" + "1,Zürich\n" * 50).encode() + b"2,Z\xfcrich\n").collect()
+        saved(b"x,g\n" + plain + accented).parts(["g"])[-1]()
 
 
 @pytest.mark.parametrize("row", [",, ", ",,", " , , ", ",,\r"])

@@ -1,12 +1,12 @@
 """A text file as blocks of whole lines, and their bytes as UTF-8."""
 
 import codecs
-import re
+import warnings
 from collections.abc import Generator, Iterator
 
 from leastwise.data.files.location import File
 from leastwise.data.files.options import spelled
-from leastwise.errors import LeastwiseError
+from leastwise.errors import LeastwiseError, LeastwiseWarning
 
 HEAD_BYTES = 2**16
 MOST_LINE_BYTES = 64 * 2**20
@@ -15,8 +15,7 @@ _BYTE_ORDER_MARKS = {
     "utf-32": (codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE),
     "utf-16": (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE),
 }
-# On charset-normalizer's scale, Western words score up to about 0.4, and other scripts misread as Western often more.
-_MOST_NOISE = 0.45
+_NAMED = f"encoding (cp1250, cp1251, gbk, shift_jis...), as in {spelled('encoding', 'cp1252')}."
 
 
 def declared_encoding(file: File) -> str | None:
@@ -29,36 +28,30 @@ def decoded(block: bytes, file: File) -> str:
     try:
         return block.decode()
     except UnicodeDecodeError as error:
-        if not _is_western(block, error.start):
-            raise _encoding_error(file, "is neither UTF-8 nor Western text in Windows-1252", error) from None
+        if not file.is_windows_1252:
+            _assume_windows_1252(file, error)
     try:
         return block.decode("cp1252")
     except UnicodeDecodeError as error:
         raise _encoding_error(file, "is neither UTF-8 nor Windows-1252", error) from None
 
 
-def _is_western(block: bytes, start: int) -> bool:
-    from charset_normalizer import from_bytes
-
-    # UTF-8 with a few bad bytes would otherwise get a second spelling of each accented category.
-    valid = block.decode(errors="ignore")
-    size = len(valid.encode())
-    if 10 * (size - len(valid)) > len(block) - size:
-        return False
-    nearby = re.split(rb"[,;|\t\r\n]", block[max(start - 20, 0) : start + HEAD_BYTES])
-    # Plain cells would dilute the evidence, but a lone sign such as € needs a word beside it.
-    sample = b"".join(cell + b" text 00000\n" for cell in dict.fromkeys(nearby) if not cell.isascii())
-    return bool(from_bytes(sample, cp_isolation=["cp1252"], threshold=_MOST_NOISE, preemptive_behaviour=False))
+def _assume_windows_1252(file: File, error: UnicodeDecodeError) -> None:
+    """Only if no line is in UTF-8, as its accented categories would get a second spelling."""
+    doubtful = (block for block, _ in blocks(file, None, 2**20) if not block.decode(errors="ignore").isascii())
+    lines = (line for block in doubtful for line in block.splitlines() if not line.isascii())
+    if file.start.startswith(codecs.BOM_UTF8) or any(line.decode(errors="ignore").encode() == line for line in lines):
+        raise _encoding_error(file, "is partly UTF-8, but damaged or in another encoding", error) from None
+    assumed = f"{file.name!r} is not UTF-8, so it is read as Windows-1252, which is right for Western languages only."
+    warnings.warn(f"{assumed} To confirm or change that, name its {_NAMED}", LeastwiseWarning, stacklevel=2)
+    file.is_windows_1252 = True
 
 
 def _encoding_error(file: File, fault: str, error: UnicodeError) -> LeastwiseError:
     near = ""
     if isinstance(error, UnicodeDecodeError):
         near = f" near {bytes(error.object[max(error.start - 20, 0) : error.end + 20])!r}"
-    return LeastwiseError(
-        f"{file.name!r} {fault}{near}. Save it as UTF-8, or name its encoding (cp1250, cp1251, gbk, shift_jis...), "
-        f"as in {spelled('encoding', 'cp1252')}."
-    )
+    return LeastwiseError(f"{file.name!r} {fault}{near}. Save it as UTF-8, or name its {_NAMED}")
 
 
 def blocks(

@@ -109,6 +109,8 @@ class Delimited(TextTable):
         for i, section in enumerate(sections):
             section._span = range(i * self.file.size // count, (i + 1) * self.file.size // count)
             section._skipped_lines = 0 if i else self._skipped_lines
+            # A worker sees too little of the file to settle its encoding.
+            section._encoding = self._encoding or ("cp1252" if self.file.is_windows_1252 else "utf-8")
         return sections
 
     def chunks(self, columns: list[str], floats: Collection[str]) -> Iterator[tuple[pl.DataFrame, float]]:

@@ -14,7 +14,7 @@ import numpy as np
 from leastwise.data.arrays import Array
 from leastwise.data.files.cells import ALWAYS_MISSING, MISSING_AMONG_VALUES, DecimalMarks, evident_kind
 from leastwise.data.files.dataset import Loader, Progress, Source
-from leastwise.data.files.decoding import blocks, decoded
+from leastwise.data.files.decoding import blocks
 from leastwise.data.files.heading import Heading
 from leastwise.data.files.layout import total_label
 
@@ -77,7 +77,9 @@ class SmallText(Source):
         if kind == "integers" and MISSING_AMONG_VALUES.isdisjoint(cells):
             return np.fromiter(map(int, cells), np.int64, len(cells))
         if kind in ("integers", "decimals"):
-            return np.fromiter(map(float, map(_AS_NAN.get, cells, cells)), np.float64, len(cells))
+            values = np.fromiter(map(float, map(_AS_NAN.get, cells, cells)), np.float64, len(cells))
+            # Integers have no negative zero.
+            return values + 0.0 if kind == "integers" else values
         if kind == "dates":
             return np.array(list(map(_AS_NAT.get, cells, cells)), "datetime64[D]")
         if kind == "truth":
@@ -97,11 +99,11 @@ class SmallText(Source):
         marks = DecimalMarks(None, dialect.separator, lambda: chain.from_iterable(heading.head.values()))
         if dialect.separator == " " or len(heading.head) != dialect.width or not marks.plain_point:
             return {}
-        text = "".join(decoded(block, heading.file) for block, _ in blocks(heading.file, heading.encoding, size))
-        lines = io.StringIO(text.rstrip("\r\n"), newline="").readlines()[heading.skipped_lines :]
         try:
+            text = b"".join(block for block, _ in blocks(heading.file, heading.encoding, size)).decode()
+            lines = io.StringIO(text.rstrip("\r\n"), newline="").readlines()[heading.skipped_lines :]
             rows = list(csv.reader(lines, delimiter=dialect.separator, skipinitialspace=True, strict=True))
-        except csv.Error:
+        except (csv.Error, UnicodeDecodeError):
             return {}
         if set(map(len, rows)) != {dialect.width} or not all(map(any, rows)) or (dialect.bare_na and '"NA"' in text):
             return {}
