@@ -206,3 +206,26 @@ def test_describe_and_slopes_as_csv(run):
     slopes = pl.read_csv(io.StringIO(run("slopes example:wages 'wage ~ tenure + tenure^2' --format csv").out))
     square, linear, _ = np.polyfit(WAGES["tenure"], WAGES["wage"], 2)
     assert slopes["estimate"].item() == pytest.approx(linear + 2 * square * WAGES["tenure"].mean())
+
+
+def test_describe_as_a_table_for_a_paper(run):
+    expected = lw.table(lw.describe(WAGES, ["wage", "tenure"], by="gender"))
+    line = "describe example:wages wage tenure --by gender"
+    assert run(f"{line} --output t.tex") == (0, "", "")
+    assert Path("t.tex").read_text("utf-8").strip() == expected.to_latex().strip()
+    assert run(f"{line} --format markdown").out.strip() == expected.to_markdown().strip()
+    assert run(f"{line} --format text --output t.md").status == 0
+    assert run(f"{line} --output t.parquet").status == 0
+    assert "--output" in run(f"{line} --format word").err
+    assert "--table" in run(f"{line} --table levels --output t.tex").err
+
+
+@pytest.mark.parametrize(
+    "line", ["fit", "fit --by region", "check", "explain", "slopes", "compare", "predict --residuals", "lad", "ridge"]
+)
+def test_where_and_computed_weights_act_as_a_prepared_file(run, line):
+    WAGES.filter(pl.col("education") >= 10).with_columns(w=1 / pl.col("education")).write_csv("some.csv")
+    given = run(f"{line} example:wages 'wage ~ tenure' --where 'education >= 10' --weights '1 / education'")
+    prepared = run(f"{line} some.csv 'wage ~ tenure' --weights w")
+    numbers = [re.findall(r"-?\d+\.\d{1,6}", outcome.out) for outcome in (given, prepared)]
+    assert numbers[0] == numbers[1] != []

@@ -146,6 +146,24 @@ def test_completion(run, monkeypatch, capsys, line, offers):
     assert capsys.readouterr().out.split() == [f"plain,{offer}" for offer in offers]
 
 
+def test_completion_keeps_warnings_off_the_prompt(run, monkeypatch, capsys):
+    Path("old.csv").write_bytes(b"y,r\xe9gion\n1,a\n")
+    monkeypatch.setenv("_LEASTWISE_COMPLETE", "bash_complete")
+    monkeypatch.setenv("COMP_WORDS", "leastwise fit old.csv y~1 --cluster r")
+    monkeypatch.setenv("COMP_CWORD", "5")
+    with pytest.raises(SystemExit):
+        run("")
+    assert capsys.readouterr() == ("plain,région\n", "")
+
+
+def test_a_quick_exit_loses_neither_output_nor_warnings(tmp_path):
+    (tmp_path / "old.csv").write_bytes(b"y,g\n" + b"1,\xe9\n2,a\n4,a\n3,\xe9\n" * 10_000)
+    done = process("predict", "old.csv", "y ~ g", cwd=tmp_path, env={"PYTHONUNBUFFERED": ""})
+    assert (done.returncode, pl.read_csv(done.stdout)["fit"].to_list()) == (0, pytest.approx([2, 3, 3, 2] * 10_000))
+    assert done.stderr.count(b"\n") == 1
+    assert done.stderr.strip().endswith(b"as in `--encoding cp1252`.")
+
+
 def test_a_cluster_gives_the_local_answer(run):
     distributed = pytest.importorskip("distributed")
     Path("parts").mkdir()

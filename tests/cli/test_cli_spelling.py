@@ -69,3 +69,9 @@ def test_names_labels_and_levels_stay_as_typed(run):
     out = " ".join(run("explain odd.csv 'wage ~ `the time= in job` + gender' --label 'wage=pay by= hour'").out.split())
     assert not re.search("--(time|cluster|by)", out)
     assert all(text in out for text in ("the time= in job", "a cluster= b", "pay by= hour", "--dag"))
+
+
+def test_groups_and_echoed_input_stay_as_typed(run):
+    WAGES.with_columns(pl.col("gender").replace({"male": "a time= b"})).write_csv("odd.csv")
+    assert "Differences from gender = a time= b," in run("describe odd.csv wage --by gender").out
+    assert "\n    time= 3\n" in run("""compare odd.csv "wage ~ tenure --where 'time= 3'" """).err

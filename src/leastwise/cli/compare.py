@@ -9,7 +9,7 @@ import click
 import leastwise as lw
 from leastwise.cli import options
 from leastwise.cli.helping import command
-from leastwise.cli.output import Destination, Sections, Worded, print_pieces
+from leastwise.cli.output import PAPER_FORMATS, Destination, Sections, Worded, print_pieces
 from leastwise.cli.request import Request
 from leastwise.errors import LeastwiseError
 from leastwise.model.formatting import paragraph
@@ -29,7 +29,7 @@ def _levels(context: click.Context, parameter: click.Parameter, text: str | None
     'example:wages "wage ~ education" "wage ~ education --quantile 0.5" --name Mean --name Median',
     'example:wages "wage ~ tenure" "wage ~ tenure | region" --label tenure="Years in job" --output table.tex',
 )
-@options.formats("text", "json", "csv", "markdown", "html", "latex", "word", "excel")
+@options.formats("text", "json", "csv", *PAPER_FORMATS)
 @click.option("--name", multiple=True, metavar="TEXT", help="The heading of a column. Give one for each formula.")
 @options.label
 @click.option("--term", multiple=True, metavar="TERM", help="Show only this term or category. Repeatable.")
@@ -61,17 +61,13 @@ def compare(**parameters: Any) -> None:
 
     request = Request(parameters)
     destination = Destination(request, FORMAT_OF_SUFFIX)
-    if destination.format in ("word", "excel") and destination.path is None:
-        raise LeastwiseError(f"--format {destination.format} cannot be printed. Name a file with --output.")
     fits = request.fits()
     table = _table(request, fits)
     if destination.format in ("text", "json"):
         whole = table if destination.path is None else Worded(table.to_text(), table)
-        destination.show(Sections(whole, {"nested": ("", _nested(fits))} if len(fits) > 1 else {}))
-    elif destination.path is None:
-        destination.write([getattr(table, f"to_{destination.format}")().rstrip("\n"), "\n"])
-    else:
-        table.save(destination.path, destination.format)
+        return destination.show(Sections(whole, {"nested": ("", _nested(fits))} if len(fits) > 1 else {}))
+    destination.show_table(table)
+    if destination.path is not None:
         with suppress(LeastwiseError):
             print_pieces([f"{lw.compare(*fits)}\n\n"])
         print_pieces([f"Wrote {destination.path}\n"])

@@ -7,7 +7,7 @@ import click
 import leastwise as lw
 from leastwise.cli import options
 from leastwise.cli.helping import command
-from leastwise.cli.output import Destination
+from leastwise.cli.output import FORMAT_OF_SUFFIX, PAPER_FORMATS, Destination
 from leastwise.cli.request import Request
 from leastwise.errors import LeastwiseError
 from leastwise.model.formatting import percent
@@ -18,8 +18,13 @@ _term = click.option(
 )
 
 
-@command("describe", "example:wages", "example:wages wage education --by gender", "example:macro --table correlation")
-@options.formats("text", "json", "csv")
+@command(
+    "describe",
+    "example:wages",
+    "example:wages wage education --by gender --output summary.tex",
+    "example:macro --table correlation",
+)
+@options.formats("text", "json", "csv", *PAPER_FORMATS)
 @click.option("--by", metavar="COLUMN", shell_complete=options.columns, help="Compare the means of these groups.")
 @click.option(
     "--table",
@@ -34,9 +39,18 @@ def describe(**parameters: Any) -> None:
     """Means, spreads, missing counts and correlations."""
     from leastwise.cli.frames import Shown
 
-    request = Request(parameters)
-    destination = Destination(request)
+    request, suffixes = Request(parameters), FORMAT_OF_SUFFIX
+    if request.get("output") and request.get("format") in (None, *PAPER_FORMATS):
+        from leastwise.reporting import tables
+
+        suffixes = suffixes | tables.FORMAT_OF_SUFFIX
+    destination = Destination(request, suffixes)
+    if destination.format in PAPER_FORMATS and request.get("table"):
+        raise LeastwiseError(f"--table gives text, JSON or CSV, not {destination.format}. Leave it out.")
     description = lw.describe(request.data, request.get("columns"), by=request.get("by"))
+    request.speller.keep(map(str, description.tables.get("groups", {}).get("group", ())))
+    if destination.format in PAPER_FORMATS:
+        return destination.show_table(lw.table(description))
     if destination.format in ("text", "json") and not request.get("table"):
         return destination.show(description)
     name = request.get("table", "groups" if "groups" in description.tables else next(iter(description.tables)))

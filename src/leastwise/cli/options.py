@@ -2,6 +2,7 @@
 
 import re
 import shlex
+import warnings
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
@@ -35,7 +36,8 @@ def columns(context: click.Context, _parameter: click.Parameter, start: str) -> 
     # While an option still lacks its value, click leaves the arguments unassigned.
     name = context.params.get("data") or next(iter(context.args), "-")
     try:
-        names = [] if name == "-" else Request(context.params | {"data": name, "output": None}).dataset.columns
+        with warnings.catch_warnings(action="ignore"):
+            names = [] if name == "-" else Request(context.params | {"data": name, "output": None}).dataset.columns
     except LeastwiseError:
         return []
     return [name for name in names if name.startswith(start) and name.isprintable()]

@@ -16,7 +16,10 @@ from leastwise.model.formatting import paragraph, printable
 if TYPE_CHECKING:
     import polars as pl
 
-_FORMAT_OF_SUFFIX = {".txt": "text", ".json": "json", ".csv": "csv", ".parquet": "parquet"}
+    from leastwise.reporting.tables import Table
+
+PAPER_FORMATS = ("markdown", "html", "latex", "word", "excel")
+FORMAT_OF_SUFFIX = {".txt": "text", ".json": "json", ".csv": "csv", ".parquet": "parquet"}
 
 
 class PipeClosed(Exception):
@@ -69,7 +72,7 @@ def json_text(result: Any, indent: int | None = 2) -> str:
 class Destination:
     """Where a command's result goes, and in which format. Make it before the work, to refuse a bad choice early."""
 
-    def __init__(self, request: Request, suffixes: Mapping[str, str] = _FORMAT_OF_SUFFIX) -> None:
+    def __init__(self, request: Request, suffixes: Mapping[str, str] = FORMAT_OF_SUFFIX) -> None:
         self._request = request
         self.path: str | None = request.get("output")
         offered = _offered_formats()
@@ -83,6 +86,8 @@ class Destination:
             )
         if self.path is not None and implied not in (None, "text", self.format):
             raise LeastwiseError(f"{self.path!r} is not a name for --format {self.format}. Change one of them.")
+        if self.path is None and self.format in ("word", "excel"):
+            raise LeastwiseError(f"--format {self.format} cannot be printed. Name a file with --output.")
 
     def show(self, result: Any, frame: "pl.DataFrame | None" = None) -> None:
         """`result` has `str` and `to_dict`. `frame` is its form as a table."""
@@ -91,6 +96,12 @@ class Destination:
         else:
             assert frame is not None
             self.show_batches([frame])
+
+    def show_table(self, table: "Table") -> None:
+        if self.path is None:
+            self.write([getattr(table, f"to_{self.format}")().rstrip("\n"), "\n"])
+        else:
+            table.save(self.path, self.format)
 
     def show_batches(self, batches: Iterable["pl.DataFrame"]) -> None:
         from leastwise.cli.frames import csv_pieces, json_pieces

@@ -1,7 +1,6 @@
 """From the words of a command to the library's objects."""
 
 import os
-import signal
 from collections.abc import Callable, Mapping
 from functools import cached_property
 from pathlib import Path
@@ -46,11 +45,7 @@ class Request:
 
     def read(self, name: str, **options: Any) -> "Dataset":
         path = lw.example(name.removeprefix(EXAMPLE_PREFIX)) if name.startswith(EXAMPLE_PREFIX) else name
-        read = lw.read
-        if hasattr(signal, "siginterrupt"):
-            # Polars, which has just loaded, has the system resume a wait on a pipe after Ctrl-C.
-            signal.siginterrupt(signal.SIGINT, True)
-        dataset = read(path, format=options.pop("input_format", None), **options)
+        dataset = lw.read(path, format=options.pop("input_format", None), **options)
         self.speller.keep([*dataset.columns, *dataset.labels.values()])
         # Standard input may be redirected from a file.
         self.protect([Path("/dev/stdin")] if name == "-" else dataset.paths)

@@ -28,8 +28,8 @@ _HINT = (
     rf"|(?<![\w.-])(?:(?P<phrase>{'|'.join(map(re.escape, _PHRASES))})(?!\w)|(?P<option>{'|'.join(FLAGS)})="
     rf"(?:(?P<value>{_TEXT}|True|\[[^]]*\]|\{{[^}}]*\}})(?P<others>(?: or '\w+')*)|(?=[\s.,;:)]|$)))"
 )
-# Messages put what they repeat of the data in quotes.
-_QUOTED = rf"(?<!\w)(?:{_TEXT})(?!\w)"
+# Messages put the user's words in quotes, or on an indented line of their own.
+_QUOTED = rf"(?<!\w)(?:{_TEXT})(?!\w)|\n    .*"
 
 
 class Speller:
