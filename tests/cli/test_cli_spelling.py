@@ -74,4 +74,7 @@ def test_names_labels_and_levels_stay_as_typed(run):
 def test_groups_and_echoed_input_stay_as_typed(run):
     WAGES.with_columns(pl.col("gender").replace({"male": "a time= b"})).write_csv("odd.csv")
     assert "Differences from gender = a time= b," in run("describe odd.csv wage --by gender").out
+    out = run('fit odd.csv \'wage ~ I(gender == "female") + C(gender, ref="female")\' --by region').out
+    assert out.count("a time= b") > 4
+    assert "--time" not in out
     assert "\n    time= 3\n" in run("""compare odd.csv "wage ~ tenure --where 'time= 3'" """).err

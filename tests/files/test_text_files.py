@@ -187,3 +187,4 @@ def test_dashes_under_the_header_and_full_width_digits(saved):
 @pytest.mark.parametrize("gap", ["NA", "NaN", ".", "#N/A"])
 def test_gaps_among_decimals_are_null(saved, gap):
     assert saved(f"x,g\n1.5,NA\n{gap},b\n").collect().rows() == [(1.5, "NA"), (None, "b")]
+    assert saved(f"x,g\n1.5,a\n{gap},b\nnull,c\n").collect()["x"].to_list() == [1.5, None, None]

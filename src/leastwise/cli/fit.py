@@ -123,7 +123,7 @@ def _fit_groups(request: Request, destination: Destination, asked: list[str]) ->
         return destination.show_batches([frame])
     noted = frame.filter(frame["note"].fill_null("") != "").select(*by, "note").unique(maintain_order=True)
     notes = tuple(f"{', '.join(map(str, keys))}: {note}" for *keys, note in noted.iter_rows())
-    request.speller.keep(str(key) for *keys, _ in noted.iter_rows() for key in keys)
+    request.speller.keep(str(cell) for name in (*by, "term") for cell in frame[name].unique())
     heading = f"Least squares by {', '.join(by)}: {request.get('formula')}"
     destination.show(Shown(frame.drop("note"), len(by) + 1, heading, notes))
 
