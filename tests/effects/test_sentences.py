@@ -425,3 +425,42 @@ def test_result_is_read_only_and_keeps_text_as_text(data):
 def test_bad_options(data, options, message):
     with pytest.raises(lw.LeastwiseError, match=message):
         lw.explain(lw.ols("y ~ x", data), **options)
+
+
+def test_interactions_are_found_and_shown_but_are_no_variables(data):
+    found = lw.explain(lw.ols("y ~ z * d", data))
+    assert list(found) == list(found.to_dict()["effects"]) == ["z", "d", "Intercept"] and len(found) == 3
+    assert found.interactions == {"z:d": found["d:z"]} and "\nz:d\n" in str(found)
+    assert found.to_dict()["interactions"]["z:d"]["estimate"] == approx(found.fit.coef["z:d"])
+
+
+def test_an_interaction_that_stands_in_for_a_dropped_term_says_so(data):
+    found = lw.explain(lw.ols("y ~ z * d + z:twin", data.assign(twin=2 * data.d)))
+    assert "cannot separate it from z:twin" in found["z:d"].sentence
+
+
+@pytest.mark.parametrize(
+    ("right", "last"),
+    [
+        ("x + lag(x) + lag(lag(x))", 2),
+        ("diff(x) + lag(diff(x)) + diff(lag(x, 2))", 2),
+        ("lag(x) + lag(x, 3)", 3),
+        ("I(x / p) + I(lag(x) / lag(p))", 1),
+        ("x + lag(x) + log(lag(x, 2))", None),
+        ("x + lag(x) + diff(x, 2)", None),
+        ("x + lag(x) + C(lag(x, 2) > 5)", None),
+    ],
+)
+def test_a_lasting_change_covers_every_lag_or_is_not_given(data, right, last):
+    fit = lw.ols(f"y ~ {right}", data, time="t", weights="1 / x", where="t > 9")
+    (note,) = (note for note in lw.explain(fit).notes if note.startswith("Each lag"))
+    if last is None:
+        assert "If it lasts" not in note
+    else:
+        assert f"adds up to {signed(sum(list(fit.coef.values())[1:]))} " in note and note.endswith(f"lag {last}.")
+
+
+def test_a_year_is_tied_to_its_date_and_a_month_is_not(data):
+    data = data.assign(day=pd.date_range("2000-01-01", periods=len(data), freq="MS"))
+    for part, tied in (("year", True), ("month", False)):
+        assert ("all move with day" in " ".join(lw.explain(lw.ols(f"y ~ day + {part}(day)", data)).notes)) == tied

@@ -137,7 +137,7 @@ def test_every_fit_is_explained_in_whole_sentences(data, estimator, formula, opt
     fit = estimator(formula, data.assign(one="a"), **options)
     found = lw.explain(fit, steps=True, smallest=1)
     json.dumps(found.to_dict(), allow_nan=False)
-    for text in [effect.sentence for effect in found.values()] + list(found.notes):
+    for text in [effect.sentence for effect in found.accounts.values()] + list(found.notes):
         assert text[0].isupper() and text.endswith(".")
         assert not any(flaw in text for flaw in ("nan", "None", " . ", "  "))
-    assert len(lw.slopes(fit)) == sum(bool(effect.change) and not effect.across for effect in found.values())
+    assert len(lw.slopes(fit)) == sum(bool(effect.change) for effect in found.values())

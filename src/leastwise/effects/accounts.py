@@ -190,9 +190,7 @@ class Account:
         yield self._headline()
         if self.elasticity is not None:
             yield f"The {'average ' * bool(self.question.cases)}elasticity is {number(self.elasticity, 3)}."
-        if self.answer.tangled:
-            dropped = listing(self.answer.tangled, prose=True)
-            yield f"The data cannot separate it from {dropped}, dropped as collinear, so the estimate covers both."
+        yield from self._overlap()
         if self.question.from_first:
             first = self.context.answers[self.question.from_first]
             yield f"Against the lowest level, {self.subject.value(0)}, the difference is {self._brief(first)}."
@@ -200,6 +198,11 @@ class Account:
         yield from self._shape()
         yield from self._size()
         yield from self._certainty()
+
+    def _overlap(self) -> Iterator[str]:
+        if self.answer.tangled:
+            dropped = listing(self.answer.tangled, prose=True)
+            yield f"The data cannot separate it from {dropped}, dropped as collinear, so the estimate covers both."
 
     def _unknown(self) -> str:
         what = self.subject.name if self.question.between is None else self.change.rstrip(",")
@@ -330,6 +333,7 @@ class Account:
             f"{'higher' if estimate >= 0 else 'lower'} {place}{outcome.interval(low, high, context.fit.level)}"
             f"{self._at_means(other.lever.slot)}."
         )
+        yield from self._overlap()
         yield from self._certainty("the data does not show that it varies")
 
     def _continuous(self, subject: Subject) -> bool:

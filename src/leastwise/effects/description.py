@@ -17,7 +17,7 @@ from leastwise.data.levels import Levels, seen_levels
 from leastwise.data.sources import Source
 from leastwise.effects.records import Displayed, Table
 from leastwise.effects.tallies import MAX_LEVELS, Cellwise, LabelCounts, Pairs
-from leastwise.effects.wording import figure
+from leastwise.effects.wording import as_names, figure
 from leastwise.errors import LeastwiseError
 from leastwise.inference.distributions import t_critical, t_p_value
 from leastwise.model.call import names_in
@@ -145,7 +145,7 @@ def describe(data: Any, columns: str | Sequence[str] | None = None, *, by: str |
     if grouping and grouped:
         tables |= _group_tables(numeric, dated, grouping[1].names, grouped)
     filled = {name: table for name, table in tables.items() if len(next(iter(table.values())))}
-    return Description(rows, by, given.library, filled, given.labels, given.paths)
+    return Description(rows, by, given.library, filled, as_names(given.labels), given.paths)
 
 
 def _groups(source: Source, by: str) -> Levels:

@@ -1,7 +1,6 @@
 """`explain`: one account of each variable, in its own name and units."""
 
 import math
-import re
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
@@ -18,7 +17,7 @@ from leastwise.effects.records import Explanation
 from leastwise.effects.remarks import remarks
 from leastwise.effects.surface import Lever
 from leastwise.effects.survey import Survey
-from leastwise.effects.wording import Outcome, Subject, Vocabulary, figure
+from leastwise.effects.wording import Outcome, Subject, Vocabulary, as_names, figure
 from leastwise.effects.working import NO_WORKING, working
 from leastwise.errors import LeastwiseError, suggestion
 from leastwise.formula.expressions import Call, Name, columns_of, render, walk
@@ -49,9 +48,7 @@ def explain(
     require_fit(fit, "explain")
     if exposure is not None and dag is None:
         raise LeastwiseError("exposure= needs dag=, the causal graph that says whether its effect is identified.")
-    # A label such as "=1 if female" is a definition, and no use as a name.
-    own = {name: text for name, text in fit.call.input.labels.items() if not re.match(r"\s*(=\s*1\b|1\s+if\b)", text)}
-    words = Vocabulary(own | _texts(fit, labels, "labels"), _texts(fit, units, "units"))
+    words = Vocabulary(as_names(fit.call.input.labels) | _texts(fit, labels, "labels"), _texts(fit, units, "units"))
     review = None if dag is None else review_controls(fit, dag, exposure)
     survey, coef = Survey.of(fit, logs=True), coefficients(fit)
     subjects = _subjects(survey, words)

@@ -4,7 +4,7 @@ import html
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
 from leastwise.causal import Dag
@@ -93,7 +93,8 @@ class Effect:
 class Explanation(Mapping[str, Effect]):
     """Effects by variable, or for a category by the level's term. A term such as `log(x)` finds its variable too.
 
-    `fit`, `dag` and `exposure` are as they were given.
+    `interactions` can be looked up by key too, such as `x:z`, but are no variables, so iteration leaves them out.
+    `accounts` has both, in the order shown. `fit`, `dag` and `exposure` are as they were given.
     """
 
     fit: Fit
@@ -101,32 +102,36 @@ class Explanation(Mapping[str, Effect]):
     exposure: str | None
     notes: tuple[str, ...]
     steps: str | None
-    _effects: dict[str, Effect]
-    _aliases: dict[str, str] = field(default_factory=dict)
+    accounts: Mapping[str, Effect]
+    _aliases: dict[str, str]
 
     @property
     def formula(self) -> str:
         return self.fit.formula
 
+    @property
+    def interactions(self) -> dict[str, Effect]:
+        return {key: one for key, one in self.accounts.items() if one.across}
+
     def __getitem__(self, name: str) -> Effect:
-        key = name if name in self._effects else self._aliases.get(loose(str(name)))
+        key = name if name in self.accounts else self._aliases.get(loose(str(name)))
         if key is None:
-            raise UnknownTerm(f"There is no effect for {name!r}. {suggestion(str(name), self._effects)}")
-        return self._effects[key]
+            raise UnknownTerm(f"There is no effect for {name!r}. {suggestion(str(name), self.accounts)}")
+        return self.accounts[key]
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._effects)
+        return (key for key, one in self.accounts.items() if not one.across)
 
     def __len__(self) -> int:
-        return len(self._effects)
+        return len(self.accounts) - len(self.interactions)
 
     def to_dict(self) -> dict[str, Any]:
         """The result as plain values that strict JSON can hold."""
-        record = {"formula": self.formula, "effects": self._effects, "notes": self.notes, "steps": self.steps}
-        return dict(plain(record))
+        record = {"formula": self.formula, "effects": dict(self), "interactions": self.interactions}
+        return dict(plain(record | {"notes": self.notes, "steps": self.steps}))
 
     def __str__(self) -> str:
-        accounts = [f"{paragraph(key)}\n{paragraph(one.sentence, '  ', '')}" for key, one in self._effects.items()]
+        accounts = [f"{paragraph(key)}\n{paragraph(one.sentence, '  ', '')}" for key, one in self.accounts.items()]
         notes = "\n".join(paragraph(f"- {note}") for note in self.notes)
         return "\n\n".join([paragraph(self.formula), *accounts, notes, *([self.steps] if self.steps else [])])
 
@@ -135,7 +140,7 @@ class Explanation(Mapping[str, Effect]):
     def _repr_html_(self) -> str:
         accounts = "".join(
             f"<dt><b>{html.escape(key)}</b></dt><dd>{html.escape(one.sentence)}</dd>"
-            for key, one in self._effects.items()
+            for key, one in self.accounts.items()
         )
         notes = "".join(f"<li>{html.escape(note)}</li>" for note in self.notes)
         steps = f"<pre>{html.escape(self.steps)}</pre>" if self.steps else ""

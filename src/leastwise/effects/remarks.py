@@ -1,6 +1,7 @@
 """Notes on a fit as a whole: how well it fits, what its estimates mean, and how far they reach."""
 
 import math
+from collections import Counter
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -12,7 +13,7 @@ from leastwise.effects.levers import present, substituted
 from leastwise.effects.records import Effect
 from leastwise.effects.wording import Subject
 from leastwise.errors import in_prose, listing
-from leastwise.formula.expressions import Call, Expression, Name, columns_of, render, walk
+from leastwise.formula.expressions import Call, Expression, Name, children, columns_of, walk
 from leastwise.model.formatting import number
 
 
@@ -95,41 +96,49 @@ def _timing(context: Context) -> Iterator[str]:
         yield "Both sides are differenced, so each estimate also relates the variable's level to the outcome's."
 
 
+def _unlagged(expression: Expression) -> tuple[Expression, set[int]]:
+    """The expression without its lags, and how far back they reach in all."""
+    if isinstance(expression, Name):
+        return expression, {0}
+    inner = {child: _unlagged(child) for child in children(expression)}
+    steps = {step for _, own in inner.values() for step in own}
+    if isinstance(expression, Call) and expression.function == "lag":
+        return inner[expression.argument][0], {step + expression.option("steps", 1) for step in steps}
+    return substituted(expression, {child: bare for child, (bare, _) in inner.items()}), steps
+
+
 def _lasting_changes(context: Context) -> Iterator[str]:
-    """The sum over each variable's lags, where each has one slope."""
+    """The sum over a variable's lags, where each has one slope and nothing else moves with the variable."""
     fit, outcome = context.fit, context.outcome
-    families: dict[tuple[Expression, float], dict[int, Subject]] = {}
-    for subject in (subject for subject in context.subjects.values() if subject.lever.levels is None):
-        base = subject.lever.expression
-        lag = next((node for node in present(base) if isinstance(node, Call) and node.function == "lag"), None)
-        base = substituted(base, {lag: lag.argument}) if lag else base
-        families.setdefault((base, subject.step), {})[lag.option("steps", 1) if lag else 0] = subject
-    for (base, step), members in families.items():
-        plain = all(one.lever.plain for one in members.values())
-        if (
-            len(members) < 2
-            or min(members) < 0
-            or not plain
-            or (fit.instrument_summary and fit.instrument_summary.weak)
-        ):
+    families: dict[Expression, list[tuple[Subject, set[int]]]] = {}
+    for subject in context.subjects.values():
+        base, steps = _unlagged(subject.lever.expression)
+        families.setdefault(base, []).append((subject, steps))
+    readers = Counter(column for base in families for column in set(columns_of(base)))
+    for base, members in families.items():
+        lags = [lag for _, steps in members for lag in steps]
+        alike = all(one.lever.plain and not one.lever.levels and len(steps) == 1 for one, steps in members)
+        if len(members) < 2 or not alike or min(lags) < 0 or any(readers[name] > 1 for name in columns_of(base)):
             continue
-        parts = [average_slope(context.survey, one.lever) for one in members.values()]
+        parts = [average_slope(context.survey, one.lever) for one, _ in members]
         total = Contrast.of(np.concatenate([p.columns for p in parts]), np.concatenate([p.weights for p in parts]))
-        found = answer(fit, [total])[total]
-        if not math.isnan(found.estimate):
-            estimate, *ends = (outcome.convert(step * value) for value in (found.estimate, found.low, found.high))
-            change = members[0].change if 0 in members else f"the same rise in {render(base)}"
-            yield (
-                f"If it lasts, {change} adds up to {outcome.brief(estimate)}"
-                f"{outcome.interval(min(ends), max(ends), fit.level)} by lag {max(members)}."
-            )
+        found, first = answer(fit, [total])[total], members[lags.index(min(lags))][0]
+        if math.isnan(found.estimate) or found.tangled or (fit.instrument_summary and fit.instrument_summary.weak):
+            continue
+        estimate, *ends = (outcome.convert(first.step * value) for value in (found.estimate, found.low, found.high))
+        yield (
+            f"If it lasts, {first.change} adds up to {outcome.brief(estimate)}"
+            f"{outcome.interval(min(ends), max(ends), fit.level)} by lag {max(lags)}."
+        )
 
 
 def _ties(context: Context) -> Iterator[str]:
     """Variables that the sentences read apart, although one cannot move without the other."""
     readers: dict[str, list[str]] = {}
     for lever in context.survey.surface.levers.values():
-        for column in dict.fromkeys(node.column for node in present(lever.expression) if isinstance(node, Name)):
+        # A month or a weekday recurs, but the year is tied to its date.
+        nodes = (n.argument if isinstance(n, Call) and n.function == "year" else n for n in present(lever.expression))
+        for column in dict.fromkeys(node.column for node in nodes if isinstance(node, Name)):
             readers.setdefault(column, []).append(lever.name)
     for column, names in readers.items():
         if len(names) > 1:

@@ -34,6 +34,11 @@ def signed(value: float) -> str:
     )
 
 
+def as_names(labels: Mapping[str, str]) -> dict[str, str]:
+    """A file's labels, without those such as "=1 if female", which define a column and are no use as its name."""
+    return {name: text for name, text in labels.items() if not re.match(r"\s*(=\s*1\b|1\s*=|1\s+if\b)", text)}
+
+
 def _singular(units: str) -> str:
     return re.sub(r"^([a-z]{2,}(?:ch|sh|x))es\b|^([a-z]{2,}[a-hj-rtv-z])s\b", lambda word: word[1] or word[2], units)
 
