@@ -274,3 +274,38 @@ def test_changed_data_is_an_error_and_not_a_verdict(base):
     base["y"] += base["z"]
     with pytest.raises(lw.LeastwiseError, match="has changed"):
         lw.check(fit)
+
+
+@pytest.mark.parametrize(
+    ("cluster", "expected"),
+    [("firm", "handled"), (["firm", "year"], "handled"), ("year", "not testable"), ("trade^year", "not testable")],
+)
+def test_clusters_that_keep_periods_together_allow_for_dependence_without_a_test(base, cluster, expected):
+    data = base | {"firm": base["t"] // 10, "trade": base["t"] // 100, "year": base["t"] % 10}
+    check = lw.check(lw.ols("y ~ x + z", data, cluster=cluster))
+    assert check["autocorrelation"].verdict == expected and not check["autocorrelation"].tests
+    assert ("independent errors" in check.conclusion) == (expected == "not testable")
+
+
+def test_no_evidence_is_printed_so_that_it_cannot_be_read_backwards(base):
+    check = lw.check(lw.ols("y ~ x + z", base), dag="x -> y; z -> y", exposure="x")
+    assert check["exogeneity"].verdict == check.to_dict()["findings"]["exogeneity"]["verdict"] == "no evidence"
+    assert "Exogeneity: no fault found" in str(check) and "no evidence" not in str(check) + check._repr_html_()
+
+
+def test_sparse_products_of_a_wide_category_change_no_statistic(base, monkeypatch):
+    fit = lw.ols("y ~ x + C(g)", base | {"g": base["t"] % 40}, weights="s")
+
+    def statistics():
+        return [test.statistic for finding in lw.check(fit).values() for test in finding.tests]
+
+    dense = statistics()
+    monkeypatch.setattr("leastwise.diagnostics.scores.SPARSE_FROM", 0)
+    assert statistics() == pytest.approx(dense, rel=1e-8, nan_ok=True)
+
+
+@pytest.mark.parametrize(("more", "noted"), [("C(month(day))", True), ("C(month(day)) + day", False)])
+def test_seasons_are_no_trend(base, more, noted):
+    day = (np.datetime64("1980-01") + base["t"]).astype("datetime64[D]")
+    data = {"day": day, "x": base["x"] + base["t"] / 50, "y": base["e"] + base["t"] / 50}
+    assert ("shared trend" in " ".join(lw.check(lw.ols(f"y ~ x + {more}", data, time="day")).notes)) == noted

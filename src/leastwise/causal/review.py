@@ -28,6 +28,11 @@ _HARM = {
 }
 
 
+def in_words(verdict: Verdict) -> str:
+    """Beside the name of an assumption or an effect, "no evidence" would read as no evidence for it."""
+    return "no fault found" if verdict == "no evidence" else verdict
+
+
 @dataclass(frozen=True, kw_only=True, repr=False)
 class ControlReview:
     """`identified` is the graph's answer, None if it cannot tell. `formula` is a better one, if the graph knows any.
@@ -52,14 +57,14 @@ class ControlReview:
         return dict(plain(self))
 
     def __str__(self) -> str:
-        lines = [f"Effect of {self.exposure} on {self.outcome}: {self.verdict}", self.summary]
+        lines = [f"Effect of {self.exposure} on {self.outcome}: {in_words(self.verdict)}", self.summary]
         return "\n".join(map(paragraph, lines + ([f"Use: {self.formula}"] if self.formula else [])))
 
     __repr__ = __str__
 
     def _repr_html_(self) -> str:
         remedy = f"<p>Use: <code>{html.escape(self.formula)}</code></p>" if self.formula else ""
-        title = f"Effect of {self.exposure} on {self.outcome}: {self.verdict}"
+        title = f"Effect of {self.exposure} on {self.outcome}: {in_words(self.verdict)}"
         return notebook_html(html_paragraph(title), html_paragraph(self.summary), remedy)
 
 

@@ -3,10 +3,11 @@
 from collections.abc import Callable
 from functools import partial
 from itertools import islice
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
+from leastwise.causal import Dag, review_controls
 from leastwise.design.coding import CodedTerm
 from leastwise.diagnostics import error_verdicts, model_verdicts
 from leastwise.diagnostics.curvature import Curvature
@@ -27,14 +28,9 @@ from leastwise.model.fit import Fit
 from leastwise.model.formatting import number, p_value
 from leastwise.model.hypothesis_tests import require_fit
 
-if TYPE_CHECKING:
-    from leastwise.causal import Dag
-
 _ON_RESIDUALS = ("homoskedasticity", "autocorrelation", "normality", "influence")
-_NO_TIME = (
-    "Serial correlation is tested only with time=, since the order of the rows may mean nothing. If rows come in "
-    "groups, such as firms or schools, give cluster=."
-)
+_NO_TIME = "Serial correlation is tested only with time=, since the order of the rows may mean nothing."
+_NO_CLUSTERS = " If rows come in groups, such as firms or schools, give cluster=."
 
 
 class _Case(NamedTuple):
@@ -72,24 +68,30 @@ def _linearity(subject: Subject, tests: FormTests, terms: list[CodedTerm]) -> _C
     return _case(curvature.tests, partial(model_verdicts.judge_linearity, subject, curvature), size)
 
 
+def _untested_serial(fit: Fit, reason: str) -> _Case:
+    if not (names := " or ".join(error_verdicts.clusters_over_time(fit))):
+        return _untestable(reason + _NO_CLUSTERS * (reason == _NO_TIME and not fit.plan.clusters))
+    allowed = f"The standard errors allow for any correlation within {names}, and assume none between clusters."
+    if model_verdicts.has_lagged_outcome(fit):
+        return _untestable(f"{reason} With a lagged outcome it would bias the estimates, whatever the covariance.")
+    return _settled(Ruling("handled", f"{allowed} {reason}"))
+
+
 def _autocorrelation(subject: Subject, notes: list[str]) -> _Case:
     """It adds to `notes` if the regressors trend."""
     fit = subject.fit
     if "time" not in fit.call.options:
-        if fit.plan.clusters:
-            names = " or ".join(key.name for key in fit.plan.clusters)
-            return _untestable(f"The standard errors allow for any correlation within {names}. Give time= to test it.")
-        return _untestable(_NO_TIME)
+        return _untested_serial(fit, _NO_TIME)
     try:
         serial = SerialTests(subject, None, robust=True)
     except Untestable as reason:
-        return _untestable(str(reason))
+        return _untested_serial(fit, str(reason))
     tests = (serial.deciding(), serial.durbin_watson(), serial.ljung_box())
     size = f"The errors' correlation at lag 1 is about {serial.correlations[0]:.2f}"
     if serial.regressor_persistence >= TRENDING:
         notes += omitted_trend(fit)
     automatic = fit.spread.lags is not None and fit.plan.lags is None
-    allowed = automatic or (serial.unit and error_verdicts.clustered_over_time(fit))
+    allowed = automatic or (serial.unit and error_verdicts.clusters_over_time(fit))
     case = _case(tests, partial(error_verdicts.judge_serial, fit, serial), size)
     return case._replace(allowed_for=bool(allowed))
 
@@ -155,9 +157,7 @@ def _exogeneity(fit: Fit) -> _Case:
     )
 
 
-def _with_graph(fit: Fit, case: _Case, dag: "Dag | str", exposure: str | None) -> _Case:
-    from leastwise.causal import review_controls
-
+def _with_graph(fit: Fit, case: _Case, dag: Dag | str, exposure: str | None) -> _Case:
     review = review_controls(fit, dag, exposure)
 
     def judge(*significant: bool) -> Ruling:
@@ -190,11 +190,11 @@ def _finding(assumption: str, case: _Case, ruling: Ruling, suspect: bool) -> Fin
             f"tests{end}."
         )
     tests = case.tests if first is None else (first, *(test for test in case.tests if test is not first))
-    provisional = suspect and verdict != "not testable"
+    provisional = suspect and bool(tests) and verdict != "not testable"
     return Finding(assumption, TITLES[assumption], verdict, provisional, summary, tests, remedy)
 
 
-def check(fit: Fit, dag: "Dag | str | None" = None, exposure: str | None = None) -> Check:
+def check(fit: Fit, dag: Dag | str | None = None, exposure: str | None = None) -> Check:
     """For each assumption: whether there is evidence against it, whether that matters, and what to do.
 
     A verdict is `no evidence`, `minor`, `handled`, `problem` or `not testable`. A `problem` is both significant,

@@ -19,7 +19,7 @@ from leastwise.diagnostics.subject import View
 from leastwise.diagnostics.thresholds import ALPHA, MATERIAL_MOVE
 from leastwise.engine.rows import Recipe
 from leastwise.errors import listing
-from leastwise.formula.expressions import Name, columns_of
+from leastwise.formula.expressions import Call, Name, columns_of, walk
 from leastwise.formula.terms import Variable
 from leastwise.inference.distributions import t_p_value
 from leastwise.model.fit import Fit
@@ -80,7 +80,9 @@ class OutcomeEnds:
 def omitted_trend(fit: Fit) -> Iterator[str]:
     """Series that trend look related, whether or not they are."""
     formula, time = fit.design.formula, fit.call.options["time"]
-    if time in formula.columns or time in fit.sample.source.text_columns:
+    seasons = {Call(part, Name(time)) for part in ("quarter", "month", "weekday")}
+    seasonal = any(not seasons.isdisjoint(walk(variable.expression)) for variable in formula.variables)
+    if (time in formula.columns and not seasonal) or time in fit.sample.source.text_columns:
         return
     trended = try_refit(fit, str(replace(formula, terms=(*formula.terms, (Variable.of(Name(time)),)))))
     if trended is None or not trended.p.get(time, 1.0) < ALPHA:

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from leastwise.data.levels import Key
 from leastwise.diagnostics import thresholds as limits
 from leastwise.diagnostics.changes import (
     changed_conclusions,
@@ -127,12 +128,14 @@ def _with_lagged_outcome(fit: Fit, fault: str) -> Ruling:
     return Ruling("problem", summary, Remedy.of(f"Add {added.name}.", better.call))
 
 
-def clustered_over_time(fit: Fit) -> bool:
-    """Whether some cluster keeps a unit's periods together."""
-    return any(
-        not is_time(key, fit.call.options["time"]) and fit.call.options["time"] not in key.columns
-        for key in fit.plan.clusters
-    )
+def clusters_over_time(fit: Fit) -> list[str]:
+    """The clusters that keep a unit's periods together."""
+
+    def splits_periods(key: Key) -> bool:
+        parts = (Key((column,), (levels,)) for column, levels in zip(key.columns, key.levels, strict=True))
+        return any(is_time(part, fit.call.options.get("time")) for part in parts)
+
+    return [key.name for key in fit.plan.clusters if not splits_periods(key)]
 
 
 def judge_serial(fit: Fit, tests: SerialTests, significant: bool) -> Ruling:
@@ -150,7 +153,7 @@ def judge_serial(fit: Fit, tests: SerialTests, significant: bool) -> Ruling:
         return _with_lagged_outcome(fit, fault)
     if fit.method == "ridge":
         return Ruling("minor", f"{fault}. {_NO_ERRORS}")
-    if tests.unit and clustered_over_time(fit):
+    if tests.unit and clusters_over_time(fit):
         return Ruling("handled", f"{fault}, and clustering allows for any correlation within a cluster.")
     persistence, own_lags = rho * tests.regressor_persistence, fit.spread.lags
     longest = automatic_lags(fit.nobs)

@@ -3,8 +3,10 @@
 import html
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
+from leastwise.causal import Dag
+from leastwise.causal.review import Verdict, in_words
 from leastwise.errors import LeastwiseError, in_prose, suggestion
 from leastwise.inference.records import Test
 from leastwise.model.call import Call
@@ -20,11 +22,6 @@ from leastwise.model.formatting import (
     printable,
     text_table,
 )
-
-if TYPE_CHECKING:
-    from leastwise.causal import Dag
-
-Verdict = Literal["no evidence", "minor", "handled", "problem", "not testable"]
 
 TITLES = {
     "linearity": "Linearity",
@@ -85,7 +82,7 @@ class Finding:
     @property
     def label(self) -> str:
         """The verdict, marked if it is provisional."""
-        return self.verdict + " (provisional)" * self.provisional
+        return in_words(self.verdict) + " (provisional)" * self.provisional
 
     def to_dict(self) -> dict[str, Any]:
         record = {name: getattr(self, name) for name in ("assumption", "title", "verdict", "provisional", "summary")}
@@ -142,7 +139,7 @@ class Check(Mapping[str, Finding]):
     """
 
     fit: Fit
-    dag: "Dag | str | None"
+    dag: Dag | str | None
     exposure: str | None
     notes: tuple[str, ...]
     _findings: dict[str, Finding]

@@ -1,10 +1,10 @@
 """Verdicts on the model itself: its functional form, its exogeneity and its collinearity."""
 
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 
+from leastwise.causal import ControlReview
 from leastwise.diagnostics.changes import comparable_terms, largest_move, try_refit, try_vcov
 from leastwise.diagnostics.collinearity import condition_index, inflation_between_variables, term_positions
 from leastwise.diagnostics.curvature import Curvature
@@ -22,9 +22,6 @@ from leastwise.inference.wald import joint_test
 from leastwise.model.fit import Fit
 from leastwise.model.formatting import number
 from leastwise.model.instrumented import InstrumentSummary
-
-if TYPE_CHECKING:
-    from leastwise.causal import ControlReview
 
 MOST_INSTRUMENTS_TRIED = 6
 LARGE_CURVE = 0.2
@@ -175,7 +172,7 @@ def _against_least_squares(fit: Fit, summary: InstrumentSummary, endogeneity: bo
     return Ruling("handled" if endogeneity else "no evidence", f"{text} {caveat}")
 
 
-def with_graph(fit: Fit, review: "ControlReview", instruments: Ruling | None) -> Ruling:
+def with_graph(fit: Fit, review: ControlReview, instruments: Ruling | None) -> Ruling:
     """The graph's verdict, or the instruments' if that is graver."""
     remedy = None
     if review.formula:

@@ -24,6 +24,8 @@ from leastwise.inference.wald import joint_test
 NEW_SHARE = 1e-11
 # From this many coefficients on, grouped sums beat a dense product.
 GROUPED_FROM = 32
+# From this many on, the zeros among a category's products would be most of what each thread holds.
+SPARSE_FROM = 256
 
 Regression = Callable[[View], tuple[Array, Array]]
 
@@ -114,7 +116,7 @@ class Gram:
     """
 
     def __init__(self, view: View, columns: Array, regressors: Regressors | None = None) -> None:
-        self._grouped: Array | None = None
+        self._grouped: Any = None
         if regressors is None or not view.rows.matrix.indicators or len(view.basis) < GROUPED_FROM:
             self._products = cross(view.counted(columns), columns)
             return
@@ -123,6 +125,10 @@ class Gram:
         self._others = np.delete(np.arange(len(columns)), self._span)
         self._products = cross(view.counted(columns[self._others]), columns)
         self._grouped = view.rows.matrix.gram(regressors.scale)
+        if len(view.basis) >= SPARSE_FROM:
+            from scipy.sparse import csr_array
+
+            self._grouped = csr_array(self._grouped)
 
     def merge(self, other: "Gram") -> "Gram":
         self._products += other._products
