@@ -9,10 +9,13 @@ from xml.etree import ElementTree
 import matplotlib
 import numpy as np
 import pytest
+from matplotlib.figure import Figure
 from reporting.every_fit import CALLS, DATA, fit_of, simulated
 
 import leastwise as lw
+from leastwise.causal.review import in_words
 from leastwise.model.formatting import number
+from leastwise.reporting.page.pictures import image_of
 
 WAGES = "log(wage) ~ education + experience + experience^2 + gender"
 
@@ -39,9 +42,9 @@ def test_every_fit_has_a_report(name, tmp_path):
     checked, explained = lw.check(fit), lw.explain(fit)
     page = written(fit, tmp_path, checked=checked, explained=explained)
     assert checked.conclusion in words(section(page, "conclusion"))
-    assert all(effect.sentence in words(section(page, "meaning")) for effect in explained.values())
+    assert all(effect.sentence in words(section(page, "meaning")) for effect in explained.accounts.values())
     assert all(number(value) in words(section(page, "estimates")) for value in fit.coef.values())
-    assert all(f"{one.verdict}" in words(section(page, key)) for key, one in checked.items())
+    assert all(in_words(one.verdict) in words(section(page, key)) for key, one in checked.items())
     assert f"{fit.nobs:,} observations" in section(page, "methods")
     assert pictures(page)
     assert not re.search(r"\b(nan|None)\b", words(page[page.index("<body>") :]).replace("None of", ""))
@@ -68,7 +71,7 @@ def test_a_remedy_is_shown_before_and_after(tmp_path):
     cells = [
         f"{number(f.coef['x'], 3)} {number(f.ci_low['x'], 3)} to {number(f.ci_high['x'], 3)}" for f in (fit, after)
     ]
-    assert "Verdict ✕ problem ✓ no evidence" in words(shown)
+    assert "Verdict ✕ problem ✓ no fault found" in words(shown)
     assert f"x {cells[0]} {cells[1]}" in words(shown)
     assert f"x^2 – {number(after.coef['x^2'], 3)}" in words(shown)
     for picture in pictures(shown):
@@ -114,6 +117,37 @@ def test_the_file_stays_small(rows, tmp_path):
 def test_results_of_another_fit_of_the_same_formula_are_refused(other, option, make, tmp_path):
     with pytest.raises(lw.LeastwiseError, match="this same fit"):
         written(fit_of("mean"), tmp_path, **{option: make(other())})
+
+
+def test_results_of_an_identical_fit_are_taken(tmp_path):
+    fit = lw.ols("y ~ x + d", DATA, vcov="HC1", level=0.9)
+    again = lw.ols("y ~ x + d", DATA.to_pandas(), level=0.9, vcov="HC1")
+    explained = pickle.loads(pickle.dumps(lw.explain(again)))
+    assert written(fit, tmp_path, checked=lw.check(again), explained=explained) == written(fit, tmp_path)
+
+
+def test_the_conclusion_leads_with_an_effect_that_has_an_estimate(tmp_path):
+    row = np.arange(120)
+    data = {"u": row // 4, "t": row % 4, "a": row < 60, "b": row % 4 > 1, "y": np.sin(row**2.0)}
+    fit = lw.ols("y ~ a:b | u + t", {name: 1 * values for name, values in data.items()})
+    page = written(fit, tmp_path)
+    assert lw.explain(fit)["a:b"].sentence in words(section(page, "conclusion"))
+    assert not pictures(section(page, "autocorrelation"))
+
+
+def test_the_coefficients_are_drawn_alike_in_any_units(tmp_path, monkeypatch):
+    drawn = []
+
+    def recording(panel):
+        ax = Figure().subplots()
+        panel.draw(ax)
+        drawn.extend(line.get_xdata() for line in ax.lines if line.get_gid() == "fit")
+        return image_of(panel)
+
+    monkeypatch.setattr("leastwise.reporting.page.contents.image_of", recording)
+    fit = lw.ols("y ~ x + d", DATA)
+    written(lw.ols("y ~ x + d", DATA.with_columns(x=DATA["x"] * 1e6)), tmp_path)
+    assert drawn[0] == pytest.approx([fit.coef[name] * DATA[name].std(ddof=0) for name in ("x", "d")])
 
 
 def test_results_at_hand_must_share_the_reports_graph(tmp_path):

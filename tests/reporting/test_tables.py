@@ -108,6 +108,14 @@ def test_labels_come_from_the_file(tmp_path):
     assert labels(lw.table(lw.ols("wage ~ tenure", tmp_path / "w.dta")))[0] == "Years in job"
 
 
+@pytest.mark.parametrize("label", ["=1 if female", " = 1 if female", "1 if female", "1=female, 0=male"])
+def test_a_label_that_defines_a_column_is_not_its_name(label, tmp_path):
+    path = tmp_path / "w.dta"
+    pyreadstat.write_dta(WAGES.select("wage", "tenure").to_pandas(), path, column_labels=["Pay", label])
+    assert labels(lw.table(lw.ols("wage ~ tenure", path)))[0] == "tenure"
+    assert labels(lw.table(lw.describe(path))) == ["Pay", "tenure"]
+
+
 def test_chosen_terms_and_the_note_on_the_rest():
     table = lw.table({"A": SHORT, "B": LONG}, terms=["gender", "education"])
     assert labels(table) == ["gender: male", "education"]

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from leastwise.design.coding import Part
 from leastwise.design.design import labelled
+from leastwise.effects.wording import as_names
 from leastwise.errors import LeastwiseError, suggestion
 from leastwise.formula.expressions import PRECEDENCE, Call, Constant, Expression, Name, Operation, render, walk
 from leastwise.formula.hypotheses import loose
@@ -172,7 +173,7 @@ class Namer:
 
 def file_labels(fits: Iterable[Fit]) -> dict[str, str]:
     """The variable labels of the fits' files. Where they differ, the first fit's hold."""
-    return dict(ChainMap(*(fit.call.data.labels for fit in fits if fit.call.data)))
+    return dict(ChainMap(*(as_names(fit.call.data.labels) for fit in fits if fit.call.data)))
 
 
 def relabelled(fits: Sequence[Fit], labels: Mapping[str, str]) -> dict[str, str]:

@@ -5,7 +5,10 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from leastwise.causal import Dag
+from leastwise.causal.review import Verdict, in_words
 from leastwise.diagnostics import Check, check
 from leastwise.effects import Explanation, explain
 from leastwise.errors import LeastwiseError, listing
@@ -20,10 +23,10 @@ from leastwise.reporting.plots.request import Request
 from leastwise.reporting.plots.response import Response
 
 MAX_SENTENCES, MAX_TABLE_ROWS, MAX_CURVES = 24, 300, 3
-_MEANINGS = {
-    "no evidence": "nothing was found against the assumption",
+_MEANINGS: dict[Verdict, str] = {
+    "no evidence": "the test saw nothing wrong, which does not prove the assumption",
     "minor": "it fails, but too little to matter",
-    "handled": "it fails, and the fit allows for that",
+    "handled": "the fit does not rely on it",
 }
 
 
@@ -48,7 +51,7 @@ def _pictures(request: Request) -> list[Image]:
 
 def _sentences(request: Request, explained: Explanation) -> dict[str, Any]:
     """Causal effects come first, so that they are never among those left out."""
-    keys = sorted(explained, key=lambda key: not explained[key].causal)
+    keys = sorted(explained.accounts, key=lambda key: not explained[key].causal)
     rest = len(keys) - MAX_SENTENCES
     return {
         "sentences": [(request.label(key), explained[key].sentence) for key in keys[:MAX_SENTENCES]],
@@ -87,12 +90,22 @@ def _question(asked: Request | Check | Explanation) -> tuple[str, str | None] | 
     return None if dag is None else (str(dag), asked.exposure or dag.exposure)
 
 
+def _same_fit(first: Fit, second: Fit) -> bool:
+    """The same call with the same results, as after fitting again or pickling."""
+    calls = [
+        (fit.method, fit.terms, fit.formula, {k: getattr(v, "shape", None) or v for k, v in fit.call.options.items()})
+        for fit in (first, second)
+    ]
+    ours, theirs = (np.hstack([fit.nobs, fit.input_rows, fit.ssr, *fit.inference[:2]]) for fit in (first, second))
+    return calls[0] == calls[1] and np.allclose(ours, theirs, rtol=1e-9, atol=0, equal_nan=True)
+
+
 def _require_own(request: Request, option: str, given: Any, kind: type[Check | Explanation]) -> None:
     if given is None:
         return
     maker, way_out = "lw.check" if kind is Check else "lw.explain", "Leave it out to compute it."
-    if not isinstance(given, kind) or given.fit is not request.fit:
-        raise LeastwiseError(f"{option} takes the result of {maker} on this same fit object. {way_out}")
+    if not isinstance(given, kind) or not _same_fit(given.fit, request.fit):
+        raise LeastwiseError(f"{option} takes the result of {maker} on this same fit. {way_out}")
     if request.dag is not None and _question(given) != _question(request):
         raise LeastwiseError(f"{option} was not made with the report's dag and exposure. {way_out}")
 
@@ -103,6 +116,7 @@ def _conclusion(request: Request, checked: Check, explained: Explanation) -> lis
     chief = [key for key, effect in explained.items() if effect.causal]
     for name in (request.exposure, fit.terms[-1] if fit.method == "iv" else None):
         chief += [name] if name is not None and name in explained else []
+    chief += [key for key, effect in explained.accounts.items() if not np.isnan(effect.estimate)]
     remedies = [one.remedy.description for one in checked.values() if one.remedy and one.verdict == "problem"]
     advice = f" Suggested: {remedies[0][0].lower()}{remedies[0][1:]}" if remedies else ""
     return [*(explained[key].sentence for key in [*chief, *explained][:1]), checked.conclusion + advice]
@@ -110,7 +124,9 @@ def _conclusion(request: Request, checked: Check, explained: Explanation) -> lis
 
 def _legend(checked: Check) -> str:
     used = {finding.verdict for finding in checked.values()}
-    parts = [f"{verdict.capitalize()}: {meaning}." for verdict, meaning in _MEANINGS.items() if verdict in used]
+    parts = [
+        f"{in_words(verdict).capitalize()}: {meaning}." for verdict, meaning in _MEANINGS.items() if verdict in used
+    ]
     provisional = any(finding.provisional for finding in checked.values())
     return " ".join(parts + ["* Provisional until the functional form is fixed."] * provisional)
 
@@ -128,7 +144,7 @@ def contents(
     explained = explain(fit, **options) if explained is None else explained
     checked = check(fit, dag=request.dag, exposure=request.exposure) if checked is None else checked
     sample, *warnings = lead_lines(fit)
-    request = replace(request, most=1)
+    request = replace(request, most=1, standardised=True)
     return {
         "title": _title(request) if title is None else str(title),
         "formula": " ".join(fit.formula.split()),

@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
+from leastwise.causal.review import in_words
 from leastwise.diagnostics import Finding, Remedy, check
 from leastwise.effects import sensitivity
 from leastwise.errors import LeastwiseError
@@ -41,7 +42,7 @@ class Badge(NamedTuple):
     @classmethod
     def of(cls, finding: Finding) -> "Badge":
         tone, sign = _LOOKS[finding.verdict]
-        return cls(tone, f"{sign} {finding.verdict}{'*' * finding.provisional}")
+        return cls(tone, f"{sign} {in_words(finding.verdict)}{'*' * finding.provisional}")
 
 
 @dataclass(frozen=True)
@@ -81,7 +82,7 @@ def first_panel(kind: str, request: Request) -> Panel | None:
 def _panel(request: Request, finding: Finding) -> Panel | None:
     fit = request.fit
     if finding.assumption != "exogeneity":
-        untimed = finding.assumption == "autocorrelation" and finding.verdict == "not testable"
+        untimed = finding.assumption == "autocorrelation" and (finding.verdict == "not testable" or not finding.tests)
         return None if untimed else first_panel(_PLOTS[finding.assumption], request)
     if request.dag:
         return first_panel("graph", request)

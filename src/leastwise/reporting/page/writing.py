@@ -54,7 +54,7 @@ def report(
     Args:
         dag, exposure: As for `check` and `explain`.
         labels, units, smallest: As for `explain`. Plots and tables use the labels too.
-        checked, explained: The results of `check` and `explain` for this same fit object, if they are at hand.
+        checked, explained: The results of `check` and `explain` for this same fit, if they are at hand.
     """
     from leastwise.model.hypothesis_tests import require_fit
 

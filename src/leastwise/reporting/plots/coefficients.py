@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from leastwise.data.arrays import Array
 from leastwise.errors import LeastwiseError
 from leastwise.model.fit import Fit
 from leastwise.model.formatting import number, percent
@@ -50,6 +51,13 @@ def _interval_note(fits: list[Fit]) -> str:
     return " ".join(notes)
 
 
+def _spreads(fit: Fit) -> Array:
+    """Each term's standard deviation as the fit sees it: weighted, and within any absorbed effects."""
+    gram = fit.solution.factor.moments.gram
+    squares = np.maximum(gram.diagonal() - gram[0] ** 2 / gram[0, 0], 0.0)
+    return np.asarray(np.sqrt(squares / gram[0, 0])[fit.solution.columns])
+
+
 def coefficient_panels(request: Request) -> list[Panel]:
     fits = list(request.fits.values()) or [request.fit]
     if len(fits) > len(COLOURS):
@@ -58,13 +66,19 @@ def coefficient_panels(request: Request) -> list[Panel]:
     if not every:
         raise LeastwiseError("The model has only absorbed effects, so there are no coefficients to plot.")
     terms = every[: 10 * MAX_TERMS if request.terms else MAX_TERMS]
+    standardised = request.standardised and len(terms) > 1
+    # A term has the same scale in every fit, so that a shift is one in its estimate.
+    spreads = {
+        term: sd for fit in fits[::-1] if standardised for term, sd in zip(fit.terms, _spreads(fit), strict=True)
+    }
 
     def draw(ax: "Axes") -> None:
         handles = []
         for at, fit in enumerate(fits):
             rows = np.arange(len(terms)) + (at - (len(fits) - 1) / 2) * min(0.24, 0.72 / len(fits))
             middle, low, high = (
-                [own.get(term, np.nan) for term in terms] for own in (fit.coef, fit.ci_low, fit.ci_high)
+                [own.get(term, np.nan) * (spreads.get(term) or 1.0) for term in terms]
+                for own in (fit.coef, fit.ci_low, fit.ci_high)
             )
             ax.hlines(rows, low, high, color=COLOURS[at], linewidth=1.6, zorder=3, gid="band")
             handles += ax.plot(middle, rows, MARKERS[at], color=COLOURS[at], markersize=4.5, zorder=3, gid="fit")
@@ -78,9 +92,10 @@ def coefficient_panels(request: Request) -> list[Panel]:
             legend(ax, list(zip(handles, request.fits, strict=True)), loc="upper left", bbox_to_anchor=(1, 1))
 
     note = _interval_note(fits) + f" The first {len(terms)} of {len(every):,} terms." * (len(terms) < len(every))
+    note += " Each is multiplied by its term's standard deviation in the fit." * standardised
     outcomes = dict.fromkeys(request.label(fit.design.names[-1]) for fit in fits)
     height = 1.4 + max(len(terms), 2) * (0.2 + 0.1 * len(fits))
-    label = f"Estimate, for {' or '.join(outcomes)}"
+    label = f"Estimate{' per standard deviation' * standardised}, for {' or '.join(outcomes)}"
     return [Panel(draw, "Coefficients", label, "", note, 4.8 + 0.7 * (len(fits) > 1), height, margin=1.8)]
 
 
@@ -90,11 +105,10 @@ def ridge_path_panels(request: Request) -> list[Panel]:
     if fit.penalty is None:
         raise LeastwiseError("Only a ridge fit has a path of penalties. Fit the model with lw.ridge.")
     penalties, _, _, path = fit.solution.details["path"]
-    gram, columns, penalty = fit.solution.factor.moments.gram, fit.solution.columns, fit.penalty
-    spreads = np.sqrt(np.maximum(gram.diagonal() - gram[0] ** 2 / gram[0, 0], 0.0) / gram[0, 0])[columns]
+    penalty = fit.penalty
     terms = chosen_terms(request)
     places = {term: at for at, term in enumerate(fit.terms)}
-    paths = (path * spreads)[:, [places[term] for term in terms]]
+    paths = (path * _spreads(fit))[:, [places[term] for term in terms]]
     # Far to either side nothing moves any more.
     size = np.abs(paths).max(initial=0.0)
     moving = (np.abs(paths - paths[0]).max(1, initial=0) > 2e-3 * size) & (

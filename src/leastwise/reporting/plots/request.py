@@ -17,7 +17,10 @@ MAX_PANELS = 12
 
 @dataclass(frozen=True)
 class Request:
-    """`fits` are keyed by their names in a legend. A kind with a panel per variable makes at most `most`."""
+    """`fits` are keyed by their names in a legend. A kind with a panel per variable makes at most `most`.
+
+    `standardised` draws coefficients per standard deviation of their terms.
+    """
 
     fits: Mapping[str, Fit]
     terms: tuple[str, ...] = ()
@@ -28,6 +31,7 @@ class Request:
     benchmark: Any = None
     labels: Mapping[str, str] = field(default_factory=dict)
     most: int = MAX_PANELS
+    standardised: bool = False
 
     @classmethod
     def of(
