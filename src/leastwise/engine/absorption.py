@@ -25,6 +25,9 @@ from leastwise.errors import LeastwiseError
 EXACT_RANK_GROUPS = 300
 # From this many rows, saving a pass is worth magnifying rounding errors by up to this factor.
 SUBTRACTED_FROM_ROWS, TOLERATED_LOSS = 5000, 1e3
+# A group's rows are added one by one, so repeated values round the same way. This many count as one rounding error.
+# It is a prime, so that taking every such row of a balanced panel meets all its periods.
+RUN = 61
 
 
 def _column_sums(keys: Sequence[Key], rows: Rows) -> tuple[Grouped, ...]:
@@ -40,23 +43,30 @@ def _block_rows(sample: Sample, keys: Sequence[Key]) -> int:
     return sample.block_rows(max(key.reach(sample.source) for key in keys))
 
 
-def _census(recipe: Recipe, keys: Sequence[Key], count: int, block: Block) -> tuple[Summary, Any, Any]:
-    """The columns' moments, the table of the `keys`, and the columns' sums by the first `count`, which are effects."""
+def _drift(codes: Array) -> int:
+    """About how many rounding errors can pile up in the sum of a block's largest group."""
+    return int(np.unique(codes[::RUN], return_counts=True)[1].max()) if len(codes) > 10 * RUN else 1
+
+
+def _census(recipe: Recipe, keys: Sequence[Key], count: int, block: Block) -> tuple[Summary, Any, Any, Any]:
+    """The columns' moments, the table of the `keys`, and sums and drifts by the first `count`, which are effects."""
     rows = recipe.load(block)
     if not rows.block.length:
-        return summarise(recipe, block, rows), None, None
+        return summarise(recipe, block, rows), None, None, None
     weights = None if rows.root is None else rows.root**2
-    tally = CellTally([key.codes(rows.block) for key in keys], tuple(key.size for key in keys), rows.copies, weights)
-    return summarise(recipe, block, rows), tally, _column_sums(keys[:count], rows)
+    codes = [key.codes(rows.block) for key in keys]
+    tally = CellTally(codes, tuple(key.size for key in keys), rows.copies, weights)
+    return summarise(recipe, block, rows), tally, _column_sums(keys[:count], rows), [list(map(_drift, codes[:count]))]
 
 
 @dataclass(frozen=True, eq=False)
 class _Census:
-    """What the first pass learned of the columns under `recipe`. `sums` are by the effects that are solved for."""
+    """What the first pass learned of the columns under `recipe`. `sums` and `drifts` are by solved effect."""
 
     recipe: Recipe
     moments: Moments
     sums: list[Array]
+    drifts: Array
 
 
 @dataclass(frozen=True, eq=False)
@@ -181,7 +191,10 @@ class Absorption:
         explained, sizes = self.solver.explained(census.sums, [table for _, table in sample.recipe.effects])
         within = raw[1:, 1:] - explained
         left = eliminate_directly(within) if within.diagonal().min() > 0 else None
-        if left is None or ((raw.diagonal()[1:] + sizes) @ left.mix**2 > TOLERATED_LOSS * left.pivots).any():
+        squares = raw.diagonal()[1:]
+        # An error in a group's sum is relative to the raw column, and is multiplied by the group's effect.
+        rounding = squares + sizes.sum(axis=0) + np.sqrt(squares) * (census.drifts @ np.sqrt(np.abs(sizes)))
+        if left is None or (rounding @ left.mix**2 > TOLERATED_LOSS * left.pivots).any():
             return None
         moments = (
             less_singletons(sample, census.moments, census.recipe) if sample.recipe.selection.alive else census.moments
@@ -214,11 +227,11 @@ def with_absorption(sample: Sample, effects: Sequence[Key], clusters: Sequence[K
     sample = sample.changed(dense=True)
     visit = partial(_census, sample.recipe, keys, len(effects))
     result = sample.source.fold(visit, _block_rows(sample, effects))
-    moments, (_, tally, sums) = concluded(sample, result and result[0]), result
+    moments, (_, tally, sums, drifts) = concluded(sample, result and result[0]), result
     everything = cells = tally.cells
     counts = cells.group_counts()[: len(effects)]
     solved = essential(cells, range(len(effects)), [rows > 0 for rows in counts])
-    census = [_Census(sample.recipe, moments, [sums[key].sums.T for key in solved])]
+    census = [_Census(sample.recipe, moments, [sums[key].sums.T for key in solved], np.max(drifts, axis=0)[solved])]
     if (left := without_singletons(cells, counts)) is not None:
         if not left.any():
             names = ", ".join(key.name for key in effects)

@@ -73,16 +73,16 @@ class EffectsSolver:
         return [means, *(rest[start:stop] for start, stop in pairwise(self._bounds))]
 
     def explained(self, sums: Sequence[Array], effects: Sequence[Array]) -> tuple[Array, Array]:
-        """The cross-products that `effects` take from the columns, and the squared lengths of the terms in that sum.
+        """The cross-products that `effects` take from the columns, and their own squared lengths (keys × columns).
 
         The remainder of the normal equations is added, so that an error in the solve enters only squared.
         """
         products = sum(cross(total.T, own.T) for total, own in zip(sums, effects, strict=True))
         if len(self._keys) == 1:
-            return (products + np.transpose(products)) / 2, np.diagonal(products)
+            return (products + np.transpose(products)) / 2, np.diagonal(products)[None]
         rest = np.vstack(effects[1:])
         products += rest.T @ (np.vstack(sums[1:]) - self._links.T @ effects[0] - self._others @ rest)
-        sizes = sum(self._cells.group_weights[key] @ own**2 for key, own in zip(self._keys, effects, strict=True))
+        sizes = [self._cells.group_weights[key] @ own**2 for key, own in zip(self._keys, effects, strict=True)]
         return (products + np.transpose(products)) / 2, np.asarray(sizes)
 
     @cached_property
