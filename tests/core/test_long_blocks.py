@@ -1,5 +1,9 @@
 """The routes that only long data takes give the answers of the plain ones."""
 
+import weakref
+from fractions import Fraction
+from itertools import chain
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -10,7 +14,10 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 import leastwise as lw
-from leastwise.data import grouping, summaries
+from leastwise.data import grouping, sources, summaries
+from leastwise.data.columns import concatenate
+from leastwise.data.files import dataset
+from leastwise.data.frames import to_column
 from leastwise.engine import absorption
 from leastwise.engine.cells import Cells
 from leastwise.inference import cluster_leverage
@@ -85,6 +92,63 @@ def test_saving_the_pass_over_absorbed_columns_changes_nothing(effects, options,
     data["y"][fit.residuals().is_not_null().arg_max()] += 1
     with pytest.raises(lw.LeastwiseError, match="changed"):
         fit.residuals()
+
+
+@pytest.mark.parametrize("base", [0.0, 0.05, 0.3, 0.7])
+@pytest.mark.parametrize(("groups", "weight"), [(3, None), (3, 0.1), (200, 0.1), (5000, None)])
+def test_repeated_values_in_large_groups_keep_eleven_digits(groups, weight, base):
+    rng, rows = np.random.default_rng(0), 60_000
+    g, a = np.arange(rows) * groups // rows, rng.integers(2, size=rows)
+    b = (rng.random(rows) < 0.3 + 0.2 * a).astype(int)
+    xs, ys = np.array([base + 0.01, base + 0.11]), np.array([base + 0.1, base + 0.3])
+    data = {"x": xs[a], "y": ys[b], "g": g, "w": np.full(rows, weight or 1.0)}
+    fit = lw.ols("y ~ x | g", data, weights=weight and "w", vcov="iid")
+
+    def within(left, right):
+        sums = (values.reshape(groups, -1).sum(axis=1) for values in (left, right))
+        return int(left @ right) - Fraction(int(np.dot(*sums)), rows // groups)
+
+    run, rise = (Fraction(high) - Fraction(low) for low, high in (xs, ys))
+    close(fit.coef["x"], float(rise / run * within(a, b) / within(a, a)), 1e-11, 0)
+    close(fit.ssr, float(rise**2 * (within(b, b) - within(a, b) ** 2 / within(a, a))) * (weight or 1), 1e-11, 0)
+
+
+@pytest.mark.parametrize("dtype", ["Int64", "UInt64", "int64[pyarrow]", "polars"])
+def test_long_identifiers_with_gaps_survive_joining(dtype):
+    pieces = [[2**60, 2**60 + 1], [None, 2**60 + 2, 2**60], [None]]
+    series = [pl.Series(p, dtype=pl.Int64) if dtype == "polars" else pd.Series(p, dtype=dtype) for p in pieces]
+    coded = concatenate([to_column("id", part) for part in series]).coded()
+    assert [coded.labels.tolist()[code] if code >= 0 else None for code in coded.codes] == [*chain(*pieces)]
+
+
+def test_a_stream_of_short_batches_is_not_kept(tmp_path, monkeypatch):
+    monkeypatch.setattr(sources, "WHOLE_BYTES", 0)
+    monkeypatch.setattr(dataset, "BATCH_ROWS", 256)
+    long_panel().to_parquet(tmp_path / "panel.parquet")
+    alive, counts, chunk_of = weakref.WeakSet(), [], sources._chunk_of
+
+    def counted(*arguments):
+        alive.add(chunk := chunk_of(*arguments))
+        counts.append(len(alive))
+        return chunk
+
+    monkeypatch.setattr(sources, "_chunk_of", counted)
+    lw.ols("y ~ x", tmp_path / "panel.parquet")
+    assert len(counts) > 60
+    assert max(counts) < 10
+
+
+@pytest.mark.parametrize("noise", [1e-9, 1.0, 1e6])
+@pytest.mark.parametrize("formula", ["y ~ x + treated", "y ~ treated | x ~ z"])
+@pytest.mark.parametrize("cluster", ["worker", ["worker", "year"]])
+def test_one_treated_cluster_among_thousands_has_no_standard_error(cluster, formula, noise):
+    data = long_panel()
+    treated = data.worker == data.worker.mode()[0]
+    data = data.assign(treated=treated, y=data.x + noise * data.y * np.where(treated, 1e3, 1))
+    fit = lw.ols(formula, data, cluster=cluster, weights="w")
+    assert fit.vcov == "CR1"
+    assert np.isnan(fit.se["treated"])
+    assert fit.se["x"] > 0
 
 
 def test_an_outlying_singleton_costs_no_digits():

@@ -184,6 +184,19 @@ def label_text(label: Any, dated: bool = False) -> str:
     return str(label).removesuffix(".0") if isinstance(label, float | np.floating) else str(label)
 
 
+def _joined(parts: list[Numbers]) -> Any:
+    """In NumPy, unless NaN for the gaps would round long identifiers into one another."""
+    values = np.concatenate([part[:] for part in parts])
+    whole = all("int" in str(part.values.dtype).lower() for part in parts)
+    if not (whole and values.dtype.kind == "f" and (np.abs(values) >= 2**53).any()):
+        return values
+    import polars as pl
+
+    present = np.isfinite(values)
+    exact = pl.Series(np.concatenate([part._present()[0] for part in parts]))
+    return exact.gather(np.cumsum(present) - 1).set(pl.Series(~present), None)
+
+
 def concatenate(parts: list[Column]) -> Column:
     """One column from its pieces, in order."""
     parts = [part for part in parts if len(part)] or parts[:1]
@@ -191,7 +204,7 @@ def concatenate(parts: list[Column]) -> Column:
         return parts[0]
     numbers = [part for part in parts if isinstance(part, Numbers)]
     if len(numbers) == len(parts):
-        return Numbers(np.concatenate([part[:] for part in numbers]), any(part.dated for part in numbers))
+        return Numbers(_joined(numbers), any(part.dated for part in numbers))
     coded = [part if isinstance(part, Coded) else part.coded() for part in parts]
     index: dict[Any, int] = {}
     codes = []

@@ -127,7 +127,8 @@ class Recipe:
     def _recall(self, held: dict[Any, Rows], block: Block) -> Rows:
         if block.length < block.chunk.length or block.length * self.design.dense_width > HELD_CELLS:
             return self._read(block)
-        if (key := (self.design, self.selection, block.chunk)) not in held:
+        # One chunk at a time, or a stream of short batches would all be kept.
+        if (key := (self.design, self.selection)) not in held or held[key].block.chunk is not block.chunk:
             held[key] = self._read(block)
         rows, matrix = held[key], held[key].matrix
         matrix = Matrix(matrix.dense.copy(), matrix.indicators, matrix.places)
