@@ -107,6 +107,35 @@ def test_each_cell_works_or_refuses(data, parquet, monkeypatch, model, covarianc
     np.testing.assert_allclose(numbers(fitted(model, covariance, weighting, parquet)), expected, rtol=1e-7)
 
 
+@pytest.mark.parametrize("covariance", ["default", "cluster", "DK"])
+@pytest.mark.parametrize("model", [model for model in MODELS if model != "known"])
+def test_rows_outside_where_leave_no_trace(data, tmp_path, model, covariance):
+    strange = data.assign(x=-999.0, y=1e6, w=-1.0, g="A", firm=data.firm + 7, year=data.year + 0.5)
+    both = pd.concat([data.assign(keep=1), strange.assign(keep=0), data.assign(keep=None)], ignore_index=True)
+    estimator, formula, options = MODELS[model]
+    fit = estimator(formula, both, where="keep == 1", weights="w", **(options | COVARIANCES[covariance]))
+    expected = fitted(model, covariance, "weights", data)
+    for change in (
+        lambda fit: fit,
+        lambda fit: fit.with_vcov("HC1"),
+        lambda fit: fit.refit(formula.replace("x", "x + x^2")) if model != "eiv" else fit.refit("y ~ x"),
+        lambda fit: pickle.loads(pickle.dumps(fit)),
+        lambda fit: fit.first_stages["d"] if "~ z1" in formula else fit,
+    ):
+        np.testing.assert_allclose(numbers(change(fit)), numbers(change(expected)), rtol=1e-7)
+    np.testing.assert_allclose(fit.predict(data), expected.predict(data), rtol=1e-7)
+    assert fit.residuals()[len(data) :].isna().all()
+    assert str(lw.explain(fit)) == str(lw.explain(expected))
+    assert [found.verdict for found in lw.check(fit).values()] == [own.verdict for own in lw.check(expected).values()]
+    assert "keep == 1" in " ".join(str(lw.table(fit)).split())
+    if (model, covariance) == ("ols", "default"):
+        steps = [lw.compare(one.refit("y ~ x + d"), one).tests[0].p for one in (fit, expected)]
+        assert steps[0] == pytest.approx(steps[1])
+        frames = [lw.plot(one, "residuals").axes[0].axis() for one in (fit, expected)]
+        assert frames[0] == pytest.approx(frames[1])
+        assert "keep == 1" in lw.report(fit, tmp_path / "report.html").read_text("utf-8")
+
+
 @pytest.mark.parametrize(
     ("model", "covariance", "weighting"),
     list(

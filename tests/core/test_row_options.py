@@ -8,6 +8,8 @@ import pytest
 from oracles import close, make_data, make_panel, same_fit
 
 import leastwise as lw
+from leastwise.formula.arithmetic import parse_option
+from leastwise.formula.expressions import render
 
 DATA, PANEL = make_data(240), make_panel(20, 12)
 WHERE, MET = "z > -0.8 & g != 'b'", "z > -0.8 and g != 'b'"
@@ -87,13 +89,29 @@ def test_groups_outside_are_not_listed(options):
         ("z > 0 & k", "needs a condition"),
         ("1 > 0", "must use a column"),
         ("zz > 0", "no column 'zz'"),
-        ("g == 'nowhere'", "240 for outside"),
+        ("g == 'nowhere'", "No row meets"),
+        ("-1 < z < 1", "a < x & x < b"),
+        ("x > 0 & 1 >= z + 1 > 0", "a < x & x < b"),
         (DATA.z > 0, "as text"),
     ],
 )
 def test_a_bad_condition_is_refused(where, message):
     with pytest.raises(lw.LeastwiseError, match=message):
         lw.ols("y ~ x", DATA, where=where)
+
+
+@pytest.mark.parametrize("text", ["(a > 0) == b", "(!a) == b", "a == (!b)", "(!a) * b", "!a == b & !c", "-(!a) + b"])
+def test_a_condition_is_written_as_it_is_read(text):
+    condition = parse_option("where", text)
+    assert parse_option("where", render(condition, runnable=True)) == condition
+
+
+def test_a_pickle_without_the_weights_expression_still_predicts():
+    data = DATA.rename(columns={"w": "pop (k)"})
+    fit = lw.ols("y ~ x", data, weights="pop (k)", vcov="iid")
+    loaded = pickle.loads(pickle.dumps(fit))
+    del vars(loaded)["weights"]
+    close(loaded.predict(data, "prediction").to_numpy(), fit.predict(data, "prediction").to_numpy())
 
 
 def test_weights_can_be_computed():

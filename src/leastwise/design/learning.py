@@ -236,4 +236,6 @@ def no_rows_left(
     if not counts:
         return LeastwiseError("The data has no rows.")
     causes = ", ".join(f"{count:,} for {cause}" for cause, count in Counter(counts).most_common(8))
+    if selection.where and list(counts) == [f"outside {render(selection.where)}"]:
+        return LeastwiseError(f"No row meets {render(selection.where)}. Check its values; text must match exactly.")
     return LeastwiseError(f"No rows are left to fit. Dropped: {causes}. Leave out the column at fault, or fill it in.")

@@ -6,6 +6,7 @@ from typing import Any
 
 from leastwise.errors import LeastwiseError, suggestion
 from leastwise.formula.expressions import (
+    COMPARISON_PRECEDENCE,
     PRECEDENCE,
     UNARY_PRECEDENCE,
     Call,
@@ -52,17 +53,22 @@ def arithmetic(tokens: Tokens, depth: int = 0, lowest: int = 1) -> Expression:
     """An expression whose operators bind at least as tightly as `lowest`."""
     check_depth(tokens, depth)
     if sign := tokens.accept("-", "+", "!"):
-        left = arithmetic(tokens, depth + 1, 3 if sign == "!" else UNARY_PRECEDENCE)
+        left = arithmetic(tokens, depth + 1, COMPARISON_PRECEDENCE if sign == "!" else UNARY_PRECEDENCE)
         left = left if sign == "+" else Operation(sign, (left,))
     elif tokens.accept("("):
         left = arithmetic(tokens, depth + 2)
         tokens.expect(")")
     else:
         left = operand(tokens, depth)
+    compared = False
     while tokens.sees("**", *PRECEDENCE):
         operator = tokens.peek().text.replace("**", "^")
         if PRECEDENCE[operator] < lowest:
             break
+        if compared and PRECEDENCE[operator] == COMPARISON_PRECEDENCE:
+            # Read from the left, it would compare 0 or 1 with the last value.
+            raise tokens.error("Comparisons cannot be chained. For a range, write a < x & x < b.")
+        compared = PRECEDENCE[operator] == COMPARISON_PRECEDENCE
         spelling = tokens.next().text
         depth += 1
         right = arithmetic(tokens, depth, UNARY_PRECEDENCE if operator == "^" else PRECEDENCE[operator] + 1)

@@ -55,7 +55,7 @@ PRECEDENCE = {
     "/": 5,
     "^": 7,
 }
-UNARY_PRECEDENCE = 6
+COMPARISON_PRECEDENCE, UNARY_PRECEDENCE = 3, 6
 
 
 def children(expression: Expression) -> tuple[Expression, ...]:
@@ -107,10 +107,13 @@ def render(expression: Expression, *, runnable: bool = False, outer: int = 0) ->
             return f"{function}({', '.join(shown)})"
         case Operation(operator, operands, spelling):
             level = UNARY_PRECEDENCE if len(operands) == 1 else PRECEDENCE[operator]
-            first = render(operands[0], runnable=runnable, outer=level + (operator == "^"))
+            unchained = operator == "^" or (runnable and level == COMPARISON_PRECEDENCE)
+            first = render(operands[0], runnable=runnable, outer=level + unchained)
             if len(operands) == 1:
                 text = operator + first
             else:
                 second = render(operands[1], runnable=runnable, outer=level + 1)
                 text = first + ((spelling or "^") if operator == "^" else f" {operator} ") + second
+            # '!' takes a whole comparison after it.
+            level = COMPARISON_PRECEDENCE if runnable and operator == "!" else level
             return f"({text})" if level < outer else text

@@ -16,7 +16,7 @@ from leastwise.design.design import Design
 from leastwise.engine.sample import Sample
 from leastwise.errors import LeastwiseError
 from leastwise.estimators.solution import Solution
-from leastwise.formula.expressions import Expression
+from leastwise.formula.expressions import Expression, Name
 from leastwise.inference.distributions import checked_level
 from leastwise.inference.records import Covariance, Plan, Test
 from leastwise.inference.wald import Inference, infer, joint_test
@@ -275,6 +275,9 @@ class Fit:
     @cached_property
     def weights(self) -> Expression | None:
         """What computes each row's precision, in new data too."""
+        if self.call.data is None and "weights" in self.call.options:
+            # A pickle that holds no expression is of a fit whose weights were a column.
+            return Name(self.call.options["weights"])
         return self.call.expression("weights")
 
     @cached_property
