@@ -101,7 +101,7 @@ def test_repeated_values_in_large_groups_keep_eleven_digits(groups, weight, base
     g, a = np.arange(rows) * groups // rows, rng.integers(2, size=rows)
     b = (rng.random(rows) < 0.3 + 0.2 * a).astype(int)
     xs, ys = np.array([base + 0.01, base + 0.11]), np.array([base + 0.1, base + 0.3])
-    data = {"x": xs[a], "y": ys[b], "g": g, "w": np.full(rows, weight or 1.0)}
+    data = pd.DataFrame({"x": xs[a], "y": ys[b], "g": g, "w": weight or 1.0}).sample(frac=1, random_state=0)
     fit = lw.ols("y ~ x | g", data, weights=weight and "w", vcov="iid")
 
     def within(left, right):
