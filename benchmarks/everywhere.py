@@ -309,7 +309,7 @@ def measure(feature, rows, with_peers):
     if not others:
         return " / ".join(map(duration, ours))
     ratios = np.min(list(others.values()), axis=0) / ours
-    return " / ".join(f"**{ratio:.1f}**" if ratio < 1.95 else f"{ratio:.2g}" for ratio in ratios)
+    return " / ".join(f"**{ratio:.1f}**" if ratio < 1.95 else f"{ratio:.{int(ratio < 9.95)}f}" for ratio in ratios)
 
 
 def main():
