@@ -46,7 +46,7 @@ class Levels:
             lookup[self.labels[lookup] != labels] = -2
         else:
             lookup = np.full(len(labels), -2)
-        return np.asarray(np.append(lookup, -1)[column.codes])
+        return np.concatenate([lookup, [-1]]).take(column.codes)
 
     @cached_property
     def order(self) -> Array:
@@ -66,7 +66,7 @@ class SeenLabels:
         if len(column.labels) > 4 * len(codes):
             present = np.unique(codes[codes >= 0])
         else:
-            present = np.flatnonzero(np.bincount(codes + 1)[1:])
+            present = np.bincount(codes + 1)[1:].nonzero()[0]
         labels = column.labels[present]
         self._texts = set(labels.tolist()) if labels.dtype == object else set()
         self._numbers = Distinct(labels) if labels.dtype != object and len(labels) else None
@@ -83,7 +83,7 @@ class SeenLabels:
         """In the declared order if every chunk declares the same one, else sorted."""
         labels = self._numbers.values if self._numbers else np.empty(0)
         if self._texts:
-            texts = {label_text(label) for label in (*self._texts, *labels.tolist())}
+            texts = {label if type(label) is str else label_text(label) for label in (*self._texts, *labels.tolist())}
             labels = np.array(sorted(texts), dtype=object)
         if len(self.declared) == 1:
             present = set(labels.tolist())

@@ -28,17 +28,22 @@ from leastwise.formula.terms import Formula, Variable
 MAX_NUMERIC_LEVELS = 50
 LEARNING_ROWS = 131_072
 PREVIEW_ROWS = 2048
+SHARED_LEVELS = 100
 
 
 @lru_cache(maxsize=256)
-def _numeric_design(formula: Formula, spelling: int) -> Design:
-    """`spelling` is the formula's identity, since equal formulas may name their terms differently."""
-    return Design(formula, {}, {})
+def _shared_design(formula: Formula, spelling: int, categories: tuple[Any, ...] = ()) -> Design:
+    """A loop of small fits lays out its columns once. `categories` spell out each variable's levels.
+
+    `spelling` is the formula's identity, since equal formulas may name their terms differently.
+    """
+    levels = {variable: Levels(np.array(labels, kind), *flags) for variable, labels, kind, *flags in categories}
+    return Design(formula, {}, levels)
 
 
 def learn_design(formula: Formula, source: Source, selection: Selection) -> Design:
     if not source.text_columns and formula.functions.isdisjoint((*LEARNED_FUNCTIONS, "C")):
-        return _numeric_design(formula, id(formula))
+        return _shared_design(formula, id(formula))
     calls = {
         node: None
         for variable in formula.variables
@@ -53,7 +58,10 @@ def learn_design(formula: Formula, source: Source, selection: Selection) -> Desi
     while state.calls or any(variable not in state.levels for variable in state.categories):
         state.absorb(source.fold(state.observe, LEARNING_ROWS), source)
     levels = _spare_references(formula, state.levels) if formula.effects else state.levels
-    return Design(formula, state.learned, levels, tuple(state.notes))
+    if state.learned or state.notes or sum(map(len, levels.values())) > SHARED_LEVELS:
+        return Design(formula, state.learned, levels, tuple(state.notes))
+    spelled = ((v, tuple(own.labels.tolist()), own.labels.dtype, own.ordered, own.dated) for v, own in levels.items())
+    return _shared_design(formula, id(formula), tuple(spelled))
 
 
 def _spare_references(formula: Formula, levels: dict[Variable, Levels]) -> dict[Variable, Levels]:
@@ -92,7 +100,7 @@ class _Learning:
         unwanted = unwanted if unwanted is not None and unwanted.any() else None
         pending = [v for v in self.categories if v not in self.levels and _ready(labelled(v), self.learned)]
         everywhere = {variable: labels_of(variable, block, self.learned) for variable in pending}
-        kept = slice(None) if unwanted is None else np.flatnonzero(~unwanted)
+        kept = slice(None) if unwanted is None else (~unwanted).nonzero()[0]
         used = {variable: SeenLabels(labels, labels.codes[kept]) for variable, labels in everywhere.items()}
         # A stray cell decides what kind of column this is, even in a row that is not used.
         asked = ~outside(self.selection.where, block) if self.selection.where else slice(None)
