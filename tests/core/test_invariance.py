@@ -90,7 +90,23 @@ def test_large_categories_in_any_position(terms, vcov, monkeypatch):
     fit = lw.ols(formula, data, freq="f", **options)
     assert fit.f.df[0] >= 18  # Computed on first use, so it must precede the switch.
     monkeypatch.setattr("leastwise.design.coding.SPARSE_FROM", 10**6)
-    same_fit(fit, lw.ols(formula, data, freq="f", **options))
+    monkeypatch.setattr("leastwise.design.learning.SHARED_LEVELS", 0)
+    dense = lw.ols(formula, data, freq="f", **options)
+    assert dense.design.dense_width == dense.design.width
+    same_fit(fit, dense)
+
+
+def test_one_formula_on_data_with_other_levels():
+    """Fits share the layout of their columns only if their levels are the same, in kind and order."""
+    variants = {
+        "C(v)[T.2]": DATA.k % 2 + 1,
+        "C(v)[T.1]": DATA.k % 2,
+        "C(v)[T.True]": DATA.k % 2 == 1,
+        "C(v)[T.1970-01-02]": pd.to_datetime(DATA.k % 2, unit="D"),
+        "C(v)[T.0]": pd.Categorical(DATA.k % 2, [1, 0]),
+    }
+    for term, values in variants.items():
+        assert lw.ols("y ~ C(v)", DATA.assign(v=values)).terms == ("Intercept", term)
 
 
 def test_ridge_and_learned_transforms_with_freq_and_blocks(block_rows):

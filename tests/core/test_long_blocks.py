@@ -18,7 +18,7 @@ from leastwise.data import grouping, sources, summaries
 from leastwise.data.columns import concatenate
 from leastwise.data.files import dataset
 from leastwise.data.frames import to_column
-from leastwise.engine import absorption
+from leastwise.engine import absorption, effects_solver
 from leastwise.engine.cells import Cells
 from leastwise.inference import cluster_leverage
 
@@ -149,6 +149,15 @@ def test_one_treated_cluster_among_thousands_has_no_standard_error(cluster, form
     assert fit.vcov == "CR1"
     assert np.isnan(fit.se["treated"])
     assert fit.se["x"] > 0
+
+
+def test_effects_solved_on_several_cores_are_the_same(monkeypatch):
+    data, formula = long_panel(), "y ~ x + z | worker + firm + year"
+    expected = lw.ols(formula, data, weights="w")
+    for module in (absorption, effects_solver):
+        monkeypatch.setattr(module, "SHARED_CELLS", 0)
+    monkeypatch.setattr(effects_solver, "core_count", lambda: 3)
+    same_fit(lw.ols(formula, data, weights="w"), expected, 1e-10)
 
 
 def test_an_outlying_singleton_costs_no_digits():

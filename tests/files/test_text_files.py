@@ -30,7 +30,8 @@ def saved(tmp_path):
     "content",
     [
         *(CLEAN.encode(encoding) for encoding in ("utf-8", "utf-8-sig", "utf-16", "utf-32")),
-        *(compress(CLEAN.encode()) for compress in (gzip.compress, bz2.compress)),
+        gzip.compress(CLEAN.encode(), mtime=0),
+        bz2.compress(CLEAN.encode()),
         *(CLEAN.replace("\n", end) for end in ("\r\n", "\r", ",\n", "\n\n", "\n,,\n")),
         *(CLEAN.replace(",", separator) for separator in ("\t", ";", "|", " , ")),
         "Sales, 2024\n\n" + CLEAN,

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from operator import call
 from typing import Any
 
 import numpy as np
@@ -12,9 +13,10 @@ from leastwise.data.blocks import Block
 from leastwise.data.grouping import Grouped
 from leastwise.data.levels import Key
 from leastwise.data.memory import require_memory
+from leastwise.data.threads import in_parallel
 from leastwise.design.learning import learn_design
 from leastwise.engine.cells import Cells, CellTally, essential, rank, without_singletons
-from leastwise.engine.effects_solver import EffectsSolver, dense_table
+from leastwise.engine.effects_solver import SHARED_CELLS, EffectsSolver, dense_table
 from leastwise.engine.elimination import eliminate_directly
 from leastwise.engine.moments import Moments, Summary, concluded, less_singletons, summarise, take_moments
 from leastwise.engine.rows import Recipe, Rows
@@ -44,8 +46,8 @@ def _block_rows(sample: Sample, keys: Sequence[Key]) -> int:
 
 
 def _drift(codes: Array) -> int:
-    """About how many rounding errors can pile up in the sum of a block's largest group."""
-    return int(np.unique(codes[::RUN], return_counts=True)[1].max()) if len(codes) > 10 * RUN else 1
+    """About how many rounding errors can pile up in the sum of a block's largest group; if anything, too many."""
+    return int(np.bincount(codes[::RUN] % 2**15).max()) if len(codes) > 10 * RUN else 1
 
 
 def _census(recipe: Recipe, keys: Sequence[Key], count: int, block: Block) -> tuple[Summary, Any, Any, Any]:
@@ -174,7 +176,9 @@ class Absorption:
             sample, lengths = self._solve_again(sample)
         else:
             lengths = np.sqrt(census.moments.gram.diagonal())
-            sample = self._solve(sample, census.sums, lengths)
+            tasks = [partial(self._solve, sample, census.sums, lengths), partial(getattr, self, "rank")]
+            # The solver's tables and the rank both start with work for one core.
+            sample = in_parallel(call, tasks)[0] if self.iterative and len(self.cells) > SHARED_CELLS else tasks[0]()
             if census.moments.rows >= SUBTRACTED_FROM_ROWS and (moments := self._by_subtraction(sample, census)):
                 return sample, moments, lengths
         moments = take_moments(sample)

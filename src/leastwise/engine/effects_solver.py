@@ -6,10 +6,10 @@ and with a sparse factorisation where that stalls.
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from functools import cached_property, reduce
+from functools import cached_property, partial, reduce
 from itertools import accumulate, combinations, pairwise
 from operator import iadd
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -24,6 +24,7 @@ RIDGE = 1e-10
 # A system with this few groups beside the largest effect, and this small a table of links, is solved directly.
 DIRECT_GROUPS, DIRECT_CELLS = 200, 4_000_000
 MAX_ITERATIONS = 20_000
+SHARED_CELLS = 200_000
 # Limits on the entries of the explicit Schur complement, and on the entries and work of its factor.
 MAX_ENTRIES, MAX_FACTOR_WORK = 40_000_000, 2e10
 
@@ -52,6 +53,15 @@ def _reciprocal(values: Array) -> Array:
     return np.asarray(1 / np.where(values > 0, values, np.inf))[:, None]
 
 
+class _Share(NamedTuple):
+    """Some `groups` of the largest effect with their links, and some `rows` of the other effects' cross-products."""
+
+    groups: slice
+    links: Any
+    rows: slice
+    others: Any
+
+
 class EffectsSolver:
     """`keys` are positions in `cells`, largest first."""
 
@@ -64,13 +74,45 @@ class EffectsSolver:
 
     def solve(self, sums: Sequence[Array], lengths: Array) -> list[Array]:
         """Effects (groups × columns) per key, from weighted sums of that shape and the columns' lengths."""
-        means = np.multiply(sums[0], self._inverse, order="K" if len(self._keys) == 1 else "C")
+        means = sums[0] * self._inverse
         if len(self._keys) == 1:
             return [means]
-        right = np.ascontiguousarray(np.vstack(sums[1:])) - self._links.T @ means
+        right = np.asfortranarray(np.vstack(sums[1:]) - self._totals(means, None))
         rest = self._pseudo_inverse @ right if self._direct else self._iterate(right, (TOLERANCE * lengths) ** 2)
-        means -= (self._links @ rest) * self._inverse
+        across = np.ascontiguousarray(rest)
+
+        def correct(share: _Share) -> None:
+            means[share.groups] -= np.multiply(share.links @ across, self._inverse[share.groups], order="F")
+
+        in_parallel(correct, self._shares)
         return [means, *(rest[start:stop] for start, stop in pairwise(self._bounds))]
+
+    def _totals(self, first: Array | None, rest: Array | None) -> Array:
+        """The rows' effects, summed by the groups of all keys but the first.
+
+        With no `first`, that effect is whatever best cancels the `rest`, which applies the Schur complement.
+        """
+        across = None if rest is None else np.ascontiguousarray(rest)
+
+        def total(share: _Share) -> Array:
+            if first is None:
+                means = share.links @ across
+                means *= -self._inverse[share.groups]
+            image = share.links.T @ (means if first is None else first[share.groups])
+            if across is not None:
+                image[share.rows] += share.others @ across
+            return np.asfortranarray(image)
+
+        return np.asarray(reduce(iadd, in_parallel(total, self._shares)))
+
+    @cached_property
+    def _shares(self) -> list[_Share]:
+        """The tables, cut into a share for each core."""
+        if len(self._cells) < SHARED_CELLS or self._direct:
+            return [_Share(slice(None), self._links, slice(None), self._others)]
+        tables = in_parallel(partial(getattr, self), ["_links", "_others"])
+        links, others = (_row_ranges(table, core_count()) for table in tables)
+        return [_Share(*own, *other) for own, other in zip(links, others, strict=True)]
 
     def explained(self, sums: Sequence[Array], effects: Sequence[Array]) -> tuple[Array, Array]:
         """The cross-products that `effects` take from the columns, and their own squared lengths (keys × columns).
@@ -81,7 +123,7 @@ class EffectsSolver:
         if len(self._keys) == 1:
             return (products + np.transpose(products)) / 2, np.diagonal(products)[None]
         rest = np.vstack(effects[1:])
-        products += rest.T @ (np.vstack(sums[1:]) - self._links.T @ effects[0] - self._others @ rest)
+        products += rest.T @ (np.vstack(sums[1:]) - self._totals(effects[0], rest))
         sizes = [self._cells.group_weights[key] @ own**2 for key, own in zip(self._keys, effects, strict=True)]
         return (products + np.transpose(products)) / 2, np.asarray(sizes)
 
@@ -132,7 +174,8 @@ class EffectsSolver:
         for a, b in combinations(range(len(keys)), 2):
             blocks[a][b] = cross_table(cells, keys[a], keys[b])
             blocks[b][a] = blocks[a][b].T
-        return sparse.block_array(blocks, format="csr")
+        # SciPy joins rows of CSR blocks without sorting them anew.
+        return sparse.vstack([sparse.hstack([block.tocsr() for block in row], "csr") for row in blocks], "csr")
 
     @cached_property
     def _explicit_work(self) -> float:
@@ -142,29 +185,10 @@ class EffectsSolver:
     def _schur(self) -> Any:
         return (self._others - self._links.T @ self._links.multiply(self._inverse).tocsr()).tocsr()
 
-    def _implicit(self) -> Operator:
-        count = core_count() if self._links.nnz > 200_000 else 1
-        shares = list(zip(_row_ranges(self._links, count), _row_ranges(self._others, count), strict=True))
-
-        negated = -self._inverse
-
-        def apply(vectors: Array) -> Array:
-            def through(share: Any) -> Any:
-                (groups, links), (rows, others) = share
-                means = links @ vectors
-                means *= negated[groups]
-                image = links.T @ means
-                image[rows] += others @ vectors
-                return image
-
-            return np.asarray(reduce(iadd, in_parallel(through, shares)))
-
-        return apply
-
     def _iterate(self, right: Array, targets: Array) -> Array:
         solution = np.zeros_like(right)
         cheap = self._explicit_work < 4 * self._links.nnz + 200_000
-        apply = self._schur.dot if cheap else self._implicit()
+        apply: Operator = self._schur.dot if cheap else partial(self._totals, None)
         diagonal = _reciprocal(self._others.diagonal())
         if self._preconditioner is None:
             if _conjugate_gradients(apply, diagonal.__mul__, right, solution, targets, 12 if cheap else 40):
@@ -196,20 +220,23 @@ def _row_ranges(matrix: Any, count: int) -> Iterator[tuple[slice, Any]]:
 def _conjugate_gradients(
     apply: Operator, precondition: Operator, right: Array, solution: Array, targets: Array, most: int
 ) -> bool:
-    """Improve `solution` in place until each column's preconditioned residual meets its target."""
-    residual = right - apply(solution) if solution.any() else right.copy()
+    """Improve `solution` in place until each column's preconditioned residual meets its target.
+
+    Columns should be contiguous, or NumPy's inner loops are only as long as their number.
+    """
+    residual = right - apply(solution) if solution.any() else right.copy(order="K")
     direction, previous = np.zeros_like(right), np.ones(right.shape[1])
     active = np.ones(right.shape[1], bool)
     for _ in range(most):
         smoothed = precondition(residual)
-        energy = np.einsum("ij,ij->j", residual, smoothed)
+        energy = np.vecdot(residual.T, smoothed.T)
         active &= energy > targets
         if not active.any():
             return True
         direction *= np.where(active, energy / previous, 0.0)
         direction += smoothed
         image = apply(direction)
-        curvature = np.einsum("ij,ij->j", direction, image)
+        curvature = np.vecdot(direction.T, image.T)
         active &= curvature > 0
         step = np.where(active, energy, 0.0) / np.where(active, curvature, 1.0)
         solution += step * direction
