@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from leastwise.reporting.plots import plot
     from leastwise.reporting.tables import table
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # Each name is imported on first use, so that a plain fit loads neither plots nor graphs.
 _HOMES = {

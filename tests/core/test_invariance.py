@@ -105,8 +105,8 @@ def test_one_formula_on_data_with_other_levels():
         "C(v)[T.1970-01-02]": pd.to_datetime(DATA.k % 2, unit="D"),
         "C(v)[T.0]": pd.Categorical(DATA.k % 2, [1, 0]),
     }
-    for term, values in variants.items():
-        assert lw.ols("y ~ C(v)", DATA.assign(v=values)).terms == ("Intercept", term)
+    for term, column in variants.items():
+        assert lw.ols("y ~ C(v)", DATA.assign(v=column)).terms == ("Intercept", term)
 
 
 def test_ridge_and_learned_transforms_with_freq_and_blocks(block_rows):

@@ -48,6 +48,14 @@ def test_grouped_sums_agree_with_pandas(layout, pieces, scaled):
     close(total.sums, frame.groupby(codes).sum().reindex(range(size), fill_value=0.0).to_numpy().T, 1e-10, 1e-10)
 
 
+@pytest.mark.parametrize("kind", [np.int8, np.int64, np.uint64, np.float64, bool])
+@pytest.mark.parametrize("top", [1, 120, 2**62])
+@pytest.mark.parametrize("count", [0, 1, 500])
+def test_distinct_values_agree_with_numpy(kind, top, count):
+    values = np.random.default_rng(0).integers(-top, top, count).astype(kind)
+    np.testing.assert_array_equal(summaries.distinct(values), np.unique(values), strict=True)
+
+
 @pytest.mark.parametrize("seed", range(12))
 def test_components_agree_with_scipy(seed):
     rng = np.random.default_rng(seed)

@@ -11,7 +11,7 @@ from leastwise.data.arrays import Array
 from leastwise.data.blocks import Block, Chunk
 from leastwise.data.columns import label_text
 from leastwise.data.sources import Source
-from leastwise.data.summaries import Distinct
+from leastwise.data.summaries import Distinct, distinct
 from leastwise.errors import LeastwiseError
 
 _MONTHS = {"year": 12, "quarter": 3, "month": 1}
@@ -158,8 +158,8 @@ class Times:
 
     def __init__(self, source: Source, name: str, ignored: Ignored = None) -> None:
         summary = source.fold_chunks(partial(_distinct_times, name, ignored))
-        distinct, rows, dated = summary or (Distinct(np.empty(0)), 0, False)
-        self._name, self._values, self._dated = name, distinct.values, bool(dated)
+        seen, rows, dated = summary or (Distinct(np.empty(0)), 0, False)
+        self._name, self._values, self._dated = name, seen.values, bool(dated)
         self.repeat: bool = rows > len(self._values)
 
     def clock(self) -> Clock:
@@ -180,11 +180,11 @@ def panel_clock(name: str, panel: tuple[str, ...], ignored: Ignored, block: Bloc
     (times, present), units = _present(name, ignored, block), _units(block.chunk, panel)
     present &= units >= 0
     times, units = times[present], units[present]
-    values = np.unique(times)
+    values = distinct(times)
     cells = units * len(values) + np.searchsorted(values, times)
     units, places = np.divmod(cells if (cells[1:] > cells[:-1]).all() else np.sort(cells), max(len(values), 1))
     follows = (units[1:] == units[:-1]) & (places[1:] != places[:-1])
-    pairs = np.divmod(np.unique(places[:-1][follows] * len(values) + places[1:][follows]), max(len(values), 1))
+    pairs = np.divmod(distinct(places[:-1][follows] * len(values) + places[1:][follows]), max(len(values), 1))
     return _clock(name, values, block.chunk.numbers(name).dated, pairs)
 
 

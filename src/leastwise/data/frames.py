@@ -13,6 +13,7 @@ import numpy as np
 
 from leastwise.data.arrays import Array
 from leastwise.data.columns import Coded, Column, Numbers, days, label_text
+from leastwise.data.summaries import distinct
 from leastwise.errors import LeastwiseError
 
 # Up to here, a dict codes text sooner than a frame's library gets started.
@@ -136,7 +137,7 @@ def _short_text(cells: list[Any]) -> Coded:
 
 def _zoned(local: Array, universal: Array) -> Numbers:
     """One time a day keeps the local calendar; several need a clock without daylight saving."""
-    within_days = not np.diff(np.floor(np.unique(local[np.isfinite(local)]))).all()
+    within_days = not np.diff(np.floor(distinct(local[np.isfinite(local)]))).all()
     return Numbers(universal if within_days else local, dated=True)
 
 

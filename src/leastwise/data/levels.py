@@ -11,7 +11,7 @@ from leastwise.data.arrays import Array
 from leastwise.data.blocks import Block, Chunk, new_token
 from leastwise.data.columns import Coded, Numbers, label_text
 from leastwise.data.sources import Source
-from leastwise.data.summaries import Distinct
+from leastwise.data.summaries import Distinct, distinct
 from leastwise.errors import LeastwiseError
 
 
@@ -42,7 +42,7 @@ class Levels:
             names = (label if type(label) is str else label_text(label, column.dated) for label in labels.tolist())
             lookup = np.fromiter((self._by_name.get(name, -2) for name in names), np.intp, len(labels))
         elif len(self):
-            lookup = self.order[np.searchsorted(self.labels[self.order], labels).clip(max=len(self) - 1)]
+            lookup = self.order[np.searchsorted(self._sorted, labels).clip(max=len(self) - 1)]
             lookup[self.labels[lookup] != labels] = -2
         else:
             lookup = np.full(len(labels), -2)
@@ -51,6 +51,10 @@ class Levels:
     @cached_property
     def order(self) -> Array:
         return np.argsort(self.labels, kind="stable")
+
+    @cached_property
+    def _sorted(self) -> Array:
+        return np.asarray(self.labels[self.order])
 
     def codes(self, chunk: Chunk, name: str) -> Array:
         return chunk.derived((self.token, name), lambda: self.find(chunk.coded(name)))
@@ -64,7 +68,7 @@ class SeenLabels:
         self.declared = [column.labels] if column.declared else []
         self.rows = len(codes)
         if len(column.labels) > 4 * len(codes):
-            present = np.unique(codes[codes >= 0])
+            present = distinct(codes[codes >= 0])
         else:
             present = np.bincount(codes + 1)[1:].nonzero()[0]
         labels = column.labels[present]

@@ -62,11 +62,23 @@ class Spread:
         return copy(self).merge(opposite)
 
 
+def distinct(values: Array) -> Array:
+    """The distinct values, none of them NaN, in order. `np.unique` hashes, which is far slower for many numbers."""
+    if (values[1:] > values[:-1]).all():
+        return values
+    if values.dtype.kind == "i" and int(values.max()) - (low := int(values.min())) < 8 * len(values):
+        present = np.zeros(int(values.max()) + 1 - low, bool)
+        present[values.astype(np.intp, copy=False) - low] = True
+        return (present.nonzero()[0] + low).astype(values.dtype)
+    ordered = np.sort(values)
+    return np.asarray(ordered[np.append(True, ordered[1:] != ordered[:-1])])
+
+
 class Distinct:
     """The sorted distinct values."""
 
     def __init__(self, values: Array) -> None:
-        self._parts = [values if (values[1:] > values[:-1]).all() else np.unique(values)]
+        self._parts = [distinct(values)]
 
     def merge(self, other: "Distinct") -> "Distinct":
         self._parts += other._parts
@@ -76,4 +88,4 @@ class Distinct:
 
     @property
     def values(self) -> Array:
-        return self._parts[0] if len(self._parts) == 1 else Distinct(np.concatenate(self._parts))._parts[0]
+        return self._parts[0] if len(self._parts) == 1 else distinct(np.concatenate(self._parts))

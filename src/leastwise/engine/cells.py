@@ -11,6 +11,7 @@ import numpy as np
 from leastwise.data.arrays import Array
 from leastwise.data.grouping import Grouped
 from leastwise.data.memory import require_memory
+from leastwise.data.summaries import distinct
 from leastwise.data.threads import in_parallel
 
 # A grid of up to this many combinations is counted in place; a larger one is listed by row.
@@ -101,7 +102,7 @@ def without_singletons(cells: Cells, counts: list[Array]) -> Array | None:
     numbers = np.arange(len(cells), dtype=np.float64)
     sums = [cells.totals(key, numbers) for key in range(len(counts))]
     left = np.ones(len(cells), bool)
-    while len(gone := np.unique(np.concatenate([s[g] for s, g in zip(sums, lonely, strict=True)])).astype(np.intp)):
+    while len(gone := distinct(np.concatenate([s[g] for s, g in zip(sums, lonely, strict=True)]).astype(np.intp))):
         left[gone] = False
         for key, rows in enumerate(counts):
             groups = cells.codes[key][gone]
