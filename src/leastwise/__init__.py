@@ -3,6 +3,8 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+# Imported now, to know this process from the children that it may fork.
+from leastwise.data import forking  # noqa: F401
 from leastwise.errors import LeastwiseError, LeastwiseWarning
 
 if TYPE_CHECKING:

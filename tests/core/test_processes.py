@@ -2,7 +2,10 @@
 
 import copy
 import multiprocessing
+import os
 import pickle
+import subprocess
+import sys
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
@@ -100,3 +103,29 @@ def test_memory_does_not_grow_with_the_rows():
             tracemalloc.stop()
 
     assert peak(2_400_000) < max(2 * peak(300_000), 40e6)
+
+
+FORKED_POLARS = """
+import os, signal, numpy as np, polars as pl, leastwise as lw
+rng = np.random.default_rng(0)
+for rows in (500, 5000, 210_000):
+    data = pl.DataFrame({"y": rng.normal(size=rows), "x": rng.normal(size=rows), "k": rng.integers(9, size=rows)})
+    data = data.with_columns(pl.when(pl.col("y") < 2).then(pl.col("x", "k")))
+    text = "g" + pl.col("k").cast(pl.String)
+    data = data.with_columns(
+        s=text, c=text.cast(pl.Categorical), e=text.cast(pl.Enum([f"g{k}" for k in range(9)])), b=pl.col("x") > 0,
+        d=pl.col("k").cast(pl.Date), h=pl.col("x").cast(pl.Float32),
+    )
+    data = pl.concat([data[:100], data[100:]], rechunk=False)
+    formulas = ["y ~ x + s", "y ~ c + b", "y ~ e + h", "y ~ x | k", "y ~ d + I(k^2)"]
+    expected = [lw.ols(formula, data).ssr for formula in formulas]
+    if not (child := os.fork()):
+        signal.alarm(20)
+        os._exit(int(not np.allclose([lw.ols(formula, data).ssr for formula in formulas], expected, rtol=1e-12)))
+    assert os.waitpid(child, 0)[1] == 0, rows
+"""
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_a_polars_frame_of_any_column_types_fits_after_a_fork():
+    subprocess.run([sys.executable, "-W", "ignore", "-c", FORKED_POLARS], check=True, timeout=120)

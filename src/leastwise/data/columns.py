@@ -62,14 +62,14 @@ class Numbers:
             # Converting a run and picking from that is quicker than the frame's own picking.
             return np.asarray(self[(first := rows.min()) : first + span].take(rows - first))
         part = values[rows]
-        if not hasattr(part, "null_count"):
-            return np.asarray(part.to_numpy(np.float64, na_value=np.nan))
-        return _gaps_as_nan(part)
+        return np.asarray(
+            part.to_numpy() if hasattr(part, "null_count") else part.to_numpy(np.float64, na_value=np.nan)
+        )
 
     def converted(self) -> "Numbers":
         """In NumPy throughout, if the numbers are polars floats, which cannot change and are slow to pick from."""
         floats = hasattr(self.values, "null_count") and str(self.values.dtype) == "Float64"
-        return Numbers(_gaps_as_nan(self.values), self.dated) if floats else self
+        return Numbers(self.values.to_numpy(), self.dated) if floats else self
 
     def take(self, rows: RowIndex) -> "Numbers":
         return Numbers(self.values[rows], self.dated)
@@ -108,13 +108,6 @@ class Numbers:
 
 
 Column: TypeAlias = Numbers | Coded
-
-
-def _gaps_as_nan(series: Any) -> Array:
-    """A polars column of numbers in NumPy. Its own conversion of gaps is slow, and holds the interpreter lock."""
-    if len(series) > 30_000 and series.null_count():
-        series = series.cast(float).fill_null(np.nan)
-    return np.asarray(series.to_numpy())
 
 
 def _factorise(values: Array) -> tuple[Array, Array]:

@@ -13,6 +13,7 @@ import numpy as np
 
 from leastwise.data.arrays import Array
 from leastwise.data.columns import Coded, Column, Numbers, days, label_text
+from leastwise.data.forking import in_forked_child
 from leastwise.data.summaries import distinct
 from leastwise.errors import LeastwiseError
 
@@ -40,7 +41,7 @@ def pandas_column(name: str, frame: Any, position: int) -> Column:
     if type(values) is np.ndarray and values.dtype.kind in "fiub":
         return Numbers(values)
     if values is not None and len(values) <= SHORT_ROWS and isinstance(values.dtype, sys.modules["pandas"].StringDtype):
-        return _short_text(values.__arrow_array__().to_pylist())
+        return _listed_text(values.__arrow_array__().to_pylist())
     return _from_pandas(name, frame.iloc[:, position])
 
 
@@ -128,7 +129,7 @@ def _text(codes: Array, labels: Array) -> Coded:
     return Coded(codes, labels)
 
 
-def _short_text(cells: list[Any]) -> Coded:
+def _listed_text(cells: list[Any]) -> Coded:
     """Text cells, where anything else is a gap."""
     labels = [label for label in dict.fromkeys(cells) if type(label) is str and label]
     codes = map(dict(zip(labels, range(len(labels)), strict=True)).get, cells, repeat(-1))
@@ -211,6 +212,8 @@ def _from_polars(name: str, series: Any) -> Column:
         return _from_numpy(name, series.to_numpy())
     if dtype == pl.Enum:
         return Coded(_physical(series), dtype.categories.to_numpy(), declared=True, ordered=True)
+    if dtype in (pl.Categorical, pl.String) and (len(series) <= SHORT_ROWS or in_forked_child()):
+        return _listed_text(series.to_list())
     if dtype == pl.Categorical:
         # Its dictionary is shared by the whole process, so keep only the labels in use.
         used = series.drop_nulls().unique()
@@ -225,10 +228,8 @@ def _from_polars(name: str, series: Any) -> Column:
 
 
 def _physical(series: Any) -> Array:
-    codes = series.to_physical()
-    if codes.null_count():
-        codes = codes.cast(sys.modules["polars"].Int64).fill_null(-1)
-    return np.asarray(codes.to_numpy(), np.intp)
+    codes = Numbers(series.to_physical())[:]
+    return np.asarray(np.nan_to_num(codes, nan=-1) if series.null_count() else codes, np.intp)
 
 
 def _from_polars_text(series: Any) -> Coded:
@@ -238,8 +239,6 @@ def _from_polars_text(series: Any) -> Coded:
         runs = series.rle().struct.unnest()
         heads = _from_polars_text(runs["value"])
         return Coded(np.repeat(heads.codes, runs["len"].to_numpy()), heads.labels)
-    if len(series) <= SHORT_ROWS:
-        return _short_text(series.to_list())
     if len(series) > 100_000 and len(labels := series[:2000].drop_nulls().unique(maintain_order=True)) < 100:
         # With the labels known, all cores can look them up.
         known = pl.first().cast(pl.Enum(labels), strict=False)
