@@ -172,8 +172,10 @@ def race(name):
 def speed(_):
     apart(write, "ten.parquet", "ten.csv")
     heading("Seconds", "First call", "Later calls", "CPU")
-    for name in RACES:
-        row(name, *(f"{seconds:.3g}" for seconds in apart(race, name)))
+    # The contenders take turns, so that a busy spell of the machine does not fall on one alone.
+    rounds = [[apart(race, name) for name in RACES] for _ in range(3)]
+    for name, best in zip(RACES, np.min(rounds, axis=0), strict=True):
+        row(name, *(f"{seconds:.3g}" for seconds in best))
 
 
 def on_workers(count, methods):
