@@ -1,6 +1,7 @@
 """CSV and its kin."""
 
 import copy
+import math
 import re
 from collections import deque
 from collections.abc import Collection, Iterator
@@ -80,6 +81,9 @@ class _Parser:
             columns=list(self._names) if len(self._names) < dialect.width else None,
             null_values=["NA"] if dialect.bare_na else {key: code for key, code in floats.items() if code} or None,
         )
+        # The tokeniser takes NaN for a number, unless that is the missing code that it was given.
+        if any(math.isnan(frame[key].sum()) for key in floats):
+            frame = frame.fill_nan(None)
         frame.columns = list(self._names.values())
         return frame
 

@@ -1,6 +1,5 @@
 """The ways to read a column of text cells."""
 
-import math
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Collection
@@ -105,8 +104,7 @@ class Plain(Values):
 
     def convert(self, cells: pl.Series) -> pl.Series | None:
         if cells.dtype != pl.String:
-            # The tokeniser takes NaN for a number, unless that is the missing code that it was given.
-            return cells.fill_nan(None) if math.isnan(cells.sum()) else cells
+            return cells
         values = cells.cast(pl.Int64, strict=False)
         if values.null_count() > cells.null_count():
             cells = present(cells)
