@@ -23,7 +23,7 @@ PANEL_GAP = 1 << 31
 Ignored: TypeAlias = Callable[[Block], Array] | None
 
 
-def _calendar(values: Array, unit: str) -> Array:
+def calendar_count(values: Array, unit: str) -> Array:
     """Days since 1970, counted in `unit`."""
     if unit in _MILLISECONDS:
         return np.asarray(np.round(values * 86_400_000).astype(np.int64) // _MILLISECONDS[unit])
@@ -39,10 +39,10 @@ def _calendar_unit(earlier: Array, later: Array) -> str:
     """The coarsest unit in which each date falls in a later period than the one before, at about the same place."""
     days = np.floor([earlier, later]).astype(np.int64)
     if (days[0] == days[1]).any():
-        gaps = _calendar(later, "millisecond") - _calendar(earlier, "millisecond")
+        gaps = calendar_count(later, "millisecond") - calendar_count(earlier, "millisecond")
         return next(unit for unit, length in _MILLISECONDS.items() if not (gaps % length).any())
     for unit, months in _MONTHS.items():
-        periods = _calendar(days, unit)
+        periods = calendar_count(days, unit)
         offsets = days - (periods * months).astype("datetime64[M]").astype("datetime64[D]").astype(np.int64)
         # The slack admits month ends, and first or last business days.
         if (periods[1] > periods[0]).all() and np.abs(offsets[1] - offsets[0]).max() <= 7:
@@ -101,7 +101,7 @@ class Clock:
     def counts(self, values: Array) -> Array:
         """Whole units since the first time."""
         if self.unit:
-            values = _calendar(_packed_days(values, self.spelling) if self.spelling else values, self.unit)
+            values = calendar_count(_packed_days(values, self.spelling) if self.spelling else values, self.unit)
         elif self.parts > 1:
             values = np.round(values * self.parts)
         return values.astype(np.int64, copy=False) - self.origin

@@ -228,7 +228,7 @@ def _from_polars(name: str, series: Any) -> Column:
 
 
 def _physical(series: Any) -> Array:
-    codes = Numbers(series.to_physical())[:]
+    codes = series.to_physical().to_numpy()
     return np.asarray(np.nan_to_num(codes, nan=-1) if series.null_count() else codes, np.intp)
 
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from leastwise.data.arrays import Array
 from leastwise.data.blocks import Block
+from leastwise.data.clock import calendar_count
 from leastwise.data.columns import Coded, Numbers, text_as_day
 from leastwise.design.transforms import Transform, width
 from leastwise.errors import LeastwiseError
@@ -85,11 +86,11 @@ def _calendar_part(call: Call, days: Array, block: Block) -> Array:
         raise LeastwiseError(
             f"{render(call)} needs dates, such as 2024-03-31, but {render(call.argument)} is a number."
         )
-    whole = np.floor(np.where(present, days, 0.0)).astype(np.int64)
+    days = np.where(present, days, 0.0)
     if call.function == "weekday":
-        return np.where(present, (whole + 3) % 7 + 1, np.nan)
-    years, months = np.divmod(whole.astype("datetime64[D]").astype("datetime64[M]").astype(np.int64), 12)
-    part = years + 1970 if call.function == "year" else months // (3 if call.function == "quarter" else 1) + 1
+        return np.where(present, (calendar_count(days, "day") + 3) % 7 + 1, np.nan)
+    count = calendar_count(days, call.function)
+    part = count + 1970 if call.function == "year" else count % (4 if call.function == "quarter" else 12) + 1
     return np.where(present, part, np.nan)
 
 

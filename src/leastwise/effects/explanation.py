@@ -110,7 +110,7 @@ def _other_names(survey: Survey, key: str, question: Question) -> set[str]:
     if question.across:
         columns = question.contrast.columns
         terms = [key, surface.design.names[columns[0]]] if len(columns) == 1 else [key]
-        return {loose(name) for term in terms for name in (term, ":".join(reversed(term.split(":"))))}
+        return set(map(loose, terms))
     own = {variable for term in lever.terms for variable in term.term if surface.reads[variable] == [lever.slot]}
     jumps = {v: found[1] for v in own if v in surface.formulas and (found := threshold(surface.formulas[v]))}
     if question.kind == "jump":
