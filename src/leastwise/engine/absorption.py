@@ -124,7 +124,7 @@ class Absorption:
     def rank_of(self, keys: Sequence[int]) -> int:
         keys = essential(self.cells, keys, self.used)
         others = sum(map(self.groups, keys[1:]))
-        if len(keys) > 2 and others <= EXACT_RANK_GROUPS and others * self.keys[keys[0]].size <= 2e6:
+        if len(keys) > 2 and others <= EXACT_RANK_GROUPS and others * self.groups(keys[0]) <= 2e6:
             return self.groups(keys[0]) + self.directions(keys[:1], keys[1:]).size
         return rank(self.cells, keys, self.used)
 
@@ -149,25 +149,34 @@ class Absorption:
         """What the effects `added` span beyond those `removed`."""
         if not added:
             return Directions(())
-        removed, cells = essential(self.cells, removed, self.used), self.cells
-        size = sum(self.keys[key].size for key in (*removed, *added)) * sum(self.keys[key].size for key in added)
+        removed, cells = essential(self.cells, removed, self.used), self._used_cells()
+        size = sum(cells.sizes[key] for key in (*removed, *added)) * sum(cells.sizes[key] for key in added)
         require_memory(32.0 * size, "The leverage of the absorbed effects", "Use vcov='HC1' or 'CR1'.")
 
         def against_added(key: int) -> Array:
-            return np.hstack([dense_table(cells, key, other)[:, self.used[other]] for other in added])
+            return np.hstack([dense_table(cells, key, other) for other in added])
 
-        gram = np.vstack([against_added(key)[self.used[key]] for key in added])
+        gram = np.vstack([against_added(key) for key in added])
         lengths = np.sqrt(gram.diagonal())
         sums = [against_added(key) for key in removed]
         means = EffectsSolver(cells, removed).solve(sums, lengths) if removed else []
         gram -= sum(total.T @ mean for total, mean in zip(sums, means, strict=True))
         values, vectors = np.linalg.eigh(gram / lengths / lengths[:, None])
         mix = vectors[:, values > 1e-9] / np.sqrt(values[values > 1e-9]) / lengths[:, None]
-        tables = [(self.keys[key], -mean @ mix) for key, mean in zip(removed, means, strict=True)]
-        for key, part in zip(added, np.split(mix, np.cumsum([self.groups(key) for key in added])), strict=False):
-            tables.append((self.keys[key], np.zeros((self.keys[key].size, mix.shape[1]))))
-            tables[-1][1][self.used[key]] = part
+        parts = [*(-mean @ mix for mean in means), *np.split(mix, np.cumsum([cells.sizes[key] for key in added]))]
+        tables = []
+        for key, part in zip((*removed, *added), parts, strict=False):
+            # The rows of unused groups are never touched, so they take no memory.
+            table = np.zeros((self.keys[key].size, mix.shape[1]))
+            table[self.used[key]] = part
+            tables.append((self.keys[key], table))
         return Directions(tuple(tables))
+
+    def _used_cells(self) -> Cells:
+        """The cells of the effects, numbering only the groups that have rows: a subsample may leave most empty."""
+        pairs = zip(self.cells.codes, self.used, strict=False)
+        codes = tuple(own if used.all() else (np.cumsum(used) - 1).take(own) for own, used in pairs)
+        return replace(self.cells, codes=codes, sizes=tuple(map(self.groups, range(self.count))))
 
     def remove_effects(self, sample: Sample) -> tuple[Sample, Moments, Array]:
         """The sample with the effects taken out, its moments, and the columns' lengths before."""

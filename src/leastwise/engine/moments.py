@@ -20,6 +20,7 @@ from leastwise.errors import LeastwiseError
 class Moments:
     """`gram` is for columns less `shift`. `count` includes the copies of the `rows`.
 
+    `shift_weight` is the total weight of the block that gave the shift.
     `log_weights` is the sum of log precisions, for the likelihood.
     `outcome` is the outcome's spread before any effects were absorbed.
     """
@@ -32,6 +33,10 @@ class Moments:
     outcome: Spread | None
     checksum: Array = field(init=False)
     dropped_rows: dict[str, int] = field(init=False)
+    shift_weight: float = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.shift_weight = float(self.gram[0, 0])
 
     def gram_at(self, shift: Array) -> Array:
         """The cross-products under another shift."""
@@ -42,6 +47,9 @@ class Moments:
         return np.asarray(self.gram + half + half.T)
 
     def merge(self, other: "Moments") -> "Moments":
+        if self.shift is not None and other.shift is not None and other.shift_weight > 2 * self.shift_weight:
+            # The heaviest block's centre is near the centre of all the rows, wherever the light ones lie.
+            self.gram, self.shift, self.shift_weight = self.gram_at(other.shift), other.shift, other.shift_weight
         self.gram += other.gram if self.shift is None or other.shift is self.shift else other.gram_at(self.shift)
         self.count += other.count
         self.rows += other.rows

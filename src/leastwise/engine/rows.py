@@ -17,6 +17,8 @@ from leastwise.design.matrix import Matrix
 from leastwise.design.selection import Selection, either
 
 _PROBE_PERIOD = 1021
+# Places in a block, as shares of it, that no period in the data lines up with.
+_SCATTERED = np.sqrt(np.arange(2, 33) * np.pi) * 7 % 1
 HELD_CELLS = 500_000
 
 _held: ContextVar[dict[Any, "Rows"] | None] = ContextVar("held", default=None)
@@ -73,10 +75,12 @@ class Whitening(Protocol):
     def __call__(self, load: Loader, block: Block) -> Rows: ...
 
 
-@lru_cache
-def _scattered(length: int) -> Array:
-    """A few places in a block, that no period in the data lines up with."""
-    return np.asarray(np.sqrt(np.arange(2, 33) * np.pi) * 7 % 1 * length).astype(np.intp)
+def _typical_rows(length: int, root: Array | None) -> Array:
+    """A few rows of a block, drawn by weight. A centre far from the heavy rows would round away their digits."""
+    if root is None:
+        return (_SCATTERED * length).astype(np.intp)
+    cumulative = np.cumsum(root * root)
+    return np.asarray(np.searchsorted(cumulative, _SCATTERED * cumulative[-1]).clip(max=length - 1))
 
 
 @lru_cache
@@ -117,7 +121,7 @@ class Recipe:
         rows = self._read(block) if (held := _held.get()) is None else self._recall(held, block)
         rows.shift = self.shift
         if rows.block.length:
-            rows.shift = self._shifted(rows.matrix)
+            rows.shift = self._shifted(rows.matrix, rows.root)
             if self.dense or self.extras or self.effects:
                 rows.matrix = self._completed(rows.block, rows.matrix)
             if rows.root is not None:
@@ -156,7 +160,7 @@ class Recipe:
         checksum = np.concatenate([sums, list(map(probe.dot, others))]) if others else sums
         return Rows(block, matrix, None if weight is None else np.sqrt(weight), copies, None, checksum, dropped)
 
-    def _shifted(self, matrix: Matrix) -> Array | None:
+    def _shifted(self, matrix: Matrix, root: Array | None) -> Array | None:
         """Subtract a typical value from each column, so that cross-products keep their digits."""
         if not self.design.formula.intercept:
             return None
@@ -164,7 +168,7 @@ class Recipe:
         if shift is None:
             shift = np.zeros(self.design.width)
             # A median of a few rows is cheap, and an outlier cannot make it round the others away.
-            some = matrix.dense.take(_scattered(matrix.dense.shape[1]), axis=1)
+            some = matrix.dense.take(_typical_rows(matrix.dense.shape[1], root), axis=1)
             some.sort()
             shift[matrix.places] = some[:, some.shape[1] // 2]
             shift[0] = 0.0

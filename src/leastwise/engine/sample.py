@@ -11,9 +11,9 @@ from leastwise.data import sources
 from leastwise.data.arrays import Array
 from leastwise.data.blocks import Block, Chunk
 from leastwise.data.clock import Clock, Ignored, Times, in_time_order, panel_clock
+from leastwise.data.machine import core_count
 from leastwise.data.sources import Source
 from leastwise.data.summaries import merge
-from leastwise.data.threads import core_count
 from leastwise.design.design import Design
 from leastwise.design.learning import no_rows_left
 from leastwise.design.matrix import Matrix

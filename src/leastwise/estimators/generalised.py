@@ -13,6 +13,7 @@ from leastwise.data.products import cross
 from leastwise.data.threads import single_threaded_blas
 from leastwise.design.matrix import Matrix
 from leastwise.engine.factor import Factor, factorise
+from leastwise.engine.moments import take_moments
 from leastwise.engine.rows import Loader, Rows, Whitening
 from leastwise.engine.sample import Sample
 from leastwise.errors import LeastwiseError
@@ -217,6 +218,17 @@ class KnownVariances:
         return rows
 
 
+def _recentred(sample: Sample, variances: Array) -> Sample:
+    """Shifted to the centre of the precise rows, whose digits a shift to the plain centre could round away."""
+    if (shift := sample.recipe.shift) is None:
+        return sample
+    gram = take_moments(sample.changed(whitening=KnownVariances(variances))).gram
+    places = sample.design.dense_columns[1:]
+    moved = shift.copy()
+    moved[places] += gram[0, places] / gram[0, 0]
+    return sample.changed(shift=moved)
+
+
 def known_covariance(sample: Sample, factor: Factor, covariance: Array, robust: bool) -> Solution:
     """`covariance` is rows × rows, or a vector of variances, up to a scale."""
     count = factor.moments.count + sum(factor.moments.dropped_rows.values())
@@ -228,7 +240,7 @@ def known_covariance(sample: Sample, factor: Factor, covariance: Array, robust: 
     if not (np.isfinite(covariance.sum()) and (variances > 0).all()):
         raise LeastwiseError("The error covariance must be finite and positive definite.")
     if covariance.ndim == 1:
-        return _whitened("known", sample, KnownVariances(covariance))
+        return _whitened("known", _recentred(sample, variances), KnownVariances(covariance))
     probe = np.cos(np.arange(count)) / np.sqrt(variances)
     # NumPy's BLAS threads would otherwise still be spinning when SciPy's start to factorise.
     with single_threaded_blas():
@@ -237,5 +249,5 @@ def known_covariance(sample: Sample, factor: Factor, covariance: Array, robust: 
         raise LeastwiseError("The error covariance must be symmetric.")
     require_memory(24.0 * count**2, "A full error covariance", "Use errors='ar1' or weights=.")
     source = sample.source.gathered("A full error covariance")
-    whole = replace(sample, source=source, fixed_block_rows=count)
+    whole = replace(_recentred(sample, variances), source=source, fixed_block_rows=count)
     return _whitened("known", whole, Known(covariance, robust, {}))

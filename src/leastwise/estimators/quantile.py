@@ -13,7 +13,6 @@ import numpy as np
 from leastwise.data.arrays import Array
 from leastwise.data.memory import require_memory
 from leastwise.data.products import cross
-from leastwise.design.design import Design
 from leastwise.design.matrix import Matrix
 from leastwise.engine.factor import Factor
 from leastwise.engine.rows import Rows
@@ -49,17 +48,17 @@ class QuantileEstimate(Estimate):
 
 @dataclass(frozen=True, eq=False)
 class _Problem:
-    design: Design
+    """In the working columns, whose outcome is centred: a large mean would use up the digits of the residuals."""
+
     basis: Array
     quantile: float
 
     def rows(self, rows: Rows) -> Array:
         """The basis and then the outcome, each row times its full weight, as weights scale absolute errors."""
         stacked = np.empty((len(self.basis) + 1, rows.block.length))
-        stacked[:-1], stacked[-1] = rows.matrix.combine(self.basis), self.design.outcome(rows.block)
+        stacked[:-1], stacked[-1] = rows.matrix.combine(self.basis), rows.matrix.dense[-1]
         if rows.root is not None:
             stacked *= rows.root
-            stacked[-1] *= rows.root
         return stacked
 
     def subsample(self, share: float, rows: Rows) -> list[Array]:
@@ -139,7 +138,7 @@ def _within_band(sample: Sample, problem: _Problem, band: tuple[Array, float, fl
 def _residuals(problem: _Problem, coef: Array, share: float, rows: Rows) -> tuple[Any, ...]:
     """The check loss, the weighted sum of squares, and some of the residuals with their copies."""
     root = np.ones(1) if rows.root is None else rows.root
-    residuals = problem.design.outcome(rows.block) - rows.matrix.combine(coef @ problem.basis) / root
+    residuals = (rows.matrix.dense[-1] - rows.matrix.combine(coef @ problem.basis)) / root
     drawn = _spread_evenly(rows, share)
     kept = residuals[drawn] if rows.copies is None else np.repeat(residuals[drawn], rows.copies[drawn].astype(np.intp))
     return check_loss(residuals * root**2, problem.quantile), float(np.square(residuals * root).sum()), [kept]
@@ -172,15 +171,16 @@ def _bandwidth(residuals: Array, quantile: float, count: int, rounding: float) -
 def quantile_regression(sample: Sample, factor: Factor, quantile: float) -> Solution:
     """Standard errors are Powell's kernel sandwich, which holds under heteroskedasticity."""
     least = least_squares(sample, factor)
-    start, coordinates, count = least.estimate, factor.coordinates, factor.moments.count
-    width, problem = len(start.coef), _Problem(sample.design, start.basis, quantile)
-    position = _optimum(sample, problem, count, coordinates[:width, -1]) if start.ssr else coordinates[:width, -1]
+    start, count = least.estimate, factor.moments.count
+    width, problem = len(start.coef), _Problem(start.basis, quantile)
+    fitted = np.linalg.inv(factor.working_mix)[factor.kept[:width], -1] * factor.lengths[:width]
+    position = _optimum(sample, problem, count, fitted) if start.ssr else fitted
     loss, ssr, drawn = sample.fold(partial(_residuals, problem, position, BANDWIDTH_ROWS / count))
     residual = -position @ start.basis
     residual[-1] += 1.0
-    residual[0] += 0.0 if factor.moments.shift is None else factor.moments.shift[-1]
     residual *= bool(start.ssr)
-    rounding = 1e-13 * float(np.linalg.norm(position)) / np.sqrt(factor.moments.gram[0, 0])
+    centre = 0.0 if factor.moments.shift is None else factor.moments.shift[-1]
+    rounding = 1e-13 * float(np.linalg.norm(position)) / np.sqrt(factor.moments.gram[0, 0]) + 1e-15 * abs(centre)
     bandwidth = _bandwidth(np.concatenate(drawn), quantile, count, rounding) if start.ssr else 0.0
     bread, classical = np.zeros((width, width)), np.zeros((width, width))
     if bandwidth:
@@ -191,8 +191,10 @@ def quantile_regression(sample: Sample, factor: Factor, quantile: float) -> Solu
             raise LeastwiseError("Too few rows lie near this quantile to estimate standard errors.") from None
         # With iid errors the density is one number, the average.
         classical = quantile * (1 - quantile) * slope @ products @ slope / (slope.trace() / width) ** 2
+    coef = start.to_terms @ position
+    coef[0] += centre
     estimate = QuantileEstimate(
-        coef=start.to_terms @ position if start.ssr else start.coef,
+        coef=coef if start.ssr else start.coef,
         to_terms=start.to_terms @ bread if bandwidth else start.to_terms,
         basis=start.basis if bandwidth else 0 * start.basis,
         residual=residual,

@@ -56,7 +56,9 @@ def regress(
     basis, triangle = np.linalg.qr(fitted)
     to_terms = np.linalg.inv(triangle)
     coef = to_terms @ (basis.T @ outcome)
-    residual = outcome - (basis @ (basis.T @ outcome) if instruments is None else regressors @ coef)
+    residual = outcome if instruments is None else outcome - regressors @ coef
+    # With instruments this removes only rounding, which a large mean leaves along the constant.
+    residual = residual - basis @ (basis.T @ residual)
     if np.linalg.norm(residual) <= NOISE * (
         np.linalg.norm(outcome) + np.abs(coef) @ np.linalg.norm(regressors, axis=0)
     ):
