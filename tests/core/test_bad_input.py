@@ -79,7 +79,7 @@ def refused(message):
         ("y ~ C(row):C(t):C(x)", "memory"),
         ("y ~ " + "*".join(f"I(x + {j})" for j in range(30)), "memory"),
         ("y ~ " + "(" * 5000 + "x" + ")" * 5000, "deep"),
-        ("y ~ I(" + "x + " * 5000 + "x)", "deep"),
+        ("y ~ I(" + "x - " * 5000 + "x)", "deep"),
         ("y ~ x | row", "alone in its group"),
         ("y ~ site | site", "absorbed"),
         ("y ~ x | log(k)", "absorbed effect is a column"),

@@ -12,7 +12,7 @@ from leastwise.data.columns import Coded, Numbers, text_as_day
 from leastwise.design.transforms import Transform, width
 from leastwise.errors import LeastwiseError
 from leastwise.formula.arithmetic import CALENDAR_FUNCTIONS
-from leastwise.formula.expressions import Call, Constant, Expression, Name, Operation, columns_of, render
+from leastwise.formula.expressions import Call, Constant, Expression, Name, Operation, columns_of, render, walk
 
 Learned = Mapping[Expression, Transform]
 
@@ -63,8 +63,9 @@ def evaluate_single(expression: Expression, block: Block, learned: Learned) -> A
             if function == "C" or width(expression):
                 raise LeastwiseError(f"{render(expression)} makes several columns, so it cannot be used in arithmetic.")
             if function in ("lag", "diff"):
-                earlier = _lagged(argument, block, learned, expression.option("steps", 1))
-                return earlier if function == "lag" else evaluate_single(argument, block, learned) - earlier
+                return (_lagged if function == "lag" else _change)(
+                    argument, block, learned, expression.option("steps", 1)
+                )
             values = evaluate_single(argument, block, learned)
             if function in CALENDAR_FUNCTIONS:
                 return _calendar_part(expression, values, block)
@@ -97,6 +98,16 @@ def _calendar_part(call: Call, days: Array, block: Block) -> Array:
 def _lagged(argument: Expression, block: Block, learned: Learned, steps: int) -> Array:
     earlier = block.chunk.earlier(steps)[block.rows]
     return np.where(earlier >= 0, evaluate_single(argument, Block(block.chunk, earlier.clip(min=0)), learned), np.nan)
+
+
+def _change(argument: Expression, block: Block, learned: Learned, steps: int) -> Array:
+    if not any(isinstance(node, Call) and node.function == "diff" for node in walk(argument)):
+        return np.asarray(evaluate_single(argument, block, learned) - _lagged(argument, block, learned, steps))
+    # Each row is evaluated once, or the work would double with every diff inside.
+    earlier = block.chunk.earlier(steps)[block.rows]
+    rows, places = np.unique(np.concatenate([block.index, earlier.clip(min=0)]), return_inverse=True)
+    now, before = evaluate_single(argument, Block(block.chunk, rows), learned)[places].reshape(2, -1)
+    return np.where(earlier >= 0, now - before, np.nan)
 
 
 def _operation(operation: Operation, block: Block, learned: Learned) -> Any:

@@ -1,7 +1,7 @@
 """Parse what stands inside a function call, where operators have their arithmetic meaning."""
 
 import math
-from functools import lru_cache
+from functools import lru_cache, reduce
 from typing import Any
 
 from leastwise.errors import LeastwiseError, suggestion
@@ -9,17 +9,21 @@ from leastwise.formula.expressions import (
     COMPARISON_PRECEDENCE,
     PRECEDENCE,
     UNARY_PRECEDENCE,
+    UNBRACKETED,
     Call,
     Constant,
     Expression,
     Name,
     Operation,
     columns_of,
+    height,
     walk,
 )
 from leastwise.formula.tokens import Token, Tokens
 
-MAX_DEPTH = 100
+# Each keeps the tree of an expression within Python's limit on recursion.
+MAX_DEPTH = 200
+MAX_CHAIN = 16
 
 CALENDAR_FUNCTIONS = ("year", "quarter", "month", "weekday")
 _ACROSS_ROWS = ("C", "center", "scale", "poly", "bs", "lag", "diff")
@@ -56,7 +60,7 @@ def arithmetic(tokens: Tokens, depth: int = 0, lowest: int = 1) -> Expression:
         left = arithmetic(tokens, depth + 1, COMPARISON_PRECEDENCE if sign == "!" else UNARY_PRECEDENCE)
         left = left if sign == "+" else Operation(sign, (left,))
     elif tokens.accept("("):
-        left = arithmetic(tokens, depth + 2)
+        left = arithmetic(tokens, depth + 1)
         tokens.expect(")")
     else:
         left = operand(tokens, depth)
@@ -69,11 +73,23 @@ def arithmetic(tokens: Tokens, depth: int = 0, lowest: int = 1) -> Expression:
             # Read from the left, it would compare 0 or 1 with the last value.
             raise tokens.error("Comparisons cannot be chained. For a range, write a < x & x < b.")
         compared = PRECEDENCE[operator] == COMPARISON_PRECEDENCE
-        spelling = tokens.next().text
-        depth += 1
-        right = arithmetic(tokens, depth, UNARY_PRECEDENCE if operator == "^" else PRECEDENCE[operator] + 1)
-        left = Operation(operator, (left, right), spelling)
+        spelling, tighter = tokens.next().text, UNARY_PRECEDENCE if operator == "^" else PRECEDENCE[operator] + 1
+        operands = [left, arithmetic(tokens, depth + 1, tighter)]
+        while operator in "|&+*" and tokens.accept(operator):
+            operands.append(arithmetic(tokens, depth + 1, tighter))
+        left = _chain(operator, operands, spelling)
+        check_depth(tokens, height(left))
+    check_depth(tokens, height(left))
     return left
+
+
+def _chain(operator: str, operands: list[Expression], spelling: str) -> Expression:
+    """A run of one operator, from the left. A long one is halved again and again, so that it nests little."""
+    if len(operands) <= MAX_CHAIN:
+        return reduce(lambda left, right: Operation(operator, (left, right), spelling), operands)
+    middle = len(operands) // 2
+    halves = _chain(operator, operands[:middle], spelling), _chain(operator, operands[middle:], spelling)
+    return Operation(operator, halves, UNBRACKETED)
 
 
 @lru_cache(maxsize=64)
@@ -96,15 +112,20 @@ def operand(tokens: Tokens, depth: int) -> Expression:
     """A column, a constant or a call."""
     token = tokens.next()
     if token.kind == "name" and tokens.accept("("):
-        return _call(tokens, token, depth + 2)
+        return _call(tokens, token, depth + 1)
     if token.kind in ("name", "quoted"):
         return Name(token.text)
     if token.kind == "number" and math.isfinite(float(token.text)):
-        return Constant(float(token.text))
+        return Constant(_number(token.text))
     if token.kind == "text":
         return Constant(token.text[1:-1])
     found = "the formula ends" if token.kind == "end" else f"found {token.text!r}"
     raise tokens.error(f"Expected a column name or a function here, but {found}.", token)
+
+
+def _number(text: str) -> float:
+    """An identifier that a float would round stays an integer."""
+    return int(text) if text.isdecimal() and 2**53 <= float(text) < 2**128 else float(text)
 
 
 def _call(tokens: Tokens, name: Token, depth: int) -> Expression:
@@ -139,10 +160,10 @@ def _call(tokens: Tokens, name: Token, depth: int) -> Expression:
 def _option(tokens: Tokens, depth: int) -> Any:
     """A constant, or a list of them spelled [1, 2] or c(1, 2). Patsy's Treatment("a") is just "a"."""
     check_depth(tokens, depth)
-    sign = -1.0 if tokens.accept("-") else 1.0
+    sign = -1 if tokens.accept("-") else 1
     token = tokens.next()
     if token.kind == "number":
-        return sign * float(token.text)
+        return sign * _number(token.text)
     if token.kind == "text":
         return token.text[1:-1]
     if token.text in _TRUTH:
@@ -167,7 +188,7 @@ def _checked(tokens: Tokens, token: Token, key: str, value: Any) -> Any:
         value = int(value) if valid else value
     elif key == "knots":
         value = value if isinstance(value, tuple) else (value,)
-        valid, wanted = all(isinstance(knot, float) for knot in value), "a list of numbers"
+        valid, wanted = all(type(knot) in (int, float) for knot in value), "a list of numbers"
     elif key == "base":
         valid, wanted = isinstance(value, float) and 1 < value < math.inf, "a number above 1"
     elif key == "raw":

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, TypeAlias
 
 
@@ -25,6 +26,10 @@ class Operation:
     operands: tuple["Expression", ...]
     spelling: str = field(default="", compare=False)
 
+    @cached_property
+    def height(self) -> int:
+        return 1 + max(map(height, self.operands))
+
 
 @dataclass(frozen=True)
 class Call:
@@ -33,6 +38,10 @@ class Call:
     function: str
     argument: "Expression"
     options: tuple[tuple[str, Any], ...] = ()
+
+    @cached_property
+    def height(self) -> int:
+        return 1 + height(self.argument)
 
     def option(self, name: str, default: Any = None) -> Any:
         return dict(self.options).get(name, default)
@@ -56,6 +65,13 @@ PRECEDENCE = {
     "^": 7,
 }
 COMPARISON_PRECEDENCE, UNARY_PRECEDENCE = 3, 6
+# The spelling of an operation whose two sides were written as one run, without brackets.
+UNBRACKETED = "..."
+
+
+def height(expression: Expression) -> int:
+    """How deeply operations nest in it."""
+    return expression.height if isinstance(expression, Operation | Call) else 0
 
 
 def children(expression: Expression) -> tuple[Expression, ...]:
@@ -66,9 +82,11 @@ def children(expression: Expression) -> tuple[Expression, ...]:
 
 def walk(expression: Expression) -> Iterator[Expression]:
     """The expression and everything in it, innermost first."""
-    for child in children(expression):
-        yield from walk(child)
-    yield expression
+    pending, found = [expression], []
+    while pending:
+        found.append(pending.pop())
+        pending += children(found[-1])
+    return reversed(found)
 
 
 def columns_of(expression: Expression) -> list[str]:
@@ -112,7 +130,7 @@ def render(expression: Expression, *, runnable: bool = False, outer: int = 0) ->
             if len(operands) == 1:
                 text = operator + first
             else:
-                second = render(operands[1], runnable=runnable, outer=level + 1)
+                second = render(operands[1], runnable=runnable, outer=level + (spelling != UNBRACKETED))
                 text = first + ((spelling or "^") if operator == "^" else f" {operator} ") + second
             # '!' takes a whole comparison after it.
             level = COMPARISON_PRECEDENCE if runnable and operator == "!" else level

@@ -11,6 +11,7 @@ from leastwise.formula.terms import Formula, Term, Variable, term_name
 from leastwise.formula.tokens import Tokens
 
 MAX_TERMS = 10_000
+MAX_KEYS = 30
 
 Terms = dict[frozenset[Variable], Term]
 
@@ -97,6 +98,8 @@ class _Parser:
         effect: list[str] = []
         while True:
             token = self.tokens.peek()
+            if len(effect) + sum(map(len, self.effects)) >= MAX_KEYS:
+                raise self.tokens.error(f"At most {MAX_KEYS} columns can be absorbed. Combine some into one.")
             key = operand(self.tokens, 0)
             key = key.argument if isinstance(key, Call) and key.function == "C" else key
             if not isinstance(key, Name):
