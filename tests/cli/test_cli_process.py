@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -25,8 +26,9 @@ def process(*words, flags=(), env=None, **settings):
 
 
 def heed_ctrl_c():
-    """A test run in the background inherits an ignored SIGINT."""
-    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    """A test run in the background inherits ignored signals."""
+    for number in (signal.SIGINT, signal.SIGQUIT, signal.SIGHUP):
+        signal.signal(number, signal.SIG_DFL)
 
 
 def imported(done):
@@ -93,8 +95,16 @@ def test_a_closed_pipe_is_quiet():
         assert (child.stderr.read(), child.wait()) == (b"", 141)
 
 
-@posix
-@pytest.mark.parametrize(("stop", "status"), [(signal.SIGINT, 130), (signal.SIGTERM, 143)])
+def is_writing(child, folder):
+    with suppress(OSError):
+        files = (path for path in Path(f"/proc/{child.pid}/fd").iterdir() if path.readlink().parent == folder)
+        return any(path.readlink().name != "new.parquet" and path.stat().st_size for path in files)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="looks at the open files of a process")
+@pytest.mark.parametrize(
+    ("stop", "status"), [("SIGINT", 130), ("SIGTERM", 143), ("SIGHUP", 129), ("SIGQUIT", 131), ("SIGKILL", -9)]
+)
 def test_stopping_in_mid_write_keeps_the_old_file(tmp_path, stop, status):
     x = np.linspace(0, 1, 2_000_000)
     pl.DataFrame({"education": x, "tenure": x}).write_parquet(tmp_path / "new.parquet")
@@ -106,9 +116,9 @@ def test_stopping_in_mid_write_keeps_the_old_file(tmp_path, stop, status):
         stderr=subprocess.PIPE,
         preexec_fn=heed_ctrl_c,
     ) as child:
-        while child.poll() is None and not any(path.stat().st_size for path in tmp_path.glob(".leastwise-*")):
+        while child.poll() is None and not is_writing(child, tmp_path):
             time.sleep(0.005)
-        child.send_signal(stop)
+        child.send_signal(getattr(signal, stop))
         assert (child.stderr.read().strip(), child.wait()) == (b"", status)
     assert sorted(path.name for path in tmp_path.iterdir()) == ["new.parquet", "out.csv"]
     assert (tmp_path / "out.csv").read_text() == "old"

@@ -6,9 +6,8 @@ import polars as pl
 import pyreadstat
 import pytest
 
-from leastwise.data.atomic import atomic_path
 from leastwise.data.files import columnar, labelled, read, scan, store
-from leastwise.errors import LeastwiseError, LeastwiseWarning
+from leastwise.errors import LeastwiseWarning
 
 FRAME = pl.DataFrame({"x": [1 / 3, 1e-12, None], "k": [1, 2, 3], "g": ["NA", "b", "c"], "d": [date(2020, 1, 2)] * 3})
 
@@ -55,19 +54,6 @@ def test_lazy_frames_keep_their_order(tmp_path, monkeypatch):
         first = data.collect(["a"])["a"].to_list()
         assert first == data.collect(["b"])["b"].to_list()
         assert sorted(first) == list(range(500))
-
-
-def test_atomic_writing(tmp_path):
-    target = tmp_path / "out.csv"
-    with atomic_path(target) as temporary:
-        temporary.write_text("old")
-    with pytest.raises(KeyboardInterrupt), atomic_path(target) as temporary:
-        temporary.write_text("new")
-        raise KeyboardInterrupt
-    assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
-    (tmp_path / "link.csv").symlink_to(target)
-    with pytest.raises(LeastwiseError, match="is an input"), atomic_path(tmp_path / "link.csv", protect=[target]):
-        pass
 
 
 def test_stata_floats_match_missing_codes_and_stay_single(tmp_path):

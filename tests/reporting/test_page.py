@@ -159,7 +159,7 @@ def test_results_at_hand_must_share_the_reports_graph(tmp_path):
         assert 'alt="Causal graph' in section(written(fit, tmp_path, checked=checked, **given), "exogeneity")
 
 
-def test_the_input_and_an_old_report_are_safe(tmp_path, monkeypatch):
+def test_the_input_and_an_old_report_are_safe(tmp_path, full_disk):
     DATA.write_csv(source := tmp_path / "data.csv")
     (tmp_path / "link.html").symlink_to(source)
     (old := tmp_path / "report.html").write_text("old")
@@ -168,12 +168,7 @@ def test_the_input_and_an_old_report_are_safe(tmp_path, monkeypatch):
         with pytest.raises(lw.LeastwiseError, match="is an input"):
             lw.report(fit, path)
 
-    def full_disk(path, content):
-        path.write_text("half")
-        raise OSError(28, "No space left on device")
-
-    monkeypatch.setattr(type(old), "write_bytes", full_disk)
-    with pytest.raises(lw.LeastwiseError, match="No space left"):
+    with full_disk(), pytest.raises(lw.LeastwiseError, match="Cannot write"):
         lw.report(fit, old)
     assert (source.read_bytes(), old.read_text(), len(list(tmp_path.iterdir()))) == (before, "old", 3)
 

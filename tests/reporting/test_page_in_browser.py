@@ -63,8 +63,10 @@ def test_it_loads_silently_and_offline(opened):
 
 
 @pytest.mark.parametrize(("media", "width"), [("screen", 320), ("screen", 390), ("screen", 780), ("print", 680)])
-def test_nothing_overflows(opened, media, width):
+@pytest.mark.parametrize("font", ["", "'DejaVu Sans'", "monospace", "serif"])
+def test_nothing_overflows(opened, media, width, font):
     page, _ = opened
+    page.evaluate("font => { document.body.style.fontFamily = font }", font)
     page.emulate_media(media=media)
     page.set_viewport_size({"width": width, "height": 700})
     assert page.evaluate(STICKING_OUT) == []

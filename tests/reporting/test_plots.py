@@ -107,7 +107,7 @@ def test_files_repeat_exactly(tmp_path, suffix, start):
     assert first == second
 
 
-def test_the_input_and_an_old_picture_are_safe(tmp_path, monkeypatch):
+def test_the_input_and_an_old_picture_are_safe(tmp_path, full_disk):
     DATA.write_csv(source := tmp_path / "data.csv")
     (tmp_path / "link.png").symlink_to(source)
     (old := tmp_path / "old.png").write_bytes(b"old")
@@ -115,12 +115,7 @@ def test_the_input_and_an_old_picture_are_safe(tmp_path, monkeypatch):
     with pytest.raises(lw.LeastwiseError, match="is an input"):
         lw.plot(fit, output=tmp_path / "link.png")
 
-    def full_disk(path, content):
-        path.write_text("half")
-        raise OSError(28, "No space left on device")
-
-    monkeypatch.setattr(type(old), "write_bytes", full_disk)
-    with pytest.raises(lw.LeastwiseError, match="No space left"):
+    with full_disk(), pytest.raises(lw.LeastwiseError, match="Cannot write"):
         lw.plot(fit, output=old)
     assert (source.read_bytes(), old.read_bytes(), len(list(tmp_path.iterdir()))) == (before, b"old", 3)
 

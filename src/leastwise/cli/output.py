@@ -115,13 +115,10 @@ class Destination:
     def write(self, pieces: Iterable[str]) -> None:
         if self.path is None:
             return print_pieces(pieces, for_reading=self.format == "text")
-        from leastwise.data.atomic import atomic_path
+        from leastwise.data.atomic import atomic_file
 
-        with (
-            atomic_path(self.path, protect=self._request.inputs) as temporary,
-            temporary.open("w", encoding="utf-8", errors="replace", newline="") as file,
-        ):
-            file.writelines(pieces)
+        with atomic_file(self.path, self._request.inputs) as file:
+            file.writelines(piece.encode(errors="replace") for piece in pieces)
 
 
 def _offered_formats() -> list[str]:

@@ -17,7 +17,8 @@ from leastwise.cli.startup import defer_numpy_extras
 from leastwise.errors import LeastwiseError, LeastwiseWarning
 from leastwise.model.formatting import printable, respelling
 
-BAD_INPUT, INTERRUPTED, PIPE_CLOSED, TERMINATED = 2, 130, 141, 143
+BAD_INPUT, INTERRUPTED, PIPE_CLOSED = 2, 130, 141
+_ENDING_SIGNALS = ("SIGTERM", "SIGHUP", "SIGQUIT", "SIGXCPU", "SIGALRM", "SIGUSR1", "SIGUSR2", "SIGBREAK")
 _SPELLED = "leastwise.spelled"
 _SPELLINGS = {"²": "^2", "³": "^3", "×": "x", "−": "-", "ρ": "rho", "β": "beta", "χ": "chi", "Σ": "sum", "√": "sqrt"}
 
@@ -32,7 +33,13 @@ def main(args: Sequence[str] | None = None) -> int:
     # Imports make many objects and no garbage, so collecting after every 700 of them is wasted time.
     gc.set_threshold(200_000)
     # Unwinding, unlike the default action, removes temporary files.
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(TERMINATED))
+    for number in (getattr(signal, name) for name in _ENDING_SIGNALS if hasattr(signal, name)):
+        # nohup asks for SIGHUP to be ignored.
+        if signal.getsignal(number) == signal.SIG_DFL:
+            signal.signal(number, lambda received, _: sys.exit(128 + received))
+    if isinstance(getattr(sys.stdout, "buffer", None), io.RawIOBase):
+        # Under PYTHONUNBUFFERED, a write that the disk cuts short raises no error.
+        sys.stdout = open(sys.stdout.fileno(), "w", encoding=sys.stdout.encoding, closefd=False)  # noqa: SIM115
     codecs.register_error(_SPELLED, _spell_out)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):

@@ -17,6 +17,7 @@ from leastwise.model.formatting import respelling
 if TYPE_CHECKING:
     from leastwise.causal import Dag
     from leastwise.data.files import Dataset
+    from leastwise.data.origin import Origin
     from leastwise.model.fit import Fit
 
 CELL_OPTIONS = ("decimal", "dates", "missing", "labels", "duplicates")
@@ -32,7 +33,7 @@ class Request:
 
     def __init__(self, parameters: Mapping[str, Any]) -> None:
         self._given = _present(parameters)
-        self.inputs: list[Path] = []
+        self.inputs: list[Origin] = []
         self.speller = Speller()
         self.speller.keep(text for value in self._given.values() for text in _texts(value))
         respelling.set(self.speller)
@@ -53,11 +54,12 @@ class Request:
 
     def protect(self, paths: list[Path]) -> None:
         """Refuse an output that cannot be written, or that is one of these inputs, before the work is done."""
-        self.inputs += paths
-        if "output" in self._given:
-            from leastwise.data.atomic import check_output
+        from leastwise.data.atomic import check_output
+        from leastwise.data.origin import Origin
 
-            check_output(self._given["output"], paths)
+        self.inputs.append(Origin.of_files(paths))
+        if "output" in self._given:
+            check_output(self._given["output"], self.inputs)
 
     @cached_property
     def dataset(self) -> "Dataset":

@@ -1,48 +1,64 @@
-"""Writing a file so that it appears whole or not at all."""
+"""Writing a file so that it appears whole or not at all, and never in place of an input."""
 
 import os
 import stat
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import IO
 
+from leastwise.data.origin import Origin
 from leastwise.errors import LeastwiseError
+
+_OPEN_FILES = "/proc/self/fd"
 
 
 @contextmanager
-def atomic_path(path: str | os.PathLike[str], *, protect: Iterable[Path] = ()) -> Iterator[Path]:
-    """Yield a temporary path beside `path`, with its suffix, that replaces `path` if the block succeeds.
-
-    A path in `protect` is never replaced, under whatever name it is reached.
-    """
-    name = os.fspath(path)
-    target, temporary = check_output(path, protect), None
+def atomic_file(path: str | os.PathLike[str], inputs: Sequence[Origin] = ()) -> Iterator[IO[bytes]]:
+    """Yield a new file, which replaces `path` if the block succeeds."""
+    target = check_output(path, inputs)
+    temporary = target.with_name(f".leastwise-{os.urandom(8).hex()}")
     try:
-        suffixes = "".join(Path(name).suffixes[-2:])[-40:]
-        temporary = target.with_name(f".leastwise-{os.urandom(8).hex()}{suffixes}")
         mode = stat.S_IMODE(target.stat().st_mode) if target.exists() else None
-        temporary.touch(0o666 if mode is None else 0o600, exist_ok=False)
-        yield temporary
+        with _created(temporary, 0o666 if mode is None else 0o600) as file:
+            yield file
         if mode is not None:
             temporary.chmod(mode)
         temporary.replace(target)
     except OSError as error:
-        raise _unwritable(name, error) from error
+        raise _unwritable(os.fspath(path), error) from error
     finally:
-        if temporary is not None:
-            with suppress(OSError):
-                temporary.unlink()
+        with suppress(OSError):
+            temporary.unlink()
 
 
-def check_output(path: str | os.PathLike[str], protect: Iterable[Path] = ()) -> Path:
-    """The file that writing to `path` would replace, or an error if it cannot be written or is in `protect`."""
+@contextmanager
+def _created(path: Path, mode: int) -> Iterator[IO[bytes]]:
+    """On Linux the file gets its name once it is complete, so that not even SIGKILL leaves a part of it."""
+    nameless = None
+    if hasattr(os, "O_TMPFILE") and os.path.isdir(_OPEN_FILES):
+        # Network file systems lack the feature.
+        with suppress(OSError):
+            nameless = os.open(path.parent, os.O_TMPFILE | os.O_WRONLY, mode)
+    if nameless is None:
+        path.touch(mode, exist_ok=False)
+    with open(path if nameless is None else nameless, "wb") as file:
+        yield file
+        if nameless is not None:
+            file.flush()
+            # Naming any descriptor makes Python call linkat, which alone follows the link to the file.
+            os.link(f"{_OPEN_FILES}/{nameless}", path, src_dir_fd=nameless)
+
+
+def check_output(path: str | os.PathLike[str], inputs: Sequence[Origin] = ()) -> Path:
+    """The file that writing to `path` would replace, or an error if it cannot be written or is one of `inputs`."""
     name = os.fspath(path)
     if "\0" in name:
         raise LeastwiseError(f"{name!r} cannot be the name of a file.")
     try:
         # Following links keeps a link pointing at the new content.
         target = Path(os.path.realpath(os.path.expanduser(name)))
-        _check_replaceable(name, target, protect)
+        _check_replaceable(name, target, inputs)
     except OSError as error:
         raise _unwritable(name, error) from error
     return target
@@ -52,16 +68,31 @@ def _unwritable(name: str, error: OSError) -> LeastwiseError:
     return LeastwiseError(f"Cannot write {name!r}: {error.strerror or error}. Choose another path.")
 
 
-def _check_replaceable(name: str, target: Path, protect: Iterable[Path]) -> None:
+def _check_replaceable(name: str, target: Path, inputs: Sequence[Origin]) -> None:
     if name.endswith(("/", os.sep)) or target.is_dir():
         raise LeastwiseError(f"{name!r} is a folder. Give the name of a file to write.")
     if not target.parent.is_dir():
         raise LeastwiseError(f"Cannot write {name!r}: its folder does not exist. Create it or choose another path.")
     if not target.exists():
         return
-    if any(os.path.exists(source) and target.samefile(source) for source in protect):
+    if any(origin.reads(target) for origin in inputs):
         raise LeastwiseError(f"{name!r} is an input, and writing to it would destroy the data. Choose another path.")
     if not target.is_file():
         raise LeastwiseError(f"{name!r} is not a regular file. Choose another path.")
     if not os.access(target, os.W_OK):
         raise LeastwiseError(f"{name!r} is read-only. Choose another path.")
+    columns = _columns_in(target) if any(origin.columns for origin in inputs) else []
+    if any(origin.resembles(columns) for origin in inputs):
+        raise LeastwiseError(
+            f"{name!r} has the columns of the data, so it may be an input, and writing to it would destroy it. "
+            "Choose another path, or delete the file first."
+        )
+
+
+def _columns_in(path: Path) -> list[str]:
+    from leastwise.data.files import read
+
+    if path.suffix.lower() in (".csv", ".txt", ".parquet", ".xlsx", ".json"):
+        with suppress(LeastwiseError):
+            return read(path).columns
+    return []

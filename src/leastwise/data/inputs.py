@@ -3,12 +3,14 @@
 import os
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from leastwise.data.blocks import Chunk
 from leastwise.data.columns import Column
 from leastwise.data.frames import arrow_column, build_frame, library_of, pandas_column, to_column
+from leastwise.data.origin import Origin, mentioned_in, scanned_by
 from leastwise.data.sources import MemorySource, Source, open_dataset
 from leastwise.data.threads import in_parallel
 from leastwise.errors import LeastwiseError, suggestion
@@ -38,6 +40,7 @@ class Input:
         self.frame: Any = data
         self.dataset: Dataset | None = None
         self.distributed = isinstance(data, Distributed)
+        self._query = data if self.library == "polars" and hasattr(data, "collect") else None
         keys: list[Any]
         if self.library in ("pandas", "dask") and hasattr(getattr(data, "columns", None), "tolist"):
             keys = data.columns.tolist()
@@ -68,6 +71,17 @@ class Input:
     @property
     def paths(self) -> list[Path]:
         return self.dataset.paths if self.dataset else []
+
+    @cached_property
+    def origin(self) -> Origin:
+        if self.paths:
+            return Origin.of_files(self.paths)
+        places: tuple[str, ...] = ()
+        if self.library == "dask":
+            places = mentioned_in(self.frame)
+        elif self._query is not None:
+            places = scanned_by(self._query)
+        return Origin(places, frozenset(self.columns))
 
     @property
     def index(self) -> Any:

@@ -12,10 +12,11 @@ import numpy as np
 from leastwise.data.blocks import Block, Chunk
 from leastwise.data.columns import Numbers, concatenate
 from leastwise.data.frames import to_column
+from leastwise.data.machine import core_count
 from leastwise.data.memory import require_memory
 from leastwise.data.progress import Progress
 from leastwise.data.summaries import merge
-from leastwise.data.threads import core_count, in_parallel
+from leastwise.data.threads import in_parallel
 
 if TYPE_CHECKING:
     from leastwise.data.files import Dataset

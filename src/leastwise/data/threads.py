@@ -9,18 +9,13 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from leastwise.data.machine import core_count
+
 T = TypeVar("T")
 R = TypeVar("R")
 
-MAX_THREADS = 8
-
 # Freeing one large, untouched array makes glibc reuse block-sized ones instead of mapping each anew.
 np.empty(30 << 20, np.uint8)
-
-
-def core_count() -> int:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return min(cores, MAX_THREADS)
 
 
 @cache
@@ -30,37 +25,60 @@ def _blas() -> Any:
     return ThreadpoolController().select(user_api="blas")
 
 
-class _SingleThreadedBlas:
-    """The limit is global to the process, so the first caller sets it and the last one lifts it."""
+class _Keeper(threading.Thread):
+    """Keeps BLAS at one thread until it is released."""
 
     def __init__(self) -> None:
-        self._lock, self._holders = threading.Lock(), 0
-        self._limit: Any = None
+        super().__init__(daemon=True)
+        self.limited, self.released = threading.Event(), threading.Event()
 
-    def after_fork(self) -> None:
-        if self._holders:
-            self._limit.restore_original_limits()
+    def run(self) -> None:
+        try:
+            with _blas().limit(limits=1):
+                self.limited.set()
+                self.released.wait()
+        finally:
+            self.limited.set()
+
+
+class _SingleThreadedBlas:
+    """OpenBLAS's limit is global to the process, and threadpoolctl lets only the thread that set it lift it.
+
+    Callers come and go in any order, so a thread of our own keeps the limit from the first to the last.
+    """
+
+    def __init__(self) -> None:
+        self.reset()
+
+    def reset(self) -> None:
         self._lock, self._holders = threading.Lock(), 0
+        self._keeper: _Keeper | None = None
 
     @contextmanager
     def held(self) -> Iterator[None]:
-        with self._lock:
-            if not self._holders:
-                self._limit = _blas().limit(limits=1)
-            self._holders += 1
         try:
-            yield
+            with self._lock:
+                self._holders += 1
+                if self._keeper is None:
+                    self._keeper = _Keeper()
+                    self._keeper.start()
+                    self._keeper.limited.wait()
+            # Other builds of BLAS have a limit for each thread.
+            with _blas().limit(limits=1):
+                yield
         finally:
             with self._lock:
                 self._holders -= 1
-                if not self._holders:
-                    self._limit.restore_original_limits()
+                if not self._holders and self._keeper is not None:
+                    keeper, self._keeper = self._keeper, None
+                    keeper.released.set()
+                    keeper.join()
 
 
 _limit = _SingleThreadedBlas()
 single_threaded_blas = _limit.held
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_limit.after_fork)
+    os.register_at_fork(after_in_child=_limit.reset)
 
 
 def in_parallel(function: Callable[[T], R], items: Sequence[T], stop: threading.Event | None = None) -> list[R]:

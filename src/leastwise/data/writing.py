@@ -1,35 +1,36 @@
 """Stream frames to one file, all or nothing."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 from pathlib import Path
+from typing import IO
 
 import polars as pl
 
-from leastwise.data.atomic import atomic_path
+from leastwise.data.atomic import atomic_file
+from leastwise.data.origin import Origin
 from leastwise.errors import LeastwiseError
 
 
-def write_batches(batches: Iterable[pl.DataFrame], path: str | Path, inputs: Iterable[Path]) -> Path:
+def write_batches(batches: Iterable[pl.DataFrame], path: str | Path, inputs: Sequence[Origin]) -> Path:
     """As CSV or Parquet, by the suffix. None of `inputs` is ever replaced."""
     suffix = Path(path).suffix.lower()
     if suffix not in (".csv", ".parquet"):
         raise LeastwiseError(f"Cannot tell the format of {str(path)!r}. End it in .csv or .parquet.")
-    with atomic_path(path, protect=inputs) as temporary:
+    with atomic_file(path, inputs) as file:
         if suffix == ".csv":
-            with temporary.open("wb") as file:
-                for number, batch in enumerate(batches):
-                    # A lone empty cell would be an empty line, which readers skip.
-                    batch.write_csv(file, include_header=not number, null_value="NA" if batch.width == 1 else "")
+            for number, batch in enumerate(batches):
+                # A lone empty cell would be an empty line, which readers skip.
+                batch.write_csv(file, include_header=not number, null_value="NA" if batch.width == 1 else "")
         else:
-            _write_parquet(iter(batches), temporary)
+            _write_parquet(iter(batches), file)
     return Path(path)
 
 
-def _write_parquet(batches: Iterator[pl.DataFrame], path: Path) -> None:
+def _write_parquet(batches: Iterator[pl.DataFrame], file: IO[bytes]) -> None:
     from pyarrow.parquet import ParquetWriter
 
     first = next(batches)
-    with ParquetWriter(path, first.to_arrow().schema, compression="zstd", use_dictionary=False) as writer:
+    with ParquetWriter(file, first.to_arrow().schema, compression="zstd", use_dictionary=False) as writer:
         for batch in chain([first], batches):
             writer.write_table(batch.to_arrow())

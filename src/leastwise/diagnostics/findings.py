@@ -47,6 +47,11 @@ class Remedy:
     def of(cls, description: str, recipe: Call) -> "Remedy":
         return cls(description, recipe.python(), recipe.command(), recipe)
 
+    @property
+    def portable_call(self) -> str:
+        """`call` without absolute paths, for others to read."""
+        return self._recipe.python(portable=True)
+
     def apply(self) -> Fit:
         """Fit the changed model to the same data."""
         return run(self._recipe)

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -14,6 +13,7 @@ from leastwise.data.columns import label_text
 from leastwise.data.frames import build_frame
 from leastwise.data.inputs import Input
 from leastwise.data.levels import Levels, seen_levels
+from leastwise.data.origin import Origin
 from leastwise.data.sources import Source
 from leastwise.effects.records import Displayed, Table
 from leastwise.effects.tallies import MAX_LEVELS, Cellwise, LabelCounts, Pairs
@@ -43,7 +43,7 @@ def _frame(name: str, doc: str) -> Any:
 class Description(Displayed):
     """Each table is a frame of the data's kind, or None if it does not apply. `tables` holds them as plain columns.
 
-    `labels` and `paths` are those of the files that were read.
+    `labels` are those of the files that were read.
     """
 
     rows: int
@@ -51,7 +51,7 @@ class Description(Displayed):
     library: str
     tables: Mapping[str, Columns]
     labels: Mapping[str, str]
-    paths: Sequence[Path]
+    origin: Origin
 
     summary = _frame("summary", "Of each numeric column: count, missing, mean, std_error, sd, min and max.")
     dates = _frame("dates", "Of each date column: count, missing, first and last.")
@@ -145,7 +145,7 @@ def describe(data: Any, columns: str | Sequence[str] | None = None, *, by: str |
     if grouping and grouped:
         tables |= _group_tables(numeric, dated, grouping[1].names, grouped)
     filled = {name: table for name, table in tables.items() if len(next(iter(table.values())))}
-    return Description(rows, by, given.library, filled, as_names(given.labels), given.paths)
+    return Description(rows, by, given.library, filled, as_names(given.labels), given.origin)
 
 
 def _groups(source: Source, by: str) -> Levels:

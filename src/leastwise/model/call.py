@@ -1,10 +1,13 @@
 """The record of a call, which can be checked, changed, repeated and shown."""
 
+import os
 import re
 import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from itertools import islice
 from numbers import Integral
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -31,6 +34,7 @@ OPTIONS = {
     "lad": (*_COMMON, "quantile"),
     "eiv": (*_COMMON, "reliability"),
 }
+MAX_EXCLUDED = 5_000_000
 _KINDS = {kind.lower(): kind for kind in KINDS}
 _WHOLE = {"lags": (0, 10**8), "draws": (99, 1_000_000), "seed": (0, 2**63 - 1)}
 
@@ -41,6 +45,16 @@ def names_in(value: Any, option: str) -> tuple[str, ...]:
     if not all(isinstance(name, str) for name in names):
         raise LeastwiseError(f"{option} takes the name of a column, not {type(value).__name__}. Add it to the data.")
     return tuple(dict.fromkeys(names))
+
+
+def _row_numbers(value: Any) -> list[int]:
+    rows = list(islice(value, MAX_EXCLUDED + 1)) if hasattr(value, "__iter__") else [value]
+    if len(rows) > MAX_EXCLUDED:
+        raise LeastwiseError(f"exclude takes at most {MAX_EXCLUDED:,} rows. Mark them in a column, and use where=.")
+    whole = all(issubclass(kind, Integral) and kind is not bool for kind in set(map(type, rows)))
+    if not whole or min(rows, default=0) < 0 or max(rows, default=0) >= 2**62:
+        raise LeastwiseError("exclude takes row numbers, counted from 0, and not a mask.")
+    return list(map(int, rows))
 
 
 def _checked(estimator: str, name: str, value: Any) -> Any:
@@ -64,10 +78,7 @@ def _checked(estimator: str, name: str, value: Any) -> Any:
             raise LeastwiseError(f"{name} must be a whole number from {low} to {high:,}, not {value!r}.")
         return int(value)
     if name == "exclude":
-        rows = list(value) if hasattr(value, "__iter__") else [value]
-        if not all(isinstance(row, Integral) and not isinstance(row, bool) and 0 <= int(row) < 2**62 for row in rows):
-            raise LeastwiseError("exclude takes row numbers, counted from 0, and not a mask.")
-        return list(map(int, rows))
+        return _row_numbers(value)
     if name == "errors" and not isinstance(value, str):
         try:
             return np.asarray(value, dtype=np.float64)
@@ -165,12 +176,12 @@ class Call:
         dataset = self.data.dataset if self.data else None
         if not (dataset and dataset.paths):
             return None, []
-        listed = [str(path) for path in dataset.paths]
-        return dataset, listed if dataset.name.count(", ") + 1 == len(listed) > 1 else [dataset.name]
+        return dataset, dataset.names
 
-    def python(self) -> str:
-        """The call as it would be typed. A frame is called `data`."""
+    def python(self, *, portable: bool = False) -> str:
+        """The call as it would be typed. A frame is called `data`. A `portable` one holds no absolute path."""
         dataset, paths = self._files()
+        paths = _relative(paths) if portable else paths
         data = "data" if not paths else _literal(paths[0] if len(paths) == 1 else paths)
         data = f"lw.example({_literal(name)})" if dataset and (name := example_name(dataset.paths)) else data
         distributed = self.data is not None and self.data.distributed
@@ -197,6 +208,19 @@ class Call:
             for one in values if isinstance(values, list) else ["FILE" if hasattr(value, "shape") else values]:
                 words += ["--input-format" if option == "format" else f"--{option}", str(one)]
         return shlex.join(words)
+
+
+def _relative(paths: list[str]) -> list[str]:
+    """Absolute paths from the last folder that they share, which says nothing about the author's machine."""
+    absolute = [Path(path) for path in paths if os.path.isabs(path)]
+    if not absolute:
+        return paths
+    folders = absolute[0].parents
+    fixed = (folder for folder in folders if not re.search(r"[*?]", str(folder)))
+    shared = next((folder for folder in fixed if all(folder in path.parents for path in absolute)), None)
+    return [
+        path if not os.path.isabs(path) else str(Path(path).relative_to(shared or Path(path).parent)) for path in paths
+    ]
 
 
 def _literal(value: Any) -> str:

@@ -12,6 +12,7 @@ import numpy as np
 
 from leastwise.data.arrays import Array
 from leastwise.data.frames import build_frame
+from leastwise.data.origin import Origin
 from leastwise.design.design import Design
 from leastwise.engine.sample import Sample
 from leastwise.errors import LeastwiseError
@@ -76,9 +77,12 @@ class Fit:
             "absorbed_groups",
             "timing",
             "weights",
+            "notes",
         ):
             getattr(self, needs_data)
-        return {**self.__dict__, "solution": replace(self.solution, sample=None)}  # type: ignore[arg-type]
+        # The keys and the plan hold the labels of clusters, which may be people's names.
+        bare = {"solution": replace(self.solution, sample=None), "keys": {}, "plan": replace(self.plan, clusters=())}  # type: ignore[arg-type]
+        return self.__dict__ | bare
 
     if not TYPE_CHECKING:
 
@@ -97,6 +101,11 @@ class Fit:
         """The rows, for a further pass."""
         _ = self.call.input
         return self.solution.sample
+
+    @property
+    def origin(self) -> Origin:
+        """Where the data came from. A pickled fit knows only the columns that it used."""
+        return self.call.data.origin if self.call.data else Origin(columns=frozenset(self.design.formula.columns))
 
     @property
     def formula(self) -> str:
@@ -309,7 +318,7 @@ class Fit:
         """The number of rows left out, by cause."""
         return MappingProxyType(self.solution.factor.moments.dropped_rows)
 
-    @property
+    @cached_property
     def notes(self) -> tuple[str, ...]:
         from leastwise.model.notes import notes_on
 

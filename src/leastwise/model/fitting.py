@@ -6,6 +6,7 @@ from typing import Any, TypedDict, Unpack
 
 import numpy as np
 
+from leastwise.data.memory import within_memory
 from leastwise.engine.factor import factorise
 from leastwise.engine.rows import OneReading
 from leastwise.engine.sample import Sample
@@ -100,7 +101,7 @@ def run(call: Call) -> Fit:
     formula = call.parsed()
     if call.estimator != "ols":
         _check_remedy(call, formula)
-    with OneReading():
+    with within_memory(), OneReading():
         sample, keys = open_sample(call, formula)
         plan, notes = choose_plan(call, sample, keys)
         solution = _solve(call, sample, plan)

@@ -17,9 +17,9 @@ from leastwise.data.columns import label_text
 from leastwise.data.frames import build_frame
 from leastwise.data.inputs import Input
 from leastwise.data.levels import Key
+from leastwise.data.machine import core_count
 from leastwise.data.memory import require_memory
 from leastwise.data.sources import Source, fold_chunk
-from leastwise.data.threads import core_count
 from leastwise.design.design import Design, labels_of
 from leastwise.design.evaluate import evaluate
 from leastwise.design.matrix import Matrix
@@ -299,8 +299,7 @@ def predict(
     if output is not None:
         from leastwise.data.writing import write_batches
 
-        inputs = [*data.paths, *(fit.call.data.paths if fit.call.data else ())]
-        return write_batches((build_frame("polars", batch) for batch in batches), output, inputs)
+        return write_batches((build_frame("polars", batch) for batch in batches), output, [data.origin, fit.origin])
     expected = (data.dataset.row_estimate() if data.dataset else 0) or 0
     require_memory(
         (48.0 if interval else 16.0) * expected, "Holding these predictions", "Give output= to stream them to a file."

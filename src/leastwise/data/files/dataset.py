@@ -53,17 +53,17 @@ class Dataset:
     Attributes:
         columns: The column names, in file order.
         labels: Variable labels from Stata, SPSS and SAS files.
-        name: The path as it was given.
+        names: The paths as they were given, and `name` the same in one text.
         paths: The files that hold the data.
         options: The options of `read` that were given.
     """
 
-    def __init__(self, source: Source, name: str, files: Sequence[File], options: dict[str, Any]) -> None:
+    def __init__(self, source: Source, names: list[str], files: Sequence[File], options: dict[str, Any]) -> None:
         self._source = source
         self._files = files
         self.columns: list[str] = list(source.columns)
         self.labels: dict[str, str] = source.labels()
-        self.name = name
+        self.names, self.name = names, ", ".join(names)
         self.paths: list[Path] = [file.path for file in files if not file.piped]
         self.options = options
 

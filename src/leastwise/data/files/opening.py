@@ -73,7 +73,7 @@ def read(
     name = ", ".join(names)
     files = locate(names)
     with reading(name):
-        return Dataset(_source(files, options), name, files, options.given())
+        return Dataset(_source(files, options), names, files, options.given())
 
 
 def scan(frame: "pl.LazyFrame") -> Dataset:
@@ -81,7 +81,7 @@ def scan(frame: "pl.LazyFrame") -> Dataset:
     from leastwise.data.files.lazy import NAME, LazySource
 
     with reading(NAME):
-        return Dataset(LazySource(frame), NAME, [], {})
+        return Dataset(LazySource(frame), [NAME], [], {})
 
 
 def _source(files: list[File], options: Options) -> Source:

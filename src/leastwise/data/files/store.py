@@ -9,7 +9,7 @@ from typing import IO, NamedTuple
 
 import polars as pl
 
-from leastwise.data.memory import memory_limit
+from leastwise.data.machine import memory_limit
 from leastwise.errors import LeastwiseError
 
 MEMORY_BUDGET = 512 * 2**20

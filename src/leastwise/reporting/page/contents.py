@@ -80,7 +80,7 @@ def _script(request: Request, options: Mapping[str, Any]) -> dict[str, str]:
     notes = ["data is the frame that the model was fitted to."] * (not call.input.paths)
     notes += ["covariance is the matrix that was given."] * hasattr(call.options.get("errors"), "shape")
     notes += ["This fit used only the rows of another model, which the call does not say."] * (call.within is not None)
-    script = f'import leastwise as lw\n\nfit = {call.python()}\nlw.report(fit, "report.html"{arguments})'
+    script = f'import leastwise as lw\n\nfit = {call.python(portable=True)}\nlw.report(fit, "report.html"{arguments})'
     return {"script": script, "script_note": " ".join(notes)}
 
 

@@ -125,7 +125,7 @@ def _remedy(request: Request, finding: Finding, remedy: Remedy) -> RemedyView:
         after = remedy.apply()
         outcome = check(after, *graph)[finding.assumption]
     except LeastwiseError as error:
-        return RemedyView(remedy.description, remedy.call, f"It could not be fitted here. {error}")
+        return RemedyView(remedy.description, remedy.portable_call, f"It could not be fitted here. {error}")
     terms, count = _compared_terms(before, after)
     both = replace(request, fits={"Before": before, "After": after}, terms=tuple(terms))
     rows = [(both.label(term), [_estimate(before, term), _estimate(after, term)]) for term in terms]
@@ -137,7 +137,7 @@ def _remedy(request: Request, finding: Finding, remedy: Remedy) -> RemedyView:
         notes.append(f"The outcome becomes {both.label(new)}, so the two columns are on different scales.")
     panel = _changed_panel(both, outcome)
     image = image_of(panel) if panel else None
-    return RemedyView(remedy.description, remedy.call, " ".join(notes), Badge.of(outcome), tuple(rows), image)
+    return RemedyView(remedy.description, remedy.portable_call, " ".join(notes), Badge.of(outcome), tuple(rows), image)
 
 
 def _changed_panel(both: Request, outcome: Finding) -> Panel | None:

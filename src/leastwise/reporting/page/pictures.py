@@ -9,7 +9,7 @@ from typing import Any
 import matplotlib
 from matplotlib.layout_engine import TightLayoutEngine
 
-from leastwise.reporting.plots.canvas import figure_of, render
+from leastwise.reporting.plots.canvas import figure_of, render, settings
 from leastwise.reporting.plots.panel import Panel
 
 # A report has at most 15 pictures with many dots, which keeps it under 2 MB once they are encoded.
@@ -50,7 +50,7 @@ def _svg(panel: Panel) -> bytes:
 
 def image_of(panel: Panel) -> Image:
     # A report looks the same whatever style its author has set for other plots.
-    with matplotlib.rc_context(_DEFAULT_STYLE), warnings.catch_warnings():
+    with settings(_DEFAULT_STYLE), warnings.catch_warnings():
         # The browser supplies any letter that Matplotlib's font lacks.
         warnings.filterwarnings("ignore", "Glyph .* missing")
         svg = _svg(panel)

@@ -7,7 +7,7 @@ from importlib.resources import files
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from leastwise.data.atomic import atomic_path, check_output
+from leastwise.data.atomic import atomic_file, check_output
 from leastwise.errors import LeastwiseError
 from leastwise.model.formatting import printable
 
@@ -58,7 +58,7 @@ def report(
     """
     from leastwise.model.hypothesis_tests import require_fit
 
-    inputs = require_fit(fit, "report").call.input.paths
+    inputs = [require_fit(fit, "report").call.input.origin]
     if not isinstance(path, str | os.PathLike):
         raise LeastwiseError(f"report takes the path to write, such as 'report.html'; not {type(path).__name__}.")
     check_output(path, inputs)
@@ -71,6 +71,6 @@ def report(
     page = _template().render(
         contents(fit, title, {k: v for k, v in given.items() if v is not None}, checked, explained)
     )
-    with atomic_path(path, protect=inputs) as temporary:
-        temporary.write_bytes(page.encode())
+    with atomic_file(path, inputs) as file:
+        file.write(page.encode())
     return Path(path).expanduser()

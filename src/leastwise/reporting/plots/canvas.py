@@ -2,7 +2,10 @@
 
 import io
 import math
-from collections.abc import Sequence
+import os
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from functools import cache
 from typing import Any
@@ -29,6 +32,18 @@ _METADATA: dict[str, Any] = {
     "pdf": {"CreationDate": None},
 }
 _WIDE_FONTS = ("Noto Sans CJK JP", "Hiragino Sans", "Microsoft YaHei", "Malgun Gothic", "Arial Unicode MS")
+
+
+_turns: dict[int, Any] = {}
+
+
+@contextmanager
+def settings(changes: Any) -> Iterator[None]:
+    """Matplotlib's settings are global, so threads take turns, or each would put back the changes of another."""
+    # A forked child gets a lock of its own, as the thread that held its parent's is gone.
+    turn = _turns.setdefault(os.getpid(), threading.RLock())
+    with turn, matplotlib.rc_context(changes) if changes else nullcontext():
+        yield
 
 
 class Picture(Figure):
@@ -137,6 +152,6 @@ def figure_of(panels: Sequence[Panel], remark: str = "", scale: float = 1.15) ->
 
 def render(figure: Figure, kind: str, dpi: int = DPI, *, text_as_text: bool = False) -> bytes:
     buffer = io.BytesIO()
-    with matplotlib.rc_context(_SAVING | ({"svg.fonttype": "none"} if text_as_text else {})):
+    with settings(_SAVING | ({"svg.fonttype": "none"} if text_as_text else {})):
         figure.savefig(buffer, format=kind, dpi=dpi, metadata=_METADATA[kind])
     return buffer.getvalue()

@@ -8,7 +8,7 @@ from pathlib import Path
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from leastwise.data.atomic import atomic_path
+from leastwise.data.atomic import atomic_file
 from leastwise.errors import LeastwiseError, suggestion
 
 if TYPE_CHECKING:
@@ -116,11 +116,11 @@ def plot(
 
     from leastwise.reporting.plots import canvas
 
-    figure = _figure(kind, request) if ax is None else _drawn_on(ax, kind, request)
+    with canvas.settings({}):
+        figure = _figure(kind, request) if ax is None else _drawn_on(ax, kind, request)
     if output is not None and suffix:
-        inputs = [path for own in request.fits.values() if own.call.data for path in own.call.data.paths]
-        with atomic_path(output, protect=inputs) as temporary:
-            temporary.write_bytes(canvas.render(figure, suffix))
+        with atomic_file(output, [own.origin for own in request.fits.values()]) as file:
+            file.write(canvas.render(figure, suffix))
     return figure
 
 

@@ -102,7 +102,7 @@ def table(
         notes=list(map(one_line, sentences)),
         stars=levels,
     )
-    return Table(content, [path for fit in columns if fit.call.data for path in fit.call.data.paths])
+    return Table(content, [fit.origin for fit in columns])
 
 
 def _texts(value: Any, option: str) -> list[str]:

@@ -62,4 +62,4 @@ def description_table(
         notes=list(map(one_line, notes)),
         stars=(),
     )
-    return Table(content, description.paths)
+    return Table(content, [description.origin])

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from leastwise.data.atomic import atomic_path
+from leastwise.data.atomic import atomic_file
+from leastwise.data.origin import Origin
 from leastwise.errors import LeastwiseError, suggestion
 from leastwise.model.export import plain
 from leastwise.model.formatting import notebook_html, terminal_width
@@ -28,7 +29,7 @@ FORMAT_OF_SUFFIX = {
 class Table:
     """Fits side by side. It prints as text and displays as HTML in a notebook."""
 
-    def __init__(self, content: Content, inputs: Sequence[Path]) -> None:
+    def __init__(self, content: Content, inputs: Sequence[Origin]) -> None:
         self._content = content
         self._inputs = inputs
 
@@ -77,8 +78,8 @@ class Table:
         if format is None:
             raise LeastwiseError(f"Cannot tell the format of {str(path)!r}. End it in {', '.join(FORMAT_OF_SUFFIX)}.")
         content = self._file_content(format)
-        with atomic_path(path, protect=self._inputs) as temporary:
-            temporary.write_bytes(content)
+        with atomic_file(path, self._inputs) as file:
+            file.write(content)
         return Path(path).expanduser()
 
     def _file_content(self, format: str) -> bytes:
