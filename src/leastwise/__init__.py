@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from leastwise import diagnostics
     from leastwise.causal import Dag
     from leastwise.data.examples import example
-    from leastwise.data.files import read
+    from leastwise.data.reading import read
     from leastwise.diagnostics import check
     from leastwise.effects import describe, explain, omitted_variable_bias, sensitivity, slopes
     from leastwise.inference.records import Test
@@ -42,7 +42,7 @@ _HOMES = {
     "ols_by": "model.groups",
     "omitted_variable_bias": "effects",
     "plot": "reporting.plots",
-    "read": "data.files",
+    "read": "data.reading",
     "report": "reporting.page",
     "ridge": "model.fitting",
     "sensitivity": "effects",

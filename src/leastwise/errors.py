@@ -1,6 +1,6 @@
 """The one exception that users can cause, and phrases that its messages share."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 
 class LeastwiseError(ValueError):
@@ -9,6 +9,9 @@ class LeastwiseError(ValueError):
 
 class DataChanged(LeastwiseError):
     """A later pass did not find the data that was fitted."""
+
+    def __str__(self) -> str:
+        return "The data has changed since the model was fitted. Fit it again, or fit a copy."
 
 
 class LeastwiseWarning(UserWarning):
@@ -20,10 +23,18 @@ def suggestion(name: str, known: Iterable[str], most: int = 12) -> str:
     from difflib import get_close_matches
 
     known = list(known)
-    folded = {other.casefold().replace(" ", ""): other for other in known}
+    folded = {other[:200].casefold().replace(" ", ""): other for other in known}
     if close := get_close_matches(name[:200].casefold().replace(" ", ""), folded, n=1):
         return f"Did you mean {folded[close[0]]!r}?"
     return f"Choose from {listing(known, most)}." if known else "There are none."
+
+
+def matching(name: str, known: Collection[str]) -> str | None:
+    """The known name that is `name`, or else the only one that differs from it in letter case alone."""
+    if name in known:
+        return name
+    alike = [other for other in known if other.casefold() == name.casefold()]
+    return alike[0] if len(alike) == 1 else None
 
 
 def in_prose(phrases: list[str], word: str = "and") -> str:
@@ -34,7 +45,7 @@ def in_prose(phrases: list[str], word: str = "and") -> str:
 def listing(values: Iterable[object], most: int = 5, *, prose: bool = False) -> str:
     """The first few values and a count of the rest: quoted, or as they are for `prose`."""
     values = list(values)
-    shown = list(map(str if prose else repr, values[:most]))
+    shown = [text if len(text) <= 200 else f"{text[:200]}..." for text in map(str if prose else repr, values[:most])]
     if len(values) > most:
         return in_prose([*shown, f"{len(values) - most:,} more"])
     return in_prose(shown) if prose else ", ".join(shown)

@@ -24,7 +24,7 @@ REAL_FLAGS = {flag for command in leastwise.commands.values() for option in comm
         ("as in term=['x', 'z']", "as in --term x --term z"),
         ("such as reliability={'x': 0.8}.", "such as --reliability x=0.8."),
         ("as in dag='z -> x'.", "as in --dag 'z -> x'."),
-        ("Give `lw.read(path, header=2)` or `--header 2`.", "Give `--header 2`."),
+        ("Give `lw.read(data, header=2)` or `--header 2`.", "Give `--header 2`."),
         ("Test them with lw.wald.", "Test them with leastwise fit --wald."),
     ],
 )

@@ -242,7 +242,7 @@ def test_large_designs_against_a_sparse_solve(shape):
 
 
 def test_levels_are_learned_after_singletons_go():
-    data = pd.concat([PANEL, PANEL.head(1).assign(firm=99, g="A", x=50.0)], ignore_index=True)
+    data = pd.concat([PANEL, PANEL.head(1).assign(firm=99, g="_first", x=50.0)], ignore_index=True)
     fit = lw.ols("y ~ scale(x) + g | firm", data)
     same_fit(fit, lw.ols("y ~ scale(x) + g | firm", PANEL))
     assert "Dropped 1 row: singleton." in fit.notes

@@ -9,7 +9,8 @@ from datetime import date
 import polars as pl
 import pytest
 
-from leastwise.data.files import dataset, delimited, read, store
+from leastwise import read
+from leastwise.data.files import dataset, delimited, store
 from leastwise.errors import LeastwiseError, LeastwiseWarning
 
 CLEAN = "y,n,g\n1.5,1200,Zürich\n-2.25,3,NA\n,5,None\n"

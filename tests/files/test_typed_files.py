@@ -6,7 +6,8 @@ import polars as pl
 import pyreadstat
 import pytest
 
-from leastwise.data.files import columnar, labelled, read, scan, store
+from leastwise import read
+from leastwise.data.files import columnar, labelled, scan, store
 from leastwise.errors import LeastwiseWarning
 
 FRAME = pl.DataFrame({"x": [1 / 3, 1e-12, None], "k": [1, 2, 3], "g": ["NA", "b", "c"], "d": [date(2020, 1, 2)] * 3})

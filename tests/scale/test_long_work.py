@@ -23,11 +23,11 @@ fit = lw.ols("y ~ x", sys.argv[1], vcov="iid")
 ENDLESS = """
 chunk_of = sources._chunk_of
 
-def stalling(batch, offset=0):
+def stalling(batch, names, offset=0):
     if offset:
         print("started", flush=True)
         time.sleep(0.5)
-    return chunk_of(batch, offset)
+    return chunk_of(batch, names, offset)
 
 sources._chunk_of = stalling
 fit.predict(output=sys.argv[2])

@@ -15,6 +15,7 @@ from leastwise.inference.distributions import holm_adjusted
 from leastwise.inference.records import Test
 from leastwise.inference.wald import joint_test
 from leastwise.model.fit import Fit
+from leastwise.model.sampling import key_columns
 
 MAX_TESTS = 20
 # Finding the independences takes time for each pair, so a large graph is cut down to the variables nearest the model.
@@ -32,7 +33,7 @@ class Independence:
 
 def examine_independences(fit: Fit, dag: Dag, ends: set[str]) -> tuple[list[Independence], int]:
     """The first `MAX_TESTS`, those about the exposure and outcome (`ends`) leading, and how many there are."""
-    present = (set(dag.nodes) - set(dag.latent)) & set(fit.call.input.columns)
+    present = set(filter(fit.call.input.find, set(dag.nodes) - set(dag.latent)))
     nearest = sorted(present, key=lambda name: (name not in ends, name not in fit.design.formula.columns, name))
     claims = dag.implied_independences(nearest[:MAX_VARIABLES])
     if not claims:
@@ -58,7 +59,8 @@ class _Tester:
 
     @classmethod
     def of(cls, fit: Fit, names: list[str]) -> "_Tester":
-        source, design = fit.call.input.open(names), fit.design
+        design = fit.design
+        source, _ = fit.call.input.open(names, key_columns(design.formula))
         coded = {inner.column for inner in map(labelled, design.levels) if isinstance(inner, Name)}
         numeric = {
             name for v in design.formula.variables if v not in design.levels for name in columns_of(v.expression)

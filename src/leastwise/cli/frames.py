@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -42,7 +43,9 @@ def _inert(column: pl.Series) -> pl.Series:
     if column.dtype in (pl.String, pl.Categorical, pl.Enum):
         column = column.cast(pl.String)
         values = column.drop_nulls().unique().to_list()
-        column = column.replace({value: safe for value in values if (safe := inert_cell(value)) != value})
+        # A negative number is no formula.
+        texts = (value for value in values if not re.fullmatch(r"[-+][\d.,]+([eE][-+]?\d+)?%?", value))
+        column = column.replace({text: safe for text in texts if (safe := inert_cell(text)) != text})
     return column
 
 

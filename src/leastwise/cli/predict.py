@@ -49,6 +49,7 @@ def predict(**parameters: Any) -> None:
     The output is streamed, as CSV or JSON or to a .parquet file.
     """
     from leastwise.cli.frames import Shown
+    from leastwise.data.writing import with_empty_records
 
     request = Request(parameters)
     destination = Destination(request)
@@ -58,8 +59,10 @@ def predict(**parameters: Any) -> None:
         raise LeastwiseError(f"--residuals is for the fitted rows on the formula's scale. Leave out --{flag}.")
     new = _new_rows(request)
     batches = _residuals(request) if request.get("residuals") else _predictions(request, new)
-    if kept := list(dict.fromkeys(request.get("keep", ()))):
-        batches = _beside((new or request.dataset).batches(kept), batches)
+    rows = new or request.dataset
+    if kept := rows.named(request.get("keep")) if request.get("keep") else []:
+        batches = _beside(_copied(rows, kept, as_text=destination.format in ("csv", "text")), batches)
+    batches = with_empty_records(batches, rows.empty_records)
     if destination.format == "text":
         import polars as pl
 
@@ -99,6 +102,23 @@ def _residuals(request: Request) -> Iterator["pl.DataFrame"]:
 
     fit = request.fit()
     yield from map(fit.frame, residual_batches(fit))
+
+
+def _copied(rows: "Dataset", kept: list[str], as_text: bool) -> Iterator["pl.DataFrame"]:
+    """With their spelling. A format that has types gets numbers where those would be written the same way again."""
+    import polars as pl
+
+    from leastwise.data.files.converters import plain_floats
+
+    rows.prepare(kept, verbatim=kept)
+    untyped = [] if as_text else [name for name in kept if not rows.conventions(name).typed]
+    floats = [
+        name
+        for name in untyped
+        if all(plain_floats(one[name]) is not None for one in rows.batches([name], verbatim=kept))
+    ]
+    for batch in rows.batches(kept, verbatim=kept):
+        yield pl.DataFrame([plain_floats(one) if one.name in floats else one for one in batch])
 
 
 def _beside(copied: Iterator["pl.DataFrame"], results: Iterator["pl.DataFrame"]) -> Iterator["pl.DataFrame"]:

@@ -20,8 +20,8 @@ if TYPE_CHECKING:
     from leastwise.data.origin import Origin
     from leastwise.model.fit import Fit
 
-CELL_OPTIONS = ("decimal", "dates", "missing", "labels", "duplicates")
-LAYOUT_OPTIONS = ("sheet", "separator", "encoding", "header", "footer", "input_format")
+CELL_OPTIONS = ("decimal", "dates", "first_year", "missing", "literal", "spellings", "labels", "duplicates")
+LAYOUT_OPTIONS = ("sheet", "separator", "encoding", "header", "footer", "totals", "fill", "input_format")
 MAX_GRAPH_CHARACTERS = 2**20
 
 
@@ -46,7 +46,7 @@ class Request:
 
     def read(self, name: str, **options: Any) -> "Dataset":
         path = lw.example(name.removeprefix(EXAMPLE_PREFIX)) if name.startswith(EXAMPLE_PREFIX) else name
-        dataset = lw.read(path, format=options.pop("input_format", None), **options)
+        dataset: Dataset = lw.read(path, format=options.pop("input_format", None), **options)
         self.speller.keep([*dataset.columns, *dataset.labels.values()])
         # Standard input may be redirected from a file.
         self.protect([Path("/dev/stdin")] if name == "-" else dataset.paths)

@@ -24,7 +24,7 @@ _PHRASES = {
 }
 _TEXT = r"""'[^'\n]*'|"[^"\n]*\""""
 _HINT = (
-    r"`lw\.read\(path, [^`]*\)` or (?P<reading>`--[^`]*`)"
+    r"`lw\.read\(data, [^`]*\)` or (?P<reading>`--[^`]*`)"
     rf"|(?<![\w.-])(?:(?P<phrase>{'|'.join(map(re.escape, _PHRASES))})(?!\w)|(?P<option>{'|'.join(FLAGS)})="
     rf"(?:(?P<value>{_TEXT}|True|\[[^]]*\]|\{{[^}}]*\}})(?P<others>(?: or '\w+')*)|(?=[\s.,;:)]|$)))"
 )

@@ -7,6 +7,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO
 
+from leastwise.data.options import Options
 from leastwise.data.origin import Origin
 from leastwise.errors import LeastwiseError
 
@@ -90,9 +91,9 @@ def _check_replaceable(name: str, target: Path, inputs: Sequence[Origin]) -> Non
 
 
 def _columns_in(path: Path) -> list[str]:
-    from leastwise.data.files import read
+    from leastwise.data.files import open_files
 
     if path.suffix.lower() in (".csv", ".txt", ".parquet", ".xlsx", ".json"):
         with suppress(LeastwiseError):
-            return read(path).columns
+            return open_files(path, Options()).columns
     return []

@@ -2,14 +2,14 @@
 
 import os
 import threading
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
 
 from leastwise.data.arrays import Array, RowIndex
 from leastwise.data.columns import Coded, Column, Numbers
-from leastwise.errors import LeastwiseError, listing
+from leastwise.errors import LeastwiseError
 
 T = TypeVar("T")
 
@@ -44,6 +44,10 @@ class Chunk:
     def text_columns(self) -> frozenset[str]:
         return frozenset(name for name, column in self.columns.items() if isinstance(column, Coded))
 
+    @property
+    def zoned_columns(self) -> frozenset[str]:
+        return frozenset(name for name, c in self.columns.items() if isinstance(c, Numbers) and c.wall is not None)
+
     def derived(self, key: Hashable, make: Callable[[], T]) -> T:
         """Something computed from the whole chunk, once, whichever thread asks first."""
         if key not in self._derived:
@@ -61,7 +65,18 @@ class Chunk:
         column = self.columns[name]
         if isinstance(column, Numbers):
             return column
-        return self.derived(("numbers", name), lambda: _parsed(name, column))
+        return self.derived(("numbers", name), lambda: _as_numbers(name, column))
+
+    def viewed(self, names: Sequence[str], view: Callable[[Numbers], Numbers]) -> "Chunk":
+        """The same rows, with these numeric columns seen another way, such as `Numbers.on_wall_clock`."""
+
+        def make() -> Chunk | None:
+            numeric = {name: column for name in names if isinstance(column := self.columns[name], Numbers)}
+            changed = {name: seen for name, column in numeric.items() if (seen := view(column)) is not column}
+            return Chunk(self.columns | changed, self.offset, self.ticks, self.positions) if changed else None
+
+        # None stands for this chunk, which would be slow to free if it referred to itself.
+        return self.derived((view, *names), make) or self
 
     def earlier(self, steps: int) -> Array:
         """For each row, the row that is `steps` time steps before it, or -1."""
@@ -77,15 +92,11 @@ class Chunk:
         return self.derived(("earlier", steps), find)
 
 
-def _parsed(name: str, column: Coded) -> Numbers:
-    values, dated = column.as_numbers
-    used = np.bincount(column.codes + 1, minlength=len(values))[1:] > 0
-    if (unreadable := used & np.isnan(values[:-1])).any():
-        raise LeastwiseError(
-            f"Column {name!r} is used as a number, but holds text: {listing(column.labels[unreadable].tolist())}. "
-            f'Correct those cells or make them missing; for a yes/no variable write I({name} == "label").'
-        )
-    return Numbers(values[column.codes], dated)
+def _as_numbers(name: str, column: Coded) -> Numbers:
+    numbers = column.numbers if column.is_text else column.labels
+    if numbers is None:
+        raise LeastwiseError(column.refusal() if column.refusal else f"Column {name!r} is text, and not numbers.")
+    return Numbers(np.append(numbers.astype(np.float64), np.nan)[column.codes], column.dated)
 
 
 class Block:
@@ -114,6 +125,9 @@ class Block:
             return column.codes[self.rows] < 0
         whole = isinstance(column.values, np.ndarray) and column.values.dtype.kind != "f"
         return np.zeros(self.length, bool) if whole else ~np.isfinite(column[self.rows])
+
+    def viewed(self, names: Sequence[str], view: Callable[[Numbers], Numbers]) -> "Block":
+        return Block(self.chunk.viewed(names, view), self.rows)
 
     def take(self, kept: Array) -> "Block":
         """The rows at positions `kept` within this block."""

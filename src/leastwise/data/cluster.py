@@ -4,10 +4,10 @@ import ctypes
 import os
 import pickle
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import CancelledError
 from contextlib import contextmanager, suppress
-from copy import deepcopy
+from copy import copy, deepcopy
 from dataclasses import replace
 from functools import partial, reduce
 from itertools import accumulate
@@ -21,10 +21,11 @@ from leastwise.data.columns import Numbers
 from leastwise.data.frames import to_column
 from leastwise.data.memory import require_memory
 from leastwise.data.progress import Progress
+from leastwise.data.snapshot import digest
 from leastwise.data.sources import GATHERED_CELL_BYTES, BlockFunction, Source, fold_chunk, joined, single_precision
 from leastwise.data.summaries import merge
 from leastwise.data.threads import single_threaded_blas
-from leastwise.errors import LeastwiseError
+from leastwise.errors import DataChanged, LeastwiseError
 
 FAN_IN = 16
 WAIT_SECONDS = 10
@@ -73,17 +74,34 @@ def partitions_of(frame: Any) -> list[Any]:
         return list(frame.to_delayed())
 
 
-def _to_chunk(columns: Sequence[str], frame: Any) -> Chunk:
+def _to_chunk(names: Mapping[str, str], frame: Any) -> Chunk:
     frame = frame() if callable(frame) else frame
     labels = {str(label): label for label in frame.columns}
-    return Chunk({name: to_column(name, frame[labels[name]] if name in labels else frame.index) for name in columns})
+    return Chunk(
+        {name: to_column(name, frame[labels[own]] if own in labels else frame.index) for name, own in names.items()}
+    )
 
 
-def _outline(chunk: Chunk) -> tuple[int, frozenset[str], frozenset[str]]:
-    if not chunk.length:
-        # The types of an empty partition are only Dask's guess.
-        return 0, frozenset(), frozenset()
-    return chunk.length, chunk.text_columns, single_precision(chunk)
+def _digests(chunk: Chunk) -> list[int]:
+    return list(map(digest, chunk.columns.values()))
+
+
+def _outline(chunk: Chunk) -> tuple[int, list[int], list[frozenset[str]]]:
+    kinds = [chunk.text_columns, chunk.zoned_columns, single_precision(chunk)]
+    # The types of an empty partition are only Dask's guess.
+    return chunk.length, _digests(chunk), kinds if chunk.length else [frozenset()] * len(kinds)
+
+
+def _verified(expected: "_Task", chunk: Chunk) -> Chunk:
+    """A partition that is computed again must come out the same."""
+    if _digests(chunk) != expected.content:
+        raise DataChanged
+    return chunk
+
+
+def _changed(change: "_Task", chunk: Chunk) -> Chunk:
+    changed: Chunk = change.content(chunk)
+    return changed
 
 
 def _placed(chunk: Chunk, offset: int) -> Chunk:
@@ -187,16 +205,29 @@ def _run_on(client: Any, results: list[Any], steps: list[Any], progress: Progres
 class DaskSource(Source):
     def __init__(self, chunks: list[Any], width: int, client: Any) -> None:
         self._client, self._width = client, width
-        # Workers can spill to disk; the local scheduler cannot, so it reads the partitions on each pass.
-        self._chunks = client.persist(chunks) if client else chunks
-        lengths, texts, singles = zip(*self._run(list(map(_dask().delayed(_outline), self._chunks))), strict=True)
-        self.text_columns, self._singles = frozenset().union(*texts), frozenset().union(*singles)
+        chunks, delayed = self._kept(chunks), _dask().delayed
+        lengths, digests, kinds = zip(*self._run(list(map(delayed(_outline), chunks))), strict=True)
+        self.text_columns, self.zoned_columns, self._singles = (
+            frozenset().union(*of) for of in zip(*kinds, strict=True)
+        )
         *self._offsets, self._rows = 0, *accumulate(lengths)
+        self._chunks = self._kept(list(map(delayed(_verified), map(_Task, digests), chunks)))
+
+    def _kept(self, chunks: list[Any]) -> list[Any]:
+        """Workers can spill to disk; the local scheduler cannot, so it reads the partitions on each pass."""
+        return list(self._client.persist(chunks)) if self._client else chunks
+
+    def mapped(self, change: Callable[[Chunk], Chunk], text_columns: frozenset[str]) -> Source:
+        delayed, other = _dask().delayed, copy(self)
+        task = delayed(_Task(change), traverse=False)
+        other._chunks = self._kept([delayed(_changed)(task, chunk) for chunk in self._chunks])
+        other.text_columns = text_columns
+        return other
 
     @classmethod
-    def of_partitions(cls, partitions: Sequence[Any], columns: Sequence[str]) -> "DaskSource":
-        """From delayed frames, or from functions that each load one."""
-        convert = _dask().delayed(partial(_to_chunk, list(columns)), name="leastwise-read", traverse=False)
+    def of_partitions(cls, partitions: Sequence[Any], columns: Mapping[str, str]) -> "DaskSource":
+        """From delayed frames, or from functions that each load one. `columns` maps each name to theirs."""
+        convert = _dask().delayed(partial(_to_chunk, dict(columns)), name="leastwise-read", traverse=False)
         try:
             return cls([convert(partition) for partition in partitions], len(columns), current_client())
         except LeastwiseError:

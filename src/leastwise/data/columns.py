@@ -1,17 +1,14 @@
 """The two kinds of column, numbers and coded labels, whatever library held them."""
 
-import re
 import sys
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from leastwise.data.arrays import Array, RowIndex
 
-_ISO_DATE = re.compile(r"\d{4}-\d\d(-\d\d([T ]\d\d:\d\d(:\d\d(\.\d+)?)?)?)?")
-_PERIOD = re.compile(r"(\d{4})[-: ]?([QqMm])(\d\d?)")
 _DAY = np.timedelta64(1, "D")
 
 
@@ -19,7 +16,9 @@ _DAY = np.timedelta64(1, "D")
 class Coded:
     """Codes into `labels`, with -1 for a missing value. Some labels may be unused.
 
-    `declared` says that the user chose the order of the labels, `ordered` that the order is a ranking.
+    `categorical` says that the data's own type is a category, `declared` that the user chose the order of the
+    labels, and `ordered` that the order is a ranking.
+    Labels that are text may stand for `numbers`, one each. If they do not, `refusal` says why.
     """
 
     codes: Array
@@ -27,18 +26,28 @@ class Coded:
     declared: bool = False
     ordered: bool = False
     dated: bool = False
+    categorical: bool = False
+    numbers: Array | None = None
+    refusal: Callable[[], str] | None = None
 
     def __len__(self) -> int:
         return len(self.codes)
 
-    def take(self, rows: RowIndex) -> "Coded":
-        return Coded(self.codes[rows], self.labels, self.declared, self.ordered, self.dated)
+    @property
+    def is_text(self) -> bool:
+        return bool(self.labels.dtype == object)
 
-    @cached_property
-    def as_numbers(self) -> tuple[Array, bool]:
-        """Each label as a number (NaN if it is none), then NaN for code -1; and whether they are dates."""
-        values, dated = label_numbers(self.labels)
-        return np.append(values, np.nan), dated or self.dated
+    def take(self, rows: RowIndex) -> "Coded":
+        return replace(self, codes=self.codes[rows])
+
+    def relabelled(self, labels: list[str | None]) -> "Coded":
+        """With a new text for each label. Equal ones become one level, and None becomes missing."""
+        distinct = [label for label in dict.fromkeys(labels) if label is not None]
+        places: dict[str | None, int] = dict(zip(distinct, range(len(distinct)), strict=True))
+        codes = self.codes
+        if len(distinct) < len(labels):
+            codes = np.array([*(places.get(label, -1) for label in labels), -1]).take(codes)
+        return replace(self, codes=codes, labels=np.array(distinct, dtype=object), numbers=None)
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,10 +55,16 @@ class Numbers:
     """Numbers, or dates as days since 1970.
 
     `values` is a NumPy array, or a polars or pandas one with gaps that is converted a block at a time.
+    Times in a zone are in UTC, and `wall` has them on their own clock.
+    Numbers that were read from text keep their `spelling`, for use as a category or key.
+    `value_labels` name some of the values.
     """
 
     values: Any
     dated: bool = False
+    wall: Array | None = None
+    spelling: Coded | None = None
+    value_labels: Mapping[float, str] | None = None
 
     def __len__(self) -> int:
         return len(self.values)
@@ -69,26 +84,39 @@ class Numbers:
     def converted(self) -> "Numbers":
         """In NumPy throughout, if the numbers are polars floats, which cannot change and are slow to pick from."""
         floats = hasattr(self.values, "null_count") and str(self.values.dtype) == "Float64"
-        return Numbers(self.values.to_numpy(), self.dated) if floats else self
+        return replace(self, values=self.values.to_numpy()) if floats else self
 
     def take(self, rows: RowIndex) -> "Numbers":
-        return Numbers(self.values[rows], self.dated)
+        wall = None if self.wall is None else self.wall[rows]
+        spelling = None if self.spelling is None else self.spelling.take(rows)
+        return Numbers(self.values[rows], self.dated, wall, spelling, self.value_labels)
 
     @property
     def single_precision(self) -> bool:
         return str(self.values.dtype).lower() == "float32"
 
+    def as_shown(self) -> "Numbers":
+        """With float32 values as the decimals that they show."""
+        return replace(self, values=shown(self[:])) if self.single_precision else self
+
+    def on_wall_clock(self) -> "Numbers":
+        return self if self.wall is None else replace(self, values=self.wall, wall=None)
+
     def coded(self) -> Coded:
         """The numbers as labels, for a category, a cluster or an absorbed effect."""
-        values, present = self._present()
+        if self.spelling is not None:
+            return self.spelling
+        values, present = self.present()
         codes, labels = _factorise(values)
         if present is not None:
             spread = np.full(len(present), -1, dtype=codes.dtype)
             spread[present] = codes
             codes = spread
-        return Coded(codes, labels, dated=self.dated)
+        return Coded(
+            codes, shown(labels) if self.single_precision and labels.dtype.kind == "f" else labels, dated=self.dated
+        )
 
-    def _present(self) -> tuple[Array, Array | None]:
+    def present(self) -> tuple[Array, Array | None]:
         """The values that are there, and where. Integers stay exact, as identifiers may exceed 2^53."""
         values, present = self.values, None
         if hasattr(values, "null_count"):
@@ -108,6 +136,20 @@ class Numbers:
 
 
 Column: TypeAlias = Numbers | Coded
+
+
+def shown(singles: Array) -> Array:
+    """For each float32, the shortest decimal that rounds to it: 0.2 rather than 0.200000003."""
+    result = singles.astype(np.float64)
+    with np.errstate(all="ignore"):
+        left = np.flatnonzero(np.isfinite(result) & (result != np.round(result)))
+        for digits in range(6, 10):
+            values = result[left]
+            scale = 10.0 ** (digits - 1 - np.floor(np.log10(np.abs(values))))
+            rounded = np.round(values * scale) / scale
+            same = rounded.astype(np.float32) == values
+            result[left[same]], left = rounded[same], left[~same]
+    return result
 
 
 def _factorise(values: Array) -> tuple[Array, Array]:
@@ -141,34 +183,6 @@ def days(moments: Array) -> Array:
     return np.asarray(moments / _DAY)
 
 
-def text_as_day(text: str) -> float:
-    """An ISO date, or a period such as 2020Q1 or 2020m3, in days; NaN for anything else."""
-    if period := _PERIOD.fullmatch(text):
-        month = int(period[3]) if period[2] in "Mm" else 3 * int(period[3]) - 2
-        text = f"{period[1]}-{month:02}"
-    try:
-        return float(days(np.array([text], "datetime64[us]"))[0]) if _ISO_DATE.fullmatch(text) else np.nan
-    except ValueError:
-        return np.nan
-
-
-def _text_as_number(text: Any) -> float:
-    try:
-        return np.nan if "_" in str(text) else float(text)
-    except (TypeError, ValueError):
-        return {"true": 1.0, "false": 0.0}.get(str(text).lower(), np.nan)
-
-
-def label_numbers(labels: Array) -> tuple[Array, bool]:
-    """Labels read as numbers or, if most are dates, as days; NaN for those that are neither."""
-    if labels.dtype != object:
-        return labels.astype(np.float64), False
-    head = [str(label).strip() for label in labels[:9]]
-    if 2 * sum(not np.isnan(text_as_day(text)) for text in head) > len(head):
-        return np.array([text_as_day(str(label).strip()) for label in labels]), True
-    return np.array([_text_as_number(label) for label in labels], dtype=np.float64), False
-
-
 def label_text(label: Any, dated: bool = False) -> str:
     """A label as it appears in a term's name. 2.0 and 2 are one label, since frames disagree on the type."""
     if dated and not isinstance(label, str):
@@ -186,7 +200,7 @@ def _joined(parts: list[Numbers]) -> Any:
     import polars as pl
 
     present = np.isfinite(values)
-    exact = pl.Series(np.concatenate([part._present()[0] for part in parts]))
+    exact = pl.Series(np.concatenate([part.present()[0] for part in parts]))
     return exact.gather(np.cumsum(present) - 1).set(pl.Series(~present), None)
 
 
@@ -196,15 +210,35 @@ def concatenate(parts: list[Column]) -> Column:
     if len(parts) == 1:
         return parts[0]
     numbers = [part for part in parts if isinstance(part, Numbers)]
-    if len(numbers) == len(parts):
-        return Numbers(_joined(numbers), any(part.dated for part in numbers))
-    coded = [part if isinstance(part, Coded) else part.coded() for part in parts]
+    if len(numbers) < len(parts):
+        return _joined_labels([part if isinstance(part, Coded) else part.coded() for part in parts])
+    zoned, spelled = any(part.wall is not None for part in numbers), any(part.spelling is not None for part in numbers)
+    return Numbers(
+        values=_joined(numbers),
+        dated=any(part.dated for part in numbers),
+        wall=np.concatenate([part.on_wall_clock()[:] for part in numbers]) if zoned else None,
+        spelling=_joined_labels([part.coded() for part in numbers]) if spelled else None,
+        value_labels=numbers[0].value_labels,
+    )
+
+
+def _joined_labels(parts: list[Coded]) -> Coded:
+    first = next((part for part in parts if part.is_text), parts[0])
     index: dict[Any, int] = {}
+    numbers: dict[Any, float] = {}
     codes = []
-    for part in coded:
-        lookup = [index.setdefault(label, len(index)) for label in part.labels.tolist()]
-        codes.append(np.array([*lookup, -1])[part.codes])
-    first = next(part for part in parts if isinstance(part, Coded))
-    declared = first.declared and all(np.array_equal(part.labels, first.labels) for part in coded if part.declared)
-    labels = np.array(list(index), dtype=object if first.labels.dtype == object else None)
-    return Coded(np.concatenate(codes), labels, declared, declared and first.ordered, first.dated)
+    for part in parts:
+        labels = part.labels.tolist()
+        labels = list(map(label_text, labels)) if first.is_text and not part.is_text else labels
+        codes.append(np.array([*(index.setdefault(label, len(index)) for label in labels), -1])[part.codes])
+        if first.numbers is not None:
+            numbers.update(zip(labels, part.labels if part.numbers is None else part.numbers, strict=True))
+    declared = first.declared and all(np.array_equal(part.labels, first.labels) for part in parts if part.declared)
+    return replace(
+        first,
+        codes=np.concatenate(codes),
+        labels=np.array(list(index), dtype=object if first.is_text else None),
+        declared=declared,
+        ordered=declared and first.ordered,
+        numbers=None if first.numbers is None else np.array(list(numbers.values()), np.float64),
+    )

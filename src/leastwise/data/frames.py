@@ -1,9 +1,11 @@
 """Take columns out of pandas, polars and NumPy without copying them, and hand results back in kind."""
 
 import datetime
+import json
 import numbers
 import sys
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from decimal import Decimal
 from functools import lru_cache
 from itertools import repeat
@@ -12,13 +14,17 @@ from typing import Any
 import numpy as np
 
 from leastwise.data.arrays import Array
-from leastwise.data.columns import Coded, Column, Numbers, days, label_text
+from leastwise.data.calendar import period_starts
+from leastwise.data.columns import Coded, Column, Numbers, days, label_text, shown
 from leastwise.data.forking import in_forked_child
-from leastwise.data.summaries import distinct
 from leastwise.errors import LeastwiseError
 
 # Up to here, a dict codes text sooner than a frame's library gets started.
 SHORT_ROWS = 1000
+# Times with offsets, which no polars type holds, come from a file as a struct of these.
+ZONED_FIELDS = ("wall clock", "UTC")
+# pandas and Dask store an unnamed index under such a name.
+SAVED_INDEX = r"__index_level_\d+__|__null_dask_index__"
 
 
 def library_of(value: Any) -> str:
@@ -106,27 +112,35 @@ def _from_labels(name: str, codes: Array, labels: list[Any]) -> Column:
     kinds = set(map(type, present))
     if any(issubclass(kind, complex) for kind in kinds):
         raise _unusable(name, "complex")
-    if all(issubclass(kind, numbers.Real | Decimal | np.bool_) for kind in kinds):
+    if all(issubclass(kind, numbers.Real | Decimal | np.bool_) for kind in kinds) and np.timedelta64 not in kinds:
         whole = all(issubclass(kind, numbers.Integral | np.bool_) for kind in kinds)
         if whole and present and not missing[:-1].any() and codes.min() >= 0 and max(map(abs, present)) < 2**63:
             return Numbers(np.array(present)[codes])
         if not whole or max(map(abs, present), default=0) <= 2**53:
             return Numbers(np.array([*present, np.nan], dtype=np.float64)[codes])
     elif all(issubclass(kind, datetime.date | np.datetime64) for kind in kinds):
-        local = [label.replace(tzinfo=None) if isinstance(label, datetime.datetime) else label for label in present]
-        return Numbers(days(np.array([*local, "NaT"], dtype="datetime64[us]"))[codes], dated=True)
+        return _from_moments(codes, present)
+    elif all(issubclass(kind, datetime.timedelta | np.timedelta64) for kind in kinds):
+        return Numbers(days(np.array([*present, "NaT"], dtype="timedelta64[us]"))[codes])
+    elif {kind.__name__ for kind in kinds} == {"Period"}:
+        return _from_moments(codes, [period.start_time for period in present])
     if kinds == {str}:
         return Coded(codes, np.array(present, dtype=object))
     texts, merged = np.unique(np.array([label_text(label) for label in present], dtype=object), return_inverse=True)
     return Coded(np.append(merged, -1)[codes], texts)
 
 
-def _text(codes: Array, labels: Array) -> Coded:
-    """Text labels, with the empty one counted as missing."""
-    for empty in np.flatnonzero(labels == ""):
-        codes = np.where(codes == empty, -1, codes - (codes > empty))
-        labels = np.delete(labels, empty)
-    return Coded(codes, labels)
+def _from_moments(codes: Array, moments: list[Any]) -> Numbers:
+    offsets = [moment.utcoffset() if isinstance(moment, datetime.datetime) else None for moment in moments]
+    local = [
+        moment if offset is None else moment.replace(tzinfo=None)
+        for moment, offset in zip(moments, offsets, strict=True)
+    ]
+    wall = np.array([*local, "NaT"], dtype="datetime64[us]")
+    if not any(offsets):
+        return Numbers(days(wall)[codes], dated=True)
+    ahead = np.array([*(offset or 0 for offset in offsets), 0], dtype="timedelta64[us]")
+    return Numbers(days(wall - ahead)[codes], dated=True, wall=days(wall)[codes])
 
 
 def _listed_text(cells: list[Any]) -> Coded:
@@ -137,9 +151,7 @@ def _listed_text(cells: list[Any]) -> Coded:
 
 
 def _zoned(local: Array, universal: Array) -> Numbers:
-    """One time a day keeps the local calendar; several need a clock without daylight saving."""
-    within_days = not np.diff(np.floor(distinct(local[np.isfinite(local)]))).all()
-    return Numbers(universal if within_days else local, dated=True)
+    return Numbers(universal, dated=True, wall=local)
 
 
 def _from_pandas(name: str, series: Any) -> Column:
@@ -152,9 +164,10 @@ def _from_pandas(name: str, series: Any) -> Column:
         dated = known.dtype.kind == "M"
         if known.dtype.kind in "fiubM":
             labels = days(known.tz_localize(None).to_numpy()) if dated else np.array(known.tolist())
+            labels = shown(labels) if known.dtype == np.float32 else labels
         else:
             labels = np.array([label_text(label) for label in known], dtype=object)
-        return Coded(series.array.codes.astype(np.intp), labels, True, bool(dtype.ordered), dated)
+        return Coded(series.array.codes.astype(np.intp), labels, True, bool(dtype.ordered), dated, categorical=True)
     if isinstance(dtype, pandas.ArrowDtype):
         return _from_arrow(name, series.array.__arrow_array__())
     if isinstance(dtype, pandas.PeriodDtype):
@@ -170,7 +183,7 @@ def _from_pandas(name: str, series: Any) -> Column:
     except TypeError:
         raise _unusable(name, "list or array") from None
     if isinstance(dtype, pandas.StringDtype):
-        return _text(codes, labels.to_numpy(dtype=object))
+        return Coded(codes, labels.to_numpy(dtype=object))
     return _from_labels(name, codes, labels.tolist())
 
 
@@ -181,7 +194,7 @@ def _from_arrow(name: str, values: Any, declared: bool = False) -> Column:
         values = values.combine_chunks() if hasattr(values, "chunks") else values
         labels = np.array([label_text(label) for label in values.dictionary.to_pylist()], dtype=object)
         codes = values.indices.cast("int64").fill_null(-1).to_numpy()
-        return Coded(codes, labels, declared=True, ordered=values.type.ordered)
+        return Coded(codes, labels, declared=True, ordered=values.type.ordered, categorical=True)
     return _from_polars(name, pl.Series(name, values))
 
 
@@ -208,23 +221,44 @@ def _from_polars(name: str, series: Any) -> Column:
         return Numbers(series.to_numpy() if whole else series)
     if dtype == pl.Datetime and dtype.time_zone:
         return _zoned(days(series.dt.replace_time_zone(None).to_numpy()), days(series.to_numpy()))
+    if dtype == pl.Struct and series.struct.fields == list(ZONED_FIELDS):
+        return _zoned(*(days(series.struct.field(name).to_numpy()) for name in ZONED_FIELDS))
+    if isinstance(dtype, pl.Extension):
+        return _from_extension(name, series)
     if dtype in (pl.Date, pl.Datetime, pl.Duration):
         return _from_numpy(name, series.to_numpy())
     if dtype == pl.Enum:
-        return Coded(_physical(series), dtype.categories.to_numpy(), declared=True, ordered=True)
+        return Coded(_physical(series), dtype.categories.to_numpy(), declared=True, ordered=True, categorical=True)
     if dtype in (pl.Categorical, pl.String) and (len(series) <= SHORT_ROWS or in_forked_child()):
-        return _listed_text(series.to_list())
+        return replace(_listed_text(series.to_list()), categorical=dtype == pl.Categorical)
     if dtype == pl.Categorical:
         # Its dictionary is shared by the whole process, so keep only the labels in use.
         used = series.drop_nulls().unique()
         lookup = np.full((used.to_physical().max() or 0) + 2, -1)
         lookup[used.to_physical().to_numpy()] = np.arange(len(used))
-        return _text(lookup[_physical(series)], used.cast(pl.String).to_numpy())
+        return Coded(lookup[_physical(series)], used.cast(pl.String).to_numpy(), categorical=True)
     if dtype == pl.String:
         return _from_polars_text(series)
     if dtype in (pl.Object, pl.Time):
         return _from_objects(name, series.to_list())
     raise _unusable(name, dtype)
+
+
+def _from_extension(name: str, series: Any) -> Column:
+    """The types of pandas that Arrow lacks."""
+    kind, stored = series.dtype.ext_name(), series.ext.storage()
+    settings = json.loads(series.dtype.ext_metadata()) if kind.startswith("pandas.") else {}
+    if kind == "pandas.period":
+        return Numbers(period_starts(stored.to_numpy().astype(np.float64), settings["freq"]), dated=True)
+    if kind == "pandas.interval":
+        return _from_objects(name, [interval_label(ends, settings["closed"]) for ends in stored.to_list()])
+    raise _unusable(name, kind)
+
+
+def interval_label(ends: Mapping[str, Any] | None, closed: str) -> str | None:
+    """As pandas shows an interval."""
+    opening, closing = "(["[closed in ("left", "both")], ")]"[closed in ("right", "both")]
+    return None if ends is None or ends["left"] is None else f"{opening}{ends['left']}, {ends['right']}{closing}"
 
 
 def _physical(series: Any) -> Array:
@@ -244,10 +278,10 @@ def _from_polars_text(series: Any) -> Coded:
         known = pl.first().cast(pl.Enum(labels), strict=False)
         coded = series.to_frame().lazy().select(known).collect(engine="streaming").to_series()
         if coded.null_count() == series.null_count():
-            return _text(_physical(coded), labels.to_numpy())
+            return Coded(_physical(coded), labels.to_numpy())
     dictionary = pl.Categories.random()
     coded = series.cast(pl.Categorical(dictionary))
-    return _text(_physical(coded), dictionary.to_series().to_numpy())
+    return Coded(_physical(coded), dictionary.to_series().to_numpy())
 
 
 def build_frame(library: str, columns: Mapping[str, Any], index: Any = None) -> Any:

@@ -1,25 +1,31 @@
 """Whatever the user passed as `data`: its column names, and a source for some of them."""
 
 import os
+import re
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
+from leastwise.data.arrays import Array
 from leastwise.data.blocks import Chunk
-from leastwise.data.columns import Column
-from leastwise.data.frames import arrow_column, build_frame, library_of, pandas_column, to_column
+from leastwise.data.frames import SAVED_INDEX, build_frame, library_of
+from leastwise.data.interpretation import Meanings, interpreted
+from leastwise.data.options import Options
 from leastwise.data.origin import Origin, mentioned_in, scanned_by
+from leastwise.data.snapshot import Snapshot
 from leastwise.data.sources import MemorySource, Source, open_dataset
-from leastwise.data.threads import in_parallel
-from leastwise.errors import LeastwiseError, suggestion
+from leastwise.data.text.evidence import Conventions
+from leastwise.errors import DataChanged, LeastwiseError, matching, suggestion
 
 if TYPE_CHECKING:
     from leastwise.data.files import Dataset
 
-PARALLEL_ROWS = 200_000
 _STATA_PREFIXES = {"i": "C", "l": "lag", "d": "diff"}
+_USUAL = Conventions()
 
 
 class Distributed:
@@ -30,43 +36,47 @@ class Distributed:
 
 
 class Input:
-    """Refers to the user's data and never changes it.
+    """Refers to the user's data and never changes it. `options` say how the cells of a frame are read.
 
     `dataset` is set for files and lazy frames, and `frame` for everything else.
     """
 
-    def __init__(self, data: Any) -> None:
-        self.library = library_of(data)
-        self.frame: Any = data
+    def __init__(self, data: Any, options: Options | None = None) -> None:
+        self.library, self.options = library_of(data), options
         self.dataset: Dataset | None = None
         self.distributed = isinstance(data, Distributed)
         self._query = data if self.library == "polars" and hasattr(data, "collect") else None
-        keys: list[Any]
-        if self.library in ("pandas", "dask") and hasattr(getattr(data, "columns", None), "tolist"):
-            keys = data.columns.tolist()
-        elif self.library == "polars" and hasattr(data, "get_column"):
-            keys = data.columns
-        elif self.library == "pyarrow" and hasattr(data, "column_names"):
-            keys = data.column_names
-        elif isinstance(data, Mapping):
-            self.library, keys = "", list(data)
-        elif getattr(getattr(data, "dtype", None), "names", None):
-            keys = list(data.dtype.names)
-        else:
-            self.dataset, self.frame = data.dataset if self.distributed else _dataset(data, self.library), None
+        self._conventions = _USUAL if options is None else Conventions(options)
+        keys = _keys_of(data, self.library)
+        if keys is None:
+            self.dataset = data.dataset if self.distributed else _dataset(data, self.library)
             keys = self.dataset.columns
         self._keys = {str(key): key for key in keys}
         self.columns = list(self._keys)
         self._repeated = [n for n, c in Counter(map(str, keys)).items() if c > 1] if len(keys) > len(self._keys) else []
+        self._aliases: dict[str, str] = {}
+        in_memory = self.dataset is None and self.library != "dask" and not isinstance(data, Chunk)
+        self._snapshot = Snapshot(data, self.library, self._keys) if in_memory else None
+        self.frame: Any = self._snapshot.frame if self._snapshot else None if self.dataset else data
+        # A Dask frame can be given new columns in place.
+        self.frame = data.copy() if self.library == "dask" else self.frame
 
     @classmethod
     def of(cls, data: Any) -> "Input":
         return data if isinstance(data, Input) else cls(data)
 
+    def __repr__(self) -> str:
+        return f"<Data with {len(self.columns):,} columns, read with {self.reading_options}>"
+
+    @property
+    def reading_options(self) -> dict[str, Any]:
+        return self.options.given() if self.options else self.dataset.options if self.dataset else {}
+
     @property
     def labels(self) -> dict[str, str]:
         """Descriptions of variables, where the file has them."""
-        return self.dataset.labels if self.dataset else {}
+        labels = self.dataset.labels if self.dataset else {}
+        return labels | {alias: labels[name] for alias, name in self._aliases.items() if name in labels}
 
     @property
     def paths(self) -> list[Path]:
@@ -91,12 +101,30 @@ class Input:
         """A frame of the same kind as the input."""
         return build_frame(self.library, columns, index)
 
-    def require(self, names: Iterable[str]) -> None:
+    def empty_records(self) -> Array:
+        """For each record of a file that has no cells, and so is no row, how many rows come before it."""
+        return self.dataset.empty_records() if self.dataset else np.empty(0, np.intp)
+
+    def by_record(self, values: Array) -> Array:
+        """From one value for each row, one for each record."""
+        return np.insert(values, places, np.nan) if len(places := self.empty_records()) else values
+
+    def find(self, name: str) -> str | None:
+        """The data's own name for a column, which may differ in letter case."""
+        return name if name in self._keys else matching(name, [*self._keys, *self._index_names()])
+
+    def require(self, names: Iterable[str]) -> dict[str, str]:
+        """The data's own name for each."""
+        found = {}
         for name in names:
-            if name not in self._keys and name not in self._index_names():
+            if (own := self.find(name)) is None:
                 raise LeastwiseError(f"The data has no column {name!r}. {self._hint(name)}")
-            if name in self._repeated:
-                raise LeastwiseError(f"The data has two columns named {name!r}. Rename or drop one.")
+            if own in self._repeated:
+                raise LeastwiseError(f"The data has two columns named {own!r}. Rename or drop one.")
+            found[name] = own
+            if own != name:
+                self._aliases[name] = own
+        return found
 
     def _hint(self, name: str) -> str:
         prefix, _, rest = name.partition(".")
@@ -104,64 +132,88 @@ class Input:
             return f"Write {function}({rest})."
         return suggestion(name, self.columns)
 
-    def _index_names(self) -> Sequence[Any]:
-        if self.library == "pandas":
-            return list(self.frame.index.names)
-        return [self.frame.index.name] if self.library == "dask" else []
-
-    def open(self, names: Sequence[str]) -> Source:
-        self.require(names)
-        if self.dataset and not self.distributed:
-            return open_dataset(self.dataset, names)
-        if self.dataset or self.library == "dask":
-            from leastwise.data.cluster import DaskSource, partitions_of
-
-            keys = [self._keys[name] for name in names if name in self._keys]
-            parts = self.dataset.parts(names) if self.dataset else partitions_of(self.frame[keys])
-            return DaskSource.of_partitions(parts, names)
-        if not self.library and isinstance(self.frame, Mapping):
-            _check_indexes({name: self.frame[self._keys[name]] for name in names})
-        # Coding long text is slow, and frames' libraries do it without the interpreter lock.
-        long = self.library in ("pandas", "polars") and len(self.frame) > PARALLEL_ROWS
-        columns = dict(zip(names, in_parallel(self._column, names) if long else map(self._column, names), strict=True))
-        if len(set(map(len, columns.values()))) > 1:
-            lengths = ", ".join(f"{name!r} has {len(column):,}" for name, column in columns.items())
-            raise LeastwiseError(f"The columns differ in length: {lengths}.")
-        return MemorySource(Chunk(columns))
-
-    def _column(self, name: str) -> Column:
-        if name not in self._keys:
-            return to_column(name, self.frame.index.get_level_values(name))
-        if self.library == "pyarrow":
-            return arrow_column(name, self.frame)
-        if self.library == "pandas":
-            return pandas_column(name, self.frame, self.frame.columns.get_loc(self._keys[name]))
-        return to_column(
-            name, self.frame.get_column(name) if self.library == "polars" else self.frame[self._keys[name]]
+    def _index_names(self) -> list[str]:
+        names = (
+            self.frame.index.names
+            if self.library == "pandas"
+            else [self.frame.index.name]
+            if self.library == "dask"
+            else []
         )
+        return [name for name in names if isinstance(name, str)]
+
+    def including(self, names: Collection[str]) -> "Input":
+        """For a changed call. Further columns come from the user's frame as it is now, if it still has these rows."""
+        snapshot = self._snapshot
+        if snapshot is None or snapshot.has_used(self.find(name) or name for name in names):
+            return self
+        now = Input(snapshot.live, self.options)
+        if now._snapshot and now._snapshot.has_rows_of(snapshot):
+            return now if all(map(now.find, names)) or not all(map(self.find, names)) else self
+        if all(map(now.find, names)) and not all(map(self.find, names)):
+            raise DataChanged
+        return self
+
+    def open(
+        self, names: Sequence[str], keys: Collection[str] = (), universal: frozenset[str] | None = None
+    ) -> tuple[Source, Meanings]:
+        """The columns under these names. `keys` are used as labels, so a file must keep their spelling."""
+        own, dataset = self.require(names), self.dataset
+        if isinstance(self.frame, Chunk):
+            return MemorySource(Chunk({name: self.frame.columns[name] for name in names})), Meanings()
+        source = self._stored(own, keys)
+        value_labels = {name: labels for name in own if dataset and (labels := dataset.value_labels(own[name]))}
+        blanked = names if self.options and self.options.missing else ()
+        if not (source.text_columns or source.zoned_columns or value_labels or blanked):
+            return source, Meanings()
+
+        def conventions(name: str) -> Conventions:
+            return dataset.conventions(own[name]) if dataset and not self.options else self._conventions
+
+        return interpreted(source, conventions, value_labels, blanked, universal)
+
+    def _stored(self, own: dict[str, str], keys: Collection[str]) -> Source:
+        if self._snapshot:
+            return self._snapshot.open(own)
+        verbatim = {own[name] for name in keys if name in own}
+        if self.dataset and not self.distributed:
+            return open_dataset(self.dataset, own, verbatim)
+        from leastwise.data.cluster import DaskSource, partitions_of
+
+        stored = list(dict.fromkeys(own.values()))
+        if self.dataset:
+            return DaskSource.of_partitions(self.dataset.parts(stored, verbatim=verbatim), own)
+        frame = self.frame[[self._keys[name] for name in stored if name in self._keys]]
+        return DaskSource.of_partitions(partitions_of(frame), own)
 
 
-def _check_indexes(columns: dict[str, Any]) -> None:
-    """Columns are paired by position, where pandas would pair them by label."""
-    indexes = [(name, values.index) for name, values in columns.items() if hasattr(values, "iloc")]
-    for name, index in indexes[1:]:
-        if not index.equals(indexes[0][1]):
-            raise LeastwiseError(
-                f"The Series {indexes[0][0]!r} and {name!r} have different indexes. Pass `pd.DataFrame(data)` to "
-                "pair them by label, or `.to_numpy()` of each to pair them by position."
-            )
+def _keys_of(data: Any, library: str) -> list[Any] | None:
+    """The names of the columns of data in memory or in Dask."""
+    if library in ("pandas", "dask") and hasattr(getattr(data, "columns", None), "tolist"):
+        return list(data.columns.tolist())
+    if (library == "polars" and hasattr(data, "get_column")) or isinstance(data, Chunk):
+        return list(data.columns)
+    if library == "pyarrow" and hasattr(data, "column_names"):
+        return [name for name in data.column_names if not re.fullmatch(SAVED_INDEX, name)]
+    if isinstance(data, Mapping):
+        return list(data)
+    return list(names) if (names := getattr(getattr(data, "dtype", None), "names", None)) else None
+
+
+def is_path(data: Any) -> bool:
+    paths = data if isinstance(data, list | tuple) and data else [data]
+    return all(isinstance(path, str | os.PathLike) for path in paths)
 
 
 def _dataset(data: Any, library: str) -> "Dataset":
-    from leastwise.data.files import Dataset, read, scan
+    from leastwise.data.files import Dataset, open_files, scan
 
     if isinstance(data, Dataset):
         return data
     if library == "polars" and hasattr(data, "collect"):
         return scan(data)
-    paths = data if isinstance(data, list | tuple) and data else [data]
-    if all(isinstance(path, str | os.PathLike) for path in paths):
-        return read(data)
+    if is_path(data):
+        return open_files(data, Options())
     if hasattr(data, "__arrow_c_stream__") and not library.startswith(("pandas", "polars")):
         import polars as pl
 

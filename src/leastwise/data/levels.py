@@ -1,9 +1,11 @@
 """Labels numbered the same way in every chunk: the levels of a category, and the keys of groups."""
 
 import math
+from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 
@@ -17,21 +19,50 @@ from leastwise.errors import LeastwiseError
 
 @dataclass(frozen=True, eq=False)
 class Levels:
+    """Labels that are text may stand for `numbers`, one each."""
+
     labels: Array
     ordered: bool = False
     dated: bool = False
+    numbers: Array | None = None
     token: int = field(default_factory=new_token)
+
+    @classmethod
+    def of(cls, column: Coded) -> "Levels":
+        return cls(column.labels, column.ordered, column.dated, column.numbers)
 
     def __len__(self) -> int:
         return len(self.labels)
+
+    def take(self, positions: Sequence[int] | Array) -> "Levels":
+        """In another order, which is no ranking."""
+        return Levels(
+            self.labels[positions], False, self.dated, None if self.numbers is None else self.numbers[positions]
+        )
 
     @cached_property
     def names(self) -> list[str]:
         return [label_text(label, self.dated) for label in self.labels.tolist()]
 
+    @property
+    def values(self) -> Array:
+        """What the levels are sorted by."""
+        return self.labels if self.numbers is None else self.numbers
+
     @cached_property
     def _by_name(self) -> dict[str, int]:
         return dict(zip(self.names, range(len(self)), strict=True))
+
+    @cached_property
+    def _by_value(self) -> dict[Any, int]:
+        """A number that two labels spell names neither."""
+        values = self.values.tolist()
+        counts = Counter(values)
+        return {value: at for at, value in enumerate(values) if counts[value] == 1 and not _may_be_rounded(value)}
+
+    def position(self, label: Any) -> int | None:
+        """Of the level with this text, or else with this number."""
+        return self._by_name.get(label_text(label), None if self.dated else self._by_value.get(label))
 
     def find(self, column: Coded) -> Array:
         """The level of each row: -1 where it is missing, -2 where its label is not a level."""
@@ -39,8 +70,7 @@ class Levels:
         if labels is self.labels:
             return column.codes
         if object in (labels.dtype, self.labels.dtype):
-            names = (label if type(label) is str else label_text(label, column.dated) for label in labels.tolist())
-            lookup = np.fromiter((self._by_name.get(name, -2) for name in names), np.intp, len(labels))
+            lookup = self._find_text(column)
         elif len(self):
             lookup = self.order[np.searchsorted(self._sorted, labels).clip(max=len(self) - 1)]
             lookup[self.labels[lookup] != labels] = -2
@@ -48,9 +78,20 @@ class Levels:
             lookup = np.full(len(labels), -2)
         return np.concatenate([lookup, [-1]]).take(column.codes)
 
+    def _find_text(self, column: Coded) -> Array:
+        labels = column.labels
+        names = (label if type(label) is str else label_text(label, column.dated) for label in labels.tolist())
+        lookup = np.fromiter((self._by_name.get(name, -2) for name in names), np.intp, len(labels))
+        # New data may hold 501 for the level 00501, or a code for its label. Two texts must be spelled alike.
+        if self.dated == column.dated and (self.dated or labels.dtype != self.labels.dtype) and (lookup < 0).any():
+            values = labels if column.numbers is None else column.numbers
+            lookup[lookup < 0] = [self._by_value.get(value, -2) for value in values[lookup < 0].tolist()]
+        return lookup
+
     @cached_property
     def order(self) -> Array:
-        return np.argsort(self.labels, kind="stable")
+        by_label = np.argsort(self.labels, kind="stable")
+        return by_label if self.numbers is None else by_label[np.argsort(self.numbers[by_label], kind="stable")]
 
     @cached_property
     def _sorted(self) -> Array:
@@ -58,6 +99,10 @@ class Levels:
 
     def codes(self, chunk: Chunk, name: str) -> Array:
         return chunk.derived((self.token, name), lambda: self.find(chunk.coded(name)))
+
+
+def _may_be_rounded(value: Any) -> bool:
+    return isinstance(value, float) and abs(value) >= 2**53
 
 
 class SeenLabels:
@@ -72,27 +117,35 @@ class SeenLabels:
         else:
             present = np.bincount(codes + 1)[1:].nonzero()[0]
         labels = column.labels[present]
-        self._texts = set(labels.tolist()) if labels.dtype == object else set()
-        self._numbers = Distinct(labels) if labels.dtype != object and len(labels) else None
+        # For each text, the number that it stands for.
+        self._texts: dict[str, float | None] = dict.fromkeys(labels.tolist()) if column.is_text else {}
+        if column.numbers is not None:
+            self._texts.update(zip(labels.tolist(), column.numbers[present].tolist(), strict=True))
+        self._numbers = Distinct(labels) if not column.is_text and len(labels) else None
 
     def merge(self, other: "SeenLabels") -> "SeenLabels":
         self._texts |= other._texts
         self.rows += other.rows
+        self.dated |= other.dated
         if other._numbers:
             self._numbers = self._numbers.merge(other._numbers) if self._numbers else other._numbers
         self.declared += [new for new in other.declared if not any(np.array_equal(new, old) for old in self.declared)]
         return self
 
     def levels(self) -> Levels:
-        """In the declared order if every chunk declares the same one, else sorted."""
+        """In the declared order if every chunk declares the same one, else sorted: by value, if labels have one."""
         labels = self._numbers.values if self._numbers else np.empty(0)
+        levels = Levels(labels, self.ordered, self.dated)
         if self._texts:
-            texts = {label if type(label) is str else label_text(label) for label in (*self._texts, *labels.tolist())}
-            labels = np.array(sorted(texts), dtype=object)
+            texts = {label_text(label, self.dated): label for label in labels.tolist()} | self._texts
+            numbers = None if None in texts.values() else np.array(list(texts.values()), np.float64)
+            levels = Levels(np.array(list(texts), dtype=object), dated=self.dated, numbers=numbers)
+            levels = levels.take(levels.order)
         if len(self.declared) == 1:
-            present = set(labels.tolist())
-            labels = self.declared[0][[label in present for label in self.declared[0].tolist()]]
-        return Levels(labels, self.ordered, self.dated)
+            places = {label: at for at, label in enumerate(levels.labels.tolist())}
+            declared = [places[label] for label in self.declared[0].tolist() if label in places]
+            levels = levels.take(np.array(declared, np.intp))
+        return replace(levels, ordered=self.ordered)
 
 
 def _seen(names: Sequence[str], block: Block) -> dict[str, SeenLabels]:
@@ -101,7 +154,7 @@ def _seen(names: Sequence[str], block: Block) -> dict[str, SeenLabels]:
 
 def seen_levels(source: Source, names: Sequence[str]) -> dict[str, Levels]:
     """The levels that occur in each column, from one pass."""
-    seen = source.fold_chunks(partial(_seen, names)) if names else None
+    seen = source.only(names).fold_chunks(partial(_seen, names)) if names else None
     return {name: seen[name].levels() if seen else Levels(np.empty(0)) for name in names}
 
 
@@ -164,7 +217,7 @@ class Key:
         columns = {}
         for name, levels, codes in zip(self.columns, self.levels, self.label_codes(groups), strict=True):
             labels = levels.labels[codes]
-            if levels.dated:
+            if levels.dated and labels.dtype != object:
                 whole = not (labels % 1).any()
                 labels = (
                     np.round(labels * (1 if whole else 86_400_000))
@@ -192,7 +245,7 @@ def learn_keys(source: Source, groupings: Sequence[tuple[str, ...]]) -> dict[tup
     names = list(dict.fromkeys(name for columns in groupings for name in columns))
     if chunk := source.only_chunk:
         coded = {name: chunk.coded(name) for name in names}
-        levels = {name: Levels(column.labels, column.ordered, column.dated) for name, column in coded.items()}
+        levels = {name: Levels.of(column) for name, column in coded.items()}
     else:
         levels = seen_levels(source, names)
     return {columns: _key(source, columns, tuple(levels[name] for name in columns)) for columns in groupings}

@@ -6,19 +6,35 @@ from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
-CGROUPS = Path("/sys/fs/cgroup")
-MEMBERSHIP = Path("/proc/self/cgroup")
 MAX_THREADS = 8
 
 
-def _control_groups(controller: str) -> Iterator[Path]:
-    """The folders of this process's Linux control group and those above it, as a limit on any of them applies."""
-    for line in _words(MEMBERSHIP):
-        _, controllers, group = [*line.split(":", 2), "", ""][:3]
-        if not controllers or controller in controllers.split(","):
-            relative = Path(group.lstrip("/"))
-            yield from (CGROUPS / controllers / folder for folder in (relative, *relative.parents))
+class ControlGroups(NamedTuple):
+    """Linux's limits on a process, in version 1 or 2. One on its own group or on any above it applies."""
+
+    root: Path = Path("/sys/fs/cgroup")
+    membership: Path = Path("/proc/self/cgroup")
+
+    def cores(self) -> float:
+        quotas = [math.inf]
+        for group in self._folders("cpu"):
+            words = _words(group / "cpu.max") or _words(group / "cpu.cfs_quota_us", group / "cpu.cfs_period_us")
+            if words and words[0].isdecimal():
+                quotas.append(math.ceil(int(words[0]) / int(words[1])))
+        return min(quotas)
+
+    def memory(self) -> float:
+        files = (group / name for group in self._folders("memory") for name in ("memory.max", "memory.limit_in_bytes"))
+        return min((int(word) for file in files for word in _words(file) if word.isdecimal()), default=math.inf)
+
+    def _folders(self, controller: str) -> Iterator[Path]:
+        for line in _words(self.membership):
+            _, controllers, group = [*line.split(":", 2), "", ""][:3]
+            if not controllers or controller in controllers.split(","):
+                relative = Path(group.lstrip("/"))
+                yield from (self.root / controllers / folder for folder in (relative, *relative.parents))
 
 
 def _words(*paths: Path) -> list[str]:
@@ -29,12 +45,7 @@ def _words(*paths: Path) -> list[str]:
 
 @cache
 def _core_quota() -> float:
-    quotas = [math.inf]
-    for group in _control_groups("cpu"):
-        words = _words(group / "cpu.max") or _words(group / "cpu.cfs_quota_us", group / "cpu.cfs_period_us")
-        if words and words[0].isdecimal():
-            quotas.append(math.ceil(int(words[0]) / int(words[1])))
-    return min(quotas)
+    return ControlGroups().cores()
 
 
 def core_count() -> int:
@@ -45,10 +56,5 @@ def core_count() -> int:
 @cache
 def memory_limit() -> float:
     """In bytes."""
-    limits = [math.inf]
-    if hasattr(os, "sysconf"):
-        limits.append(os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"))
-    for group in _control_groups("memory"):
-        words = _words(group / "memory.max") or _words(group / "memory.limit_in_bytes")
-        limits += [int(word) for word in words if word.isdecimal()]
-    return min(limits)
+    installed = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") if hasattr(os, "sysconf") else math.inf
+    return min(installed, ControlGroups().memory())

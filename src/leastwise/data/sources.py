@@ -2,8 +2,9 @@
 
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Collection, Generator, Iterator, Mapping, Sequence
 from contextlib import closing
+from dataclasses import dataclass, replace
 from functools import reduce
 from typing import TYPE_CHECKING, Any
 
@@ -69,6 +70,7 @@ class Source(ABC):
     """The columns that one call uses, readable any number of times."""
 
     text_columns: frozenset[str]
+    zoned_columns: frozenset[str]
 
     @property
     @abstractmethod
@@ -87,6 +89,14 @@ class Source(ABC):
     def gathered(self, purpose: str, arrange: Callable[[Chunk], Chunk] | None = None) -> "Source":
         """The same rows as a single chunk, for the methods that must hold them all."""
 
+    @abstractmethod
+    def mapped(self, change: Callable[[Chunk], Chunk], text_columns: frozenset[str]) -> "Source":
+        """The same rows with each chunk changed, after which `text_columns` are the ones that hold labels."""
+
+    def only(self, columns: Sequence[str]) -> "Source":
+        """The same rows for a pass that needs just these columns, where reading fewer saves time."""
+        return self
+
     @property
     def only_chunk(self) -> Chunk | None:
         """The whole data, if it is one chunk in this process."""
@@ -98,8 +108,11 @@ class Source(ABC):
 
 
 class MemorySource(Source):
-    def __init__(self, chunk: Chunk) -> None:
-        self._chunk, self.text_columns = chunk, chunk.text_columns
+    """`guard` raises an error if the user has changed the arrays that the chunk refers to."""
+
+    def __init__(self, chunk: Chunk, guard: Callable[[], None] | None = None) -> None:
+        self._chunk, self._guard = chunk, guard
+        self.text_columns, self.zoned_columns = chunk.text_columns, chunk.zoned_columns
         # Converting a column with gaps once spares doing so in every pass, as far as memory allows.
         spare = CONVERTED_CELLS
         for name, column in chunk.columns.items():
@@ -116,20 +129,28 @@ class MemorySource(Source):
 
     def fold(self, function: BlockFunction, block_rows: int = 0) -> Any:
         block_rows = block_rows or BLOCK_ROWS
-        if self._chunk.length <= block_rows:
+        if self._verified().length <= block_rows:
             return fold_chunk(self._chunk, function, block_rows)
         with Progress("Computing") as progress:
             return fold_chunk(self._chunk, function, block_rows, core_count(), progress)
 
     def chunks(self) -> Iterator[Chunk]:
-        yield self._chunk
+        yield self._verified()
 
     def gathered(self, purpose: str, arrange: Callable[[Chunk], Chunk] | None = None) -> Source:
-        return MemorySource(arrange(self._chunk)) if arrange else self
+        return MemorySource(arrange(self._verified()), self._guard) if arrange else self
+
+    def mapped(self, change: Callable[[Chunk], Chunk], text_columns: frozenset[str]) -> Source:
+        return MemorySource(change(self._chunk), self._guard)
+
+    def _verified(self) -> Chunk:
+        if self._guard:
+            self._guard()
+        return self._chunk
 
 
-def _chunk_of(batch: Any, offset: int = 0) -> Chunk:
-    return Chunk({name: to_column(name, batch.get_column(name)) for name in batch.columns}, offset)
+def _chunk_of(batch: Any, names: Mapping[str, str], offset: int = 0) -> Chunk:
+    return Chunk({name: to_column(name, batch.get_column(own)) for name, own in names.items()}, offset)
 
 
 def _read_ahead(chunks: Generator[Chunk, None, None]) -> Generator[Chunk, None, None]:
@@ -143,25 +164,45 @@ def _read_ahead(chunks: Generator[Chunk, None, None]) -> Generator[Chunk, None, 
             yield chunk
 
 
+@dataclass(eq=False)
 class StreamSource(Source):
-    """Files and lazy frames, a batch at a time. `empty` has their columns and no rows."""
+    """Files and lazy frames, a batch at a time.
 
-    def __init__(self, dataset: "Dataset", empty: Chunk) -> None:
-        self._dataset, self._empty, self.text_columns = dataset, empty, empty.text_columns
-        self._columns = list(empty.columns)
+    `names` maps each column to its name in the dataset, where those in `verbatim` are read with their spelling.
+    """
+
+    dataset: "Dataset"
+    names: Mapping[str, str]
+    verbatim: Collection[str]
+    text_columns: frozenset[str]
+    zoned_columns: frozenset[str]
+    singles: frozenset[str]
+    changes: tuple[Callable[[Chunk], Chunk], ...] = ()
 
     @property
     def single_precision_columns(self) -> frozenset[str]:
-        return single_precision(self._empty)
+        return self.singles
+
+    def mapped(self, change: Callable[[Chunk], Chunk], text_columns: frozenset[str]) -> Source:
+        return replace(self, changes=(*self.changes, change), text_columns=text_columns)
+
+    def only(self, columns: Sequence[str]) -> Source:
+        return replace(self, names={name: self.names[name] for name in columns})
+
+    def _batches(self) -> Iterator[Any]:
+        return self.dataset.batches(list(self.names.values()), verbatim=self.verbatim)
+
+    def _chunk(self, batch: Any, offset: int = 0) -> Chunk:
+        return reduce(lambda chunk, change: change(chunk), self.changes, _chunk_of(batch, self.names, offset))
 
     def _read(self) -> Generator[Chunk, None, None]:
         offset = 0
-        for batch in self._dataset.batches(self._columns):
-            yield _chunk_of(batch, offset)
+        for batch in self._batches():
+            yield self._chunk(batch, offset)
             offset += batch.height
 
     def chunks(self) -> Generator[Chunk, None, None]:
-        expected = self._dataset.row_estimate()
+        expected = self.dataset.row_estimate()
         with Progress("Reading") as progress, closing(_read_ahead(self._read())) as chunks:
             for chunk in chunks:
                 yield chunk
@@ -175,27 +216,29 @@ class StreamSource(Source):
         return total
 
     def gathered(self, purpose: str, arrange: Callable[[Chunk], Chunk] | None = None) -> Source:
-        rows = self._dataset.row_estimate() or sum(batch.height for batch in self._dataset.batches(self._columns))
-        size = GATHERED_CELL_BYTES * rows * len(self._columns)
+        import polars as pl
+
+        rows = self.dataset.row_estimate() or sum(batch.height for batch in self._batches())
+        size = GATHERED_CELL_BYTES * rows * len(self.names)
         require_memory(size, f"{purpose} holds every row, and", "Use fewer rows or columns.")
-        return MemorySource(_chunk_of(self._dataset.collect(self._columns))).gathered(purpose, arrange)
+        return MemorySource(self._chunk(pl.concat(self._batches()))).gathered(purpose, arrange)
 
 
-def open_dataset(dataset: "Dataset", columns: Sequence[str]) -> Source:
+def open_dataset(dataset: "Dataset", names: Mapping[str, str], verbatim: Collection[str]) -> Source:
     """Columns that are small enough become one chunk, so that their labels are coded once."""
-    if WHOLE_BYTES and (arrays := dataset.arrays(columns)) is not None:
-        return MemorySource(Chunk({name: to_column(name, values) for name, values in arrays.items()}))
     import polars as pl
 
+    columns = list(dict.fromkeys(names.values()))
     with Progress("Reading") as progress:
-        empty = dataset.prepare(columns, progress=progress.update)
+        empty = dataset.prepare(columns, verbatim=verbatim, progress=progress.update)
         most, rows, batches = WHOLE_BYTES // (8 * len(columns)), 0, []
         if (dataset.row_estimate() or 0) <= most:
-            for batch in dataset.batches(columns):
+            for batch in dataset.batches(columns, verbatim=verbatim):
                 batches.append(batch)
                 progress.update(None)
                 if (rows := rows + batch.height) > most:
                     break
             else:
-                return MemorySource(_chunk_of(pl.concat(batches)))
-    return StreamSource(dataset, _chunk_of(empty))
+                return MemorySource(_chunk_of(pl.concat(batches), names))
+    types = _chunk_of(empty, names)
+    return StreamSource(dataset, names, verbatim, types.text_columns, types.zoned_columns, single_precision(types))

@@ -1,15 +1,30 @@
 """Stream frames to one file, all or nothing."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain
 from pathlib import Path
 from typing import IO
 
+import numpy as np
 import polars as pl
 
+from leastwise.data.arrays import Array
 from leastwise.data.atomic import atomic_file
 from leastwise.data.origin import Origin
 from leastwise.errors import LeastwiseError
+
+
+def with_empty_records(batches: Iterable[pl.DataFrame], find: Callable[[], Array]) -> Iterator[pl.DataFrame]:
+    """With a row of nulls for each record of the input that had no cells. `find` is `Dataset.empty_records`."""
+    done, places, batch = 0, None, None
+    for batch in batches:
+        # Only now, when the file has been parsed for its cells.
+        places = find() if places is None else places
+        own = places[np.searchsorted(places, done) : np.searchsorted(places, done + batch.height)] - done
+        done += batch.height
+        yield batch.vstack(batch.clear(1))[np.insert(np.arange(batch.height), own, batch.height)] if len(own) else batch
+    if batch is not None and places is not None and (last := len(places) - np.searchsorted(places, done)):
+        yield batch.clear(int(last))
 
 
 def write_batches(batches: Iterable[pl.DataFrame], path: str | Path, inputs: Sequence[Origin]) -> Path:

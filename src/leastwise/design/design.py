@@ -12,10 +12,11 @@ from leastwise.data.columns import Coded, Numbers
 from leastwise.data.levels import Levels
 from leastwise.design.coding import CodedTerm, code_terms
 from leastwise.design.evaluate import Learned, evaluate, evaluate_single
+from leastwise.design.labels import label_column, labels_in
 from leastwise.design.matrix import Indicators, Matrix
 from leastwise.design.selection import either
 from leastwise.errors import LeastwiseError
-from leastwise.formula.expressions import Call, Expression, Name
+from leastwise.formula.expressions import Call, Expression, Name, columns_of
 from leastwise.formula.terms import Formula, Variable
 
 
@@ -27,9 +28,9 @@ def labelled(variable: Variable) -> Expression:
 
 def labels_of(variable: Variable, block: Block, learned: Learned) -> Coded:
     inner = labelled(variable)
-    if isinstance(inner, Name):
-        return block.chunk.coded(inner.column).take(block.rows)
-    return Numbers(evaluate_single(inner, block, learned)).coded()
+    if label_column(inner):
+        return labels_in(inner, block)
+    return Numbers(evaluate_single(inner, block.viewed(columns_of(inner), Numbers.as_shown), learned)).coded()
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,7 +43,6 @@ class Design:
     formula: Formula
     learned: Learned
     levels: Mapping[Variable, Levels]
-    notes: tuple[str, ...] = ()
 
     @cached_property
     def terms(self) -> tuple[CodedTerm, ...]:

@@ -7,8 +7,9 @@ import numpy as np
 
 from leastwise.data.arrays import Array
 from leastwise.data.blocks import Block
-from leastwise.data.clock import calendar_count
-from leastwise.data.columns import Coded, Numbers, text_as_day
+from leastwise.data.calendar import calendar_count
+from leastwise.data.columns import Numbers
+from leastwise.design.labels import LOGIC, compared_with_label, label_column
 from leastwise.design.transforms import Transform, width
 from leastwise.errors import LeastwiseError
 from leastwise.formula.arithmetic import CALENDAR_FUNCTIONS
@@ -28,17 +29,6 @@ _FUNCTIONS: dict[str, Callable[[Any], Any]] = {
     "I": np.asarray,
 }
 _ARITHMETIC: dict[str, Any] = {"+": np.add, "-": np.subtract, "*": np.multiply}
-_LOGIC: dict[str, Any] = {
-    "==": np.equal,
-    "!=": np.not_equal,
-    "<": np.less,
-    "<=": np.less_equal,
-    ">": np.greater,
-    ">=": np.greater_equal,
-    "&": np.logical_and,
-    "|": np.logical_or,
-    "!": np.logical_not,
-}
 
 
 def evaluate(expression: Expression, block: Block, learned: Learned) -> Array:
@@ -66,9 +56,10 @@ def evaluate_single(expression: Expression, block: Block, learned: Learned) -> A
                 return (_lagged if function == "lag" else _change)(
                     argument, block, learned, expression.option("steps", 1)
                 )
-            values = evaluate_single(argument, block, learned)
             if function in CALENDAR_FUNCTIONS:
-                return _calendar_part(expression, values, block)
+                local = block.viewed(columns_of(argument), Numbers.on_wall_clock)
+                return _calendar_part(expression, evaluate_single(argument, local, learned), block)
+            values = evaluate_single(argument, block, learned)
             if function not in _FUNCTIONS:
                 return learned[expression](values)
             base, values = expression.option("base"), _finite(values) if function == "exp" else values
@@ -112,11 +103,9 @@ def _change(argument: Expression, block: Block, learned: Learned, steps: int) ->
 
 def _operation(operation: Operation, block: Block, learned: Learned) -> Any:
     operator = operation.operator
-    if operator in _LOGIC and (compared := _compared_with_text(operation, block)) is not None:
-        return compared
+    if operator in LOGIC:
+        return _comparison(operation, block, learned)
     values = [evaluate_single(operand, block, learned) for operand in operation.operands]
-    if operator in _LOGIC:
-        return np.where(np.isfinite(values[0]) & np.isfinite(values[-1]), _LOGIC[operator](*values), np.nan)
     if len(values) == 1:
         return -values[0]
     if operator == "/":
@@ -130,20 +119,22 @@ def _operation(operation: Operation, block: Block, learned: Learned) -> Any:
     return np.where(np.isfinite(base) & np.isfinite(exponent), base**exponent, np.nan)
 
 
-def _compared_with_text(operation: Operation, block: Block) -> Array | None:
-    """Comparisons such as region == "west", or day >= "2020-03-01"."""
-    operands, compare = operation.operands, _LOGIC[operation.operator]
-    texts = [operand.value for operand in operands if isinstance(operand, Constant) and isinstance(operand.value, str)]
-    names = [operand.column for operand in operands if isinstance(operand, Name)]
-    if not (texts and names):
-        return None
-    column, day = block.chunk.columns[names[0]], text_as_day(texts[0])
-    if not np.isnan(day) and (column.dated or (isinstance(column, Coded) and column.as_numbers[1])):
-        values = block.floats(names[0])
-        sides = (values, day) if isinstance(operands[0], Name) else (day, values)
-        return np.where(np.isnan(values), np.nan, compare(*sides))
-    if isinstance(column, Numbers) and block.missing(names[0]).all():
-        return np.full(block.length, np.nan)
-    if operation.operator not in ("==", "!=") or not isinstance(column, Coded) or column.labels.dtype != object:
-        raise LeastwiseError(f"In {render(operation)}, text can be compared only by == or != with a text column.")
-    return np.asarray(np.append(compare(column.labels, texts[0]).astype(float), np.nan)[column.codes[block.rows]])
+def _comparison(operation: Operation, block: Block, learned: Learned) -> Any:
+    """A float32 cell equals the decimal that it shows."""
+    if (compared := compared_with_label(operation, block)) is not None:
+        return compared
+    operands = operation.operands
+    sides = [side for side in operands if columns_of(side)]
+    name = label_column(sides[0]) if len(sides) == 1 and operation.operator not in "&|!" else None
+    if name and block.chunk.numbers(name).single_precision:
+        # Rounding the one number is much quicker than finding the decimal of every cell.
+        values = [evaluate_single(side, block, learned) for side in operands]
+        rounded = [value if np.ndim(value) else np.float32(value) for value in values]
+        if all(np.ndim(value) or float(str(single)) == value for value, single in zip(values, rounded, strict=True)):
+            return np.where(
+                np.isfinite(values[0]) & np.isfinite(values[1]), LOGIC[operation.operator](*rounded), np.nan
+            )
+    if operation.operator not in "&|!":
+        block = block.viewed(columns_of(operation), Numbers.as_shown)
+    values = [evaluate_single(side, block, learned) for side in operands]
+    return np.where(np.isfinite(values[0]) & np.isfinite(values[-1]), LOGIC[operation.operator](*values), np.nan)

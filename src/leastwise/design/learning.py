@@ -11,21 +11,20 @@ import numpy as np
 
 from leastwise.data.arrays import Array
 from leastwise.data.blocks import Block
-from leastwise.data.columns import label_numbers, label_text
+from leastwise.data.columns import label_text
 from leastwise.data.levels import Levels, SeenLabels
 from leastwise.data.sources import Source
 from leastwise.design import transforms
 from leastwise.design.coding import code_terms
 from leastwise.design.design import Design, labelled, labels_of
 from leastwise.design.evaluate import Learned, evaluate, evaluate_single
+from leastwise.design.labels import label_column, labels_in
 from leastwise.design.selection import Selection, either, outside
 from leastwise.design.transforms import LEARNED_FUNCTIONS, Transform
-from leastwise.errors import LeastwiseError, listing, suggestion
-from leastwise.formula.expressions import Call, Expression, Name, children, columns_of, quote, render, walk
+from leastwise.errors import LeastwiseError, suggestion
+from leastwise.formula.expressions import Call, Expression, Name, children, columns_of, render, walk
 from leastwise.formula.terms import Formula, Variable
 
-# Text that is all whole numbers is a category up to this many levels, and ambiguous beyond.
-MAX_NUMERIC_LEVELS = 50
 LEARNING_ROWS = 131_072
 PREVIEW_ROWS = 2048
 SHARED_LEVELS = 100
@@ -51,15 +50,16 @@ def learn_design(formula: Formula, source: Source, selection: Selection) -> Desi
         for node in walk(variable.expression)
         if isinstance(node, Call) and node.function in LEARNED_FUNCTIONS
     }
-    categories = [variable for variable in formula.variables[1:] if _is_category(variable, source)]
+    categories = [variable for variable in formula.variables[1:] if is_category(variable, source)]
     state = _Learning(formula, selection, categories, list(calls))
     if (chunk := source.only_chunk) and chunk.length > PREVIEW_ROWS and not calls:
         state.preview(Block(chunk, slice(0, PREVIEW_ROWS)), source)
     while state.calls or any(variable not in state.levels for variable in state.categories):
         state.absorb(source.fold(state.observe, LEARNING_ROWS), source)
     levels = _spare_references(formula, state.levels) if formula.effects else state.levels
-    if state.learned or state.notes or sum(map(len, levels.values())) > SHARED_LEVELS:
-        return Design(formula, state.learned, levels, tuple(state.notes))
+    valued = any(own.numbers is not None for own in levels.values())
+    if state.learned or valued or sum(map(len, levels.values())) > SHARED_LEVELS:
+        return Design(formula, state.learned, levels)
     spelled = ((v, tuple(own.labels.tolist()), own.labels.dtype, own.ordered, own.dated) for v, own in levels.items())
     return _shared_design(formula, id(formula), tuple(spelled))
 
@@ -69,14 +69,11 @@ def _spare_references(formula: Formula, levels: dict[Variable, Levels]) -> dict[
     chosen = {v for v in levels if isinstance(v.expression, Call) and v.expression.option("ref") is not None}
     if chosen:
         chosen -= {part.variable for term in code_terms(formula, levels) for part in term.parts if part.reference}
-    return levels | {v: Levels(np.roll(levels[v].labels, -1), dated=levels[v].dated) for v in chosen}
+    return levels | {v: levels[v].take(np.roll(np.arange(len(levels[v])), -1)) for v in chosen}
 
 
-def _is_category(variable: Variable, source: Source) -> bool:
-    expression = variable.expression
-    return labelled(variable) is not expression or (
-        isinstance(expression, Name) and expression.column in source.text_columns
-    )
+def is_category(variable: Variable, source: Source) -> bool:
+    return labelled(variable) is not variable.expression or label_column(variable.expression) in source.text_columns
 
 
 @dataclass
@@ -90,7 +87,6 @@ class _Learning:
     learned: dict[Expression, Transform] = field(default_factory=dict)
     drafts: dict[Expression, Transform] = field(default_factory=dict)
     levels: dict[Variable, Levels] = field(default_factory=dict)
-    notes: list[str] = field(default_factory=list)
 
     def observe(self, block: Block) -> tuple[Any, ...]:
         _, copies, unwanted = self.selection.weigh(block)
@@ -102,11 +98,8 @@ class _Learning:
         everywhere = {variable: labels_of(variable, block, self.learned) for variable in pending}
         kept = slice(None) if unwanted is None else (~unwanted).nonzero()[0]
         used = {variable: SeenLabels(labels, labels.codes[kept]) for variable, labels in everywhere.items()}
-        # A stray cell decides what kind of column this is, even in a row that is not used.
-        asked = ~outside(self.selection.where, block) if self.selection.where else slice(None)
-        seen = {v: SeenLabels(c, c.codes[asked]) for v, c in everywhere.items() if isinstance(v.expression, Name)}
         if unwanted is not None and unwanted.all():
-            return 0, used, seen, {}
+            return 0, used, {}
         summaries = {
             call: transforms.summarise(
                 call,
@@ -117,7 +110,7 @@ class _Learning:
             for call in self.calls
             if _ready(call.argument, self.learned)
         }
-        return 1, used, seen, summaries
+        return 1, used, summaries
 
     def preview(self, block: Block, source: Source) -> None:
         """If the first rows already use every label of the data, the others have nothing to add."""
@@ -132,51 +125,25 @@ class _Learning:
     def absorb(self, summary: Any, source: Source) -> None:
         if summary is None or not summary[0]:
             raise no_rows_left(source, self.formula, self.categories, self.learned, self.selection)
-        _, used, seen, summaries = summary
+        _, used, summaries = summary
         for variable, labels in used.items():
-            if variable in seen and not labels.declared and self._holds_numbers(variable, seen[variable].levels()):
-                self.categories.remove(variable)
-            else:
-                self.levels[variable] = _reference_first(variable, labels.levels())
+            self.levels[variable] = _reference_first(variable, labels.levels())
         for call, evidence in summaries.items():
             transform, final = transforms.conclude(call, self.drafts.get(call), evidence)
             (self.learned if final else self.drafts)[call] = transform
         self.calls = [call for call in self.calls if call not in self.learned]
-
-    def _holds_numbers(self, variable: Variable, levels: Levels) -> bool:
-        """Whether a text column is really numbers or dates. One that nearly is, is an error."""
-        spelled = [name[:1].isdigit() or name[:1] in "+-." for name in map(str.lstrip, levels.names)]
-        if sum(spelled) < 2:
-            return False
-        values, dated = label_numbers(levels.labels)
-        readable = np.isfinite(values) & spelled
-        name, kind = variable.name, "dates" if dated else "numbers"
-        if readable.sum() < max(2, 2 * (~readable).sum()):
-            return False
-        if not readable.all():
-            raise LeastwiseError(
-                f"Column {name!r} holds {kind}, except for {listing(levels.labels[~readable].tolist())}. "
-                f"Correct those cells or make them missing, or write C({quote(name)}) if it is a category."
-            )
-        if dated or (values % 1).any():
-            return True
-        choice = f"Write I({quote(name)}) to use it as a number, or C({quote(name)}) as a category."
-        if len(values) > MAX_NUMERIC_LEVELS:
-            raise LeastwiseError(f"Column {name!r} is text that spells {len(values):,} different numbers. {choice}")
-        self.notes.append(f"{name} is text that spells numbers, and was taken as a category. {choice}")
-        return False
 
 
 def _reference_first(variable: Variable, levels: Levels) -> Levels:
     reference = variable.expression.option("ref") if isinstance(variable.expression, Call) else None
     if reference is None:
         return levels
-    if (name := label_text(reference)) not in levels.names:
+    if (first := levels.position(reference)) is None:
+        name = label_text(reference)
         raise LeastwiseError(
             f"{variable.name} has no level {name!r} in the rows used. {suggestion(name, levels.names)}"
         )
-    first = levels.names.index(name)
-    return Levels(levels.labels[[first, *range(first), *range(first + 1, len(levels))]], dated=levels.dated)
+    return levels.take([first, *range(first), *range(first + 1, len(levels))])
 
 
 def _ready(expression: Expression, learned: Learned) -> bool:
@@ -203,6 +170,8 @@ def undefined(formula: Formula, categories: Any, learned: Learned, block: Block)
         for piece in _computable(inner, learned) if variable.functions & LEARNED_FUNCTIONS else (inner,):
             if isinstance(piece, Name):
                 yield piece, block.missing(piece.column)
+            elif piece is inner and variable in categories and label_column(piece):
+                yield piece, labels_in(piece, block).codes < 0
             else:
                 finite = np.isfinite(evaluate(piece, block, learned))
                 yield piece, ~(finite if finite.ndim == 1 else np.asarray(finite.all(axis=0)))

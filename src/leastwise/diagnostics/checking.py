@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from leastwise.causal import Dag, review_controls
+from leastwise.data.one_reading import OneReading
 from leastwise.design.coding import CodedTerm
 from leastwise.diagnostics import error_verdicts, model_verdicts
 from leastwise.diagnostics.curvature import Curvature
@@ -20,7 +21,6 @@ from leastwise.diagnostics.serial import SerialTests
 from leastwise.diagnostics.subject import NOT_LEAST_SQUARES, Probe, Subject, Untestable
 from leastwise.diagnostics.thresholds import ALPHA, TRENDING
 from leastwise.diagnostics.variance import VarianceProbe, VarianceTests
-from leastwise.engine.rows import OneReading
 from leastwise.errors import LeastwiseError
 from leastwise.inference.distributions import holm_adjusted
 from leastwise.inference.records import Test

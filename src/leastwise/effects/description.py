@@ -1,6 +1,6 @@
 """`describe`: a first look at the data, in one pass."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeAlias
@@ -12,6 +12,7 @@ from leastwise.data.blocks import Block
 from leastwise.data.columns import label_text
 from leastwise.data.frames import build_frame
 from leastwise.data.inputs import Input
+from leastwise.data.interpretation import Meanings
 from leastwise.data.levels import Levels, seen_levels
 from leastwise.data.origin import Origin
 from leastwise.data.sources import Source
@@ -43,7 +44,7 @@ def _frame(name: str, doc: str) -> Any:
 class Description(Displayed):
     """Each table is a frame of the data's kind, or None if it does not apply. `tables` holds them as plain columns.
 
-    `labels` are those of the files that were read.
+    `labels` are those of the files that were read. `notes` name the cells that a fit would ask about.
     """
 
     rows: int
@@ -52,6 +53,7 @@ class Description(Displayed):
     tables: Mapping[str, Columns]
     labels: Mapping[str, str]
     origin: Origin
+    notes: tuple[str, ...]
 
     summary = _frame("summary", "Of each numeric column: count, missing, mean, std_error, sd, min and max.")
     dates = _frame("dates", "Of each date column: count, missing, first and last.")
@@ -63,7 +65,8 @@ class Description(Displayed):
     differences = _frame("differences", "Each group's mean less the first group's, with Welch's 95% interval.")
 
     def to_dict(self) -> dict[str, Any]:
-        return {"rows": self.rows, "by": self.by, **{name: records(table) for name, table in self.tables.items()}}
+        tables = {name: records(table) for name, table in self.tables.items()}
+        return {"rows": self.rows, "by": self.by, **tables, "notes": list(self.notes)}
 
     def blocks(self) -> list[str | Table]:
         tables = self.tables
@@ -82,7 +85,7 @@ class Description(Displayed):
             shown = {name: cells for name, cells in tables["differences"].items() if name not in ("reference", "df")}
             reference = tables["differences"]["reference"][0]
             blocks += [f"Differences from {self.by} = {reference}, with Welch's 95% intervals:", _table(shown, left=2)]
-        return blocks
+        return [*blocks, *self.notes]
 
     def _category_table(self) -> Table:
         commonest: dict[str, list[str]] = {}
@@ -130,7 +133,8 @@ def describe(data: Any, columns: str | Sequence[str] | None = None, *, by: str |
     names = given.columns if columns is None else list(names_in(columns, "columns"))
     if not names:
         raise LeastwiseError("There are no columns to describe. Name at least one.")
-    source = given.open(list(dict.fromkeys([*names, *([] if by is None else [by])])))
+    keys = [] if by is None else [by]
+    source, meanings = given.open(list(dict.fromkeys([*names, *keys])), keys)
     grouping = None if by is None else (by, _groups(source, by))
     texts = [name for name in names if name in source.text_columns]
     numeric = [name for name in names if name not in source.text_columns and name != by]
@@ -145,7 +149,18 @@ def describe(data: Any, columns: str | Sequence[str] | None = None, *, by: str |
     if grouping and grouped:
         tables |= _group_tables(numeric, dated, grouping[1].names, grouped)
     filled = {name: table for name, table in tables.items() if len(next(iter(table.values())))}
-    return Description(rows, by, given.library, filled, as_names(given.labels), given.origin)
+    return Description(
+        rows, by, given.library, filled, as_names(given.labels), given.origin, tuple(_notes(meanings, by))
+    )
+
+
+def _notes(meanings: Meanings, by: str | None) -> Iterator[str]:
+    """What a fit would ask about these columns."""
+    for name, text in meanings.texts.items():
+        if name != by and text.choice.reading is None and not text.categorical and text.advice.nearly:
+            yield text.advice.message
+        else:
+            yield from (doubt.message for doubt in text.doubts() if doubt.serious)
 
 
 def _groups(source: Source, by: str) -> Levels:

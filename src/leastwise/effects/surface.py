@@ -10,7 +10,7 @@ import numpy as np
 
 from leastwise.data.arrays import Array
 from leastwise.data.blocks import Block, Chunk
-from leastwise.data.columns import Numbers, label_text
+from leastwise.data.columns import Numbers
 from leastwise.data.levels import Levels
 from leastwise.design.coding import CodedTerm, Part
 from leastwise.design.derivatives import derivative, is_linear
@@ -50,8 +50,7 @@ class Lever:
     def reference(self) -> int:
         """The setting that the others are compared with. Beside absorbed effects, a chosen level may be the last."""
         chosen = self.expression.option("ref") if isinstance(self.expression, Call) else None
-        last = self.levels is not None and chosen is not None and self.levels.names[-1] == label_text(chosen)
-        return len(self.levels or ()) - 1 if last else 0
+        return 0 if self.levels is None or chosen is None else self.levels.position(chosen) or 0
 
     @property
     def compared(self) -> list[int]:

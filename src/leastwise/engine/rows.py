@@ -2,13 +2,13 @@
 
 import math
 from collections.abc import Callable
-from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, Protocol
 
 import numpy as np
 
+from leastwise.data import one_reading
 from leastwise.data.arrays import Array
 from leastwise.data.blocks import Block
 from leastwise.data.levels import Key
@@ -20,22 +20,6 @@ _PROBE_PERIOD = 1021
 # Places in a block, as shares of it, that no period in the data lines up with.
 _SCATTERED = np.sqrt(np.arange(2, 33) * np.pi) * 7 % 1
 HELD_CELLS = 500_000
-
-_held: ContextVar[dict[Any, "Rows"] | None] = ContextVar("held", default=None)
-
-
-class OneReading:
-    """While this is entered, data that fits in one block is read once for all the passes of this thread.
-
-    It is let go afterwards, so that later work notices any change.
-    """
-
-    def __enter__(self) -> None:
-        self._outer = _held.set({}) if _held.get() is None else None
-
-    def __exit__(self, *_: object) -> None:
-        if self._outer is not None:
-            _held.reset(self._outer)
 
 
 @dataclass(slots=True)
@@ -78,7 +62,7 @@ class Whitening(Protocol):
 def _typical_rows(length: int, root: Array | None) -> Array:
     """A few rows of a block, drawn by weight. A centre far from the heavy rows would round away their digits."""
     if root is None:
-        return (_SCATTERED * length).astype(np.intp)
+        return np.asarray(_SCATTERED * length, np.intp)
     cumulative = np.cumsum(root * root)
     return np.asarray(np.searchsorted(cumulative, _SCATTERED * cumulative[-1]).clip(max=length - 1))
 
@@ -118,7 +102,7 @@ class Recipe:
         return self._load(block) if self.whitening is None else self.whitening(self._load, block)
 
     def _load(self, block: Block) -> Rows:
-        rows = self._read(block) if (held := _held.get()) is None else self._recall(held, block)
+        rows = self._read(block) if (held := one_reading.held.get()) is None else self._recall(held, block)
         rows.shift = self.shift
         if rows.block.length:
             rows.shift = self._shifted(rows.matrix, rows.root)

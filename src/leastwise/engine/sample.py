@@ -10,8 +10,9 @@ import numpy as np
 from leastwise.data import sources
 from leastwise.data.arrays import Array
 from leastwise.data.blocks import Block, Chunk
-from leastwise.data.clock import Clock, Ignored, Times, in_time_order, panel_clock
+from leastwise.data.clock import Clock
 from leastwise.data.machine import core_count
+from leastwise.data.ordering import Ignored, Times, in_time_order, panel_clock
 from leastwise.data.sources import Source
 from leastwise.data.summaries import merge
 from leastwise.design.design import Design
@@ -85,6 +86,7 @@ class Sample:
 
     `fingerprint` is filled by the first pass and checked by later ones. Samples on the same raw rows share it.
     `fixed_block_rows` overrides the size of blocks, for a method that needs all the rows at once.
+    `universal` names the times in a zone that count in UTC. `notes` say how doubtful cells were read.
     """
 
     source: Source
@@ -93,6 +95,8 @@ class Sample:
     absorption: "Absorption | None" = None
     fingerprint: list[tuple[Array, Array]] = field(default_factory=list)
     fixed_block_rows: int = 0
+    universal: frozenset[str] = frozenset()
+    notes: tuple[str, ...] = ()
 
     @property
     def design(self) -> Design:
@@ -131,7 +135,7 @@ class Sample:
             self.fingerprint.append((checksum, size))
         expected, expected_size = self.fingerprint[0]
         if expected is not checksum and (np.abs(checksum - expected) > 1e-11 * (size + expected_size)).any():
-            raise DataChanged("The data has changed since the model was fitted. Fit it again, or fit a copy.")
+            raise DataChanged
 
     def no_rows(self) -> LeastwiseError:
         design = self.design

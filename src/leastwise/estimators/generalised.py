@@ -7,8 +7,8 @@ import numpy as np
 
 from leastwise.data.arrays import Array
 from leastwise.data.blocks import Block
-from leastwise.data.clock import PANEL_GAP
 from leastwise.data.memory import require_memory
+from leastwise.data.ordering import PANEL_GAP
 from leastwise.data.products import cross
 from leastwise.data.threads import single_threaded_blas
 from leastwise.design.matrix import Matrix

@@ -8,7 +8,6 @@ import numpy as np
 
 from leastwise.data.arrays import Array
 from leastwise.data.clock import Clock
-from leastwise.data.columns import label_numbers
 from leastwise.data.grouping import Grouped
 from leastwise.data.levels import learn_keys
 from leastwise.data.products import cross, running_sums
@@ -114,7 +113,7 @@ def driscoll_kraay(sample: Sample, estimate: Estimate, plan: Plan) -> Covariance
     clock = timeline.clock if staggered else timeline.calendar
     (key,) = learn_keys(sample.source, [(clock.column,)]).values()
     ((times, sums),) = score_sums(sample, estimate, (key,))
-    ticks, periods = np.unique(clock.ticks(label_numbers(key.levels[0].labels[times])[0]), return_inverse=True)
+    ticks, periods = np.unique(clock.ticks(key.levels[0].values[times].astype(np.float64)), return_inverse=True)
     count = len(ticks)
     if count < 2:
         raise LeastwiseError(

@@ -86,7 +86,9 @@ def joint_test(covariance: Covariance, weights: Array, distances: Array, name: s
         values, vectors = np.linalg.eigh(contrasts @ covariance.fallback @ axes)
         note = "The two-way variance is not positive here, so the two one-way variances were added."
     if not covariance.meat.any():
-        statistic = np.inf if distances.any() else np.nan
+        if not distances.any():
+            return unavailable("The fit is exact, and meets the hypothesis exactly.")
+        statistic = np.inf
     elif values[0] <= 1e-13 * np.trace(covariance.meat if covariance.fallback is None else covariance.fallback):
         return unavailable(
             f"The standard errors cannot support {count} restrictions at once: too few clusters or rows."

@@ -51,7 +51,8 @@ def _row_numbers(value: Any) -> list[int]:
     rows = list(islice(value, MAX_EXCLUDED + 1)) if hasattr(value, "__iter__") else [value]
     if len(rows) > MAX_EXCLUDED:
         raise LeastwiseError(f"exclude takes at most {MAX_EXCLUDED:,} rows. Mark them in a column, and use where=.")
-    whole = all(issubclass(kind, Integral) and kind is not bool for kind in set(map(type, rows)))
+    kinds = set(map(type, rows))
+    whole = bool not in kinds and all(issubclass(kind, Integral) for kind in kinds)
     if not whole or min(rows, default=0) < 0 or max(rows, default=0) >= 2**62:
         raise LeastwiseError("exclude takes row numbers, counted from 0, and not a mask.")
     return list(map(int, rows))
@@ -113,7 +114,9 @@ class Call:
         if estimator not in OPTIONS:
             raise LeastwiseError(f"Unknown estimator {estimator!r}. {suggestion(str(estimator), OPTIONS)}")
         kept = {name: value for name, value in self.options.items() if name in OPTIONS[estimator]}
-        return replace(Call.of(estimator, formula or self.formula, self.input, kept | options), within=self.within)
+        call = Call.of(estimator, formula or self.formula, self.input, kept | options)
+        data = self.input.including([*parse(call.formula).columns, *call.option_columns])
+        return replace(call, data=data, within=self.within)
 
     @property
     def input(self) -> Input:
@@ -123,7 +126,7 @@ class Call:
 
     def grouping(self, name: str) -> tuple[str, ...]:
         """The columns of a cluster or panel, which may be a combination such as state^year."""
-        return (name,) if "^" not in name or name in self.input.columns else tuple(map(str.strip, name.split("^")))
+        return (name,) if "^" not in name or self.input.find(name) else tuple(map(str.strip, name.split("^")))
 
     @property
     def clusters(self) -> list[tuple[str, ...]]:
@@ -137,7 +140,7 @@ class Call:
         """`weights` or `where`: the column of that name or, if there is none, what the text computes."""
         if (text := self.options.get(option)) is None:
             return None
-        if not re.search(r"[-+*/^<>=!&|(`]", text) or text in self.input.columns:
+        if not re.search(r"[-+*/^<>=!&|(`]", text) or self.input.find(text):
             return Name(text)
         return parse_option(option, text)
 
@@ -159,8 +162,10 @@ class Call:
         if formula.has_dot:
             # A column may choose the rows, or enter the weights, and still be a regressor.
             roles = [self.options.get("weights"), self.options.get("freq"), *self.key_columns, *reserved]
-            taken = {*replace(formula, terms=()).columns, *roles}
-            formula = parse(self.formula, tuple(name for name in self.input.columns if name not in taken))
+            taken = {self.input.find(name) for name in (*replace(formula, terms=()).columns, *roles) if name}
+            spelled = {self.input.find(name): name for name in (*formula.columns, *formula.removed)}
+            others = (spelled.get(name, name) for name in self.input.columns if name not in taken)
+            formula = parse(self.formula, tuple(others))
         self.input.require(formula.removed)
         return formula
 
@@ -185,8 +190,8 @@ class Call:
         data = "data" if not paths else _literal(paths[0] if len(paths) == 1 else paths)
         data = f"lw.example({_literal(name)})" if dataset and (name := example_name(dataset.paths)) else data
         distributed = self.data is not None and self.data.distributed
-        if dataset and (dataset.options or distributed):
-            data = f"lw.read({data}{''.join(f', {k}={_literal(v)}' for k, v in dataset.options.items())})"
+        if (reading := self.data.reading_options if self.data else {}) or distributed:
+            data = f"lw.read({data}{''.join(f', {k}={_literal(v)}' for k, v in reading.items())})"
             data += ".on_cluster()" * distributed
         options = "".join(f", {name}={_literal(value)}" for name, value in self.options.items())
         return f"lw.{self.estimator}({_literal(self.formula)}, {data}{options})"
@@ -202,11 +207,11 @@ class Call:
             self.formula,
         ]
         words += ["--estimator", self.estimator] * (self.estimator != "ols")
-        for option, value in {**self.options, **(dataset.options if dataset else {})}.items():
+        for option, value in {**self.options, **(self.data.reading_options if self.data else {})}.items():
             values = [f"{k}={v}" for k, v in value.items()] if isinstance(value, Mapping) else value
             values = ",".join(map(str, value)) if option == "exclude" else values
             for one in values if isinstance(values, list) else ["FILE" if hasattr(value, "shape") else values]:
-                words += ["--input-format" if option == "format" else f"--{option}", str(one)]
+                words += ["--input-format" if option == "format" else f"--{option.replace('_', '-')}", str(one)]
         return shlex.join(words)
 
 

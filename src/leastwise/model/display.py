@@ -3,7 +3,7 @@
 import math
 from typing import TYPE_CHECKING
 
-from leastwise.engine.rows import OneReading
+from leastwise.data.one_reading import OneReading
 from leastwise.errors import DataChanged
 from leastwise.inference.distributions import t_critical
 from leastwise.model.formatting import (

@@ -78,6 +78,7 @@ class Fit:
             "timing",
             "weights",
             "notes",
+            "universal",
         ):
             getattr(self, needs_data)
         # The keys and the plan hold the labels of clusters, which may be people's names.
@@ -280,6 +281,11 @@ class Fit:
         """The clock and the panel's columns, which lags in new data need; None without lags."""
         timeline = self.solution.sample.timeline
         return (timeline.clock, timeline.panel) if timeline and self.design.formula.has_lags else None
+
+    @cached_property
+    def universal(self) -> frozenset[str]:
+        """The times in a zone that count in UTC, as they must in new data too."""
+        return self.solution.sample.universal
 
     @cached_property
     def weights(self) -> Expression | None:

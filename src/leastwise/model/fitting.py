@@ -7,8 +7,8 @@ from typing import Any, TypedDict, Unpack
 import numpy as np
 
 from leastwise.data.memory import within_memory
+from leastwise.data.one_reading import OneReading
 from leastwise.engine.factor import factorise
-from leastwise.engine.rows import OneReading
 from leastwise.engine.sample import Sample
 from leastwise.errors import LeastwiseError, suggestion
 from leastwise.estimators.least_squares import least_squares

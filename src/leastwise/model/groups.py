@@ -26,7 +26,7 @@ from leastwise.model.call import Call, names_in
 from leastwise.model.defaults import choose_plan
 from leastwise.model.fit import TIDY_COLUMNS, tidy_columns
 from leastwise.model.fitting import Options, run
-from leastwise.model.sampling import open_sample
+from leastwise.model.sampling import open_columns, open_sample
 
 BATCH_CELLS = 250_000
 # A group this large gains nothing from batching.
@@ -84,8 +84,10 @@ def ols_by(formula: str, data: Any, *, by: str | Sequence[str], **options: Unpac
     if not columns or set(columns) & set(_RESULT_COLUMNS):
         raise LeastwiseError(f"by needs a column, and not one named like a result ({', '.join(_RESULT_COLUMNS)}).")
     parsed = call.parsed(reserved=columns)
-    names = list(dict.fromkeys([*parsed.columns, *call.option_columns, *columns]))
-    (chunk,) = call.input.open(names).gathered("One regression per group").chunks()
+    stored, _, notes = open_columns(call, parsed, [*parsed.columns, *call.option_columns, *columns], columns)
+    for note in notes:
+        warnings.warn(note, LeastwiseWarning, stacklevel=2)
+    (chunk,) = stored.gathered("One regression per group").chunks()
     source = MemorySource(chunk)
     key = learn_keys(source, [columns])[columns]
     groups = _Groups.of(chunk, key, call.options.get("exclude", ()), call.expression("where"))
@@ -166,7 +168,7 @@ def _separately(call: Call, formula: Formula, groups: _Groups, members: Array, t
     pieces, failures = [], {}
     for member in members:
         rows = groups.order[groups.starts[member] :][: groups.counts[member]]
-        data = Input({name: column.take(rows) for name, column in groups.chunk.columns.items()})
+        data = Input(Chunk({name: column.take(rows) for name, column in groups.chunk.columns.items()}))
         try:
             fit = run(Call("ols", str(formula), data, options))
         except LeastwiseError as error:

@@ -23,7 +23,8 @@ def notes_on(fit: "Fit") -> Iterator[str]:
         causes = next(iter(fit.dropped_rows)) if len(fit.dropped_rows) == 1 else causes
         yield f"Dropped {total:,} row{'s' * (total > 1)}: {causes}."
     yield from _dropped_terms(fit)
-    yield from fit.design.notes
+    yield from fit.solution.sample.notes
+    yield from _irregular_times(fit)
     yield from fit.plan_notes
     yield from _likely_mix_ups(fit)
     spread, terms = fit.spread, np.array(fit.terms, dtype=object)
@@ -43,6 +44,22 @@ def notes_on(fit: "Fit") -> Iterator[str]:
     if spread.fallback is not None and (repaired := spread.not_positive(spread.to_terms) & ~blind).any():
         names = listing(terms[repaired], 6, prose=True)
         yield f"The two-way variance of {names} is not positive, so the two one-way variances were added."
+
+
+def _irregular_times(fit: "Fit") -> Iterator[str]:
+    if not fit.timing:
+        return
+    clock = fit.timing[0]
+    if gaps := clock.gaps:
+        yield (
+            f"Lags do not reach across {gaps.pairs:,} gap{'s' * (gaps.pairs > 1)} of more than {clock.step_text} in "
+            f"{clock.column}, such as from {gaps.earlier} to {gaps.later}. To use the row before, number the periods."
+        )
+    if uneven := clock.uneven:
+        yield (
+            f"{uneven.pairs:,} step{'s' * (uneven.pairs > 1)} in {clock.column}, such as from {uneven.earlier} to "
+            f"{uneven.later}, had another length, and counted as whole {clock.unit}s."
+        )
 
 
 def _likely_mix_ups(fit: "Fit") -> Iterator[str]:

@@ -12,16 +12,17 @@ import numpy as np
 
 from leastwise.data.arrays import Array
 from leastwise.data.blocks import Block
-from leastwise.data.clock import in_time_order
 from leastwise.data.columns import label_text
 from leastwise.data.frames import build_frame
 from leastwise.data.inputs import Input
 from leastwise.data.levels import Key
 from leastwise.data.machine import core_count
 from leastwise.data.memory import require_memory
+from leastwise.data.ordering import in_time_order
 from leastwise.data.sources import Source, fold_chunk
-from leastwise.design.design import Design, labels_of
+from leastwise.design.design import Design, labelled, labels_of
 from leastwise.design.evaluate import evaluate
+from leastwise.design.labels import label_column
 from leastwise.design.matrix import Matrix
 from leastwise.design.selection import either
 from leastwise.engine.rows import Rows
@@ -29,6 +30,7 @@ from leastwise.errors import LeastwiseError, LeastwiseWarning, listing
 from leastwise.formula.expressions import Call, Expression, columns_of
 from leastwise.inference.distributions import checked_level, t_critical
 from leastwise.inference.wald import degrees_of_freedom
+from leastwise.model.sampling import key_columns
 
 if TYPE_CHECKING:
     from leastwise.model.fit import Fit
@@ -56,7 +58,7 @@ def aligned(fit: "Fit", kind: str) -> Any:
     values = np.full(fit.input_rows, np.nan)
     for offset, where, (part,) in fit.sample.changed(whitening=None).fold(function):
         values[offset:][where] = part
-    return build_frame(fit.frame_library, {kind: values}, fit.call.input.index)[kind]
+    return build_frame(fit.frame_library, {kind: fit.call.input.by_record(values)}, fit.call.input.index)[kind]
 
 
 def residual_batches(fit: "Fit") -> Iterator[dict[str, Array]]:
@@ -224,11 +226,21 @@ def _open(fit: "Fit", data: Input, weights: list[str]) -> Source:
     formula = fit.design.formula
     names = [name for variable in _regressor_variables(fit.design) for name in columns_of(variable.expression)]
     names += [name for effect in formula.effects for name in effect] + weights
-    if not formula.has_lags:
-        return data.open(list(dict.fromkeys(names)) or data.columns[:1])
-    clock, panel = fit.timing
-    source = data.open(list(dict.fromkeys([*names, clock.column, *panel])))
-    return source.gathered("Finding lags", partial(in_time_order, clock, panel, None))
+    clock, panel = fit.timing or (None, ())
+    names += [clock.column, *panel] if clock else []
+    keys = [*key_columns(formula), *panel, *(label_column(labelled(variable)) or "" for variable in fit.design.levels)]
+    source, meanings = data.open(list(dict.fromkeys(names)) or data.columns[:1], keys, fit.universal)
+    for name in _dated_levels(fit):
+        if name in meanings.texts and (ambiguity := meanings.texts[name].choice.ambiguity):
+            raise LeastwiseError(ambiguity)
+    return source.gathered("Finding lags", partial(in_time_order, clock, panel, None)) if clock else source
+
+
+def _dated_levels(fit: "Fit") -> list[str]:
+    """The columns whose labels are matched as dates."""
+    keys = (effect.key for effect in fit.absorbed_effects)
+    absorbed = [name for key in keys for name, own in zip(key.columns, key.levels, strict=True) if own.dated]
+    return [*absorbed, *(label_column(labelled(v)) or "" for v, own in fit.design.levels.items() if own.dated)]
 
 
 def _batches(source: Source, predictor: _Predictor, block_rows: int) -> Iterator[dict[str, Array]]:
@@ -274,7 +286,7 @@ def predicted_batches(
     data = _new_rows(fit, new)
     weights = fit.weights if interval == "prediction" else None
     needed = columns_of(weights) if weights else []
-    if lacking := [name for name in needed if name not in data.columns]:
+    if lacking := [name for name in needed if not data.find(name)]:
         raise LeastwiseError(
             f"A prediction interval depends on the new row's precision, so the data needs {listing(lacking)}."
         )
@@ -297,12 +309,15 @@ def predict(
     data = _new_rows(fit, new)
     batches = predicted_batches(fit, data, interval, level, original_units)
     if output is not None:
-        from leastwise.data.writing import write_batches
+        from leastwise.data.writing import with_empty_records, write_batches
 
-        return write_batches((build_frame("polars", batch) for batch in batches), output, [data.origin, fit.origin])
+        frames = with_empty_records((build_frame("polars", batch) for batch in batches), data.empty_records)
+        return write_batches(frames, output, [data.origin, fit.origin])
     expected = (data.dataset.row_estimate() if data.dataset else 0) or 0
     require_memory(
         (48.0 if interval else 16.0) * expected, "Holding these predictions", "Give output= to stream them to a file."
     )
     parts = list(batches)
-    return data.build_frame({name: np.concatenate([part[name] for part in parts]) for name in parts[0]}, data.index)
+    return data.build_frame(
+        {name: data.by_record(np.concatenate([part[name] for part in parts])) for name in parts[0]}, data.index
+    )

@@ -1,13 +1,15 @@
 """From a call to the sample that it describes."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
-from leastwise.data.columns import label_numbers
-from leastwise.data.levels import Key, Levels, learn_keys
+from leastwise.data.blocks import Chunk
+from leastwise.data.levels import Key, learn_keys
 from leastwise.data.sources import Source
+from leastwise.design.design import labelled
+from leastwise.design.labels import compared_labels, label_column
 from leastwise.design.learning import learn_design, unusable
 from leastwise.design.selection import Selection, outside
 from leastwise.engine.absorption import with_absorption
@@ -16,6 +18,7 @@ from leastwise.engine.sample import Sample, Timeline
 from leastwise.errors import LeastwiseError
 from leastwise.formula.terms import Formula
 from leastwise.model.call import Call
+from leastwise.model.vetting import vet
 
 Keys = Mapping[tuple[str, ...], Key]
 
@@ -30,12 +33,31 @@ def is_time(key: Key, time: str | None) -> bool:
         words = [word for word in words if word not in ("id", "fe")]
         return bool(words and (_TIME_WORD.fullmatch(words[-1]) or "".join(words) in ("yearmonth", "yearquarter")))
 
-    def dated(labels: Levels) -> bool:
-        return labels.dated or (labels.labels.dtype == object and label_numbers(labels.labels[:9])[1])
-
     return all(
-        name == time or named(name) or dated(levels) for name, levels in zip(key.columns, key.levels, strict=True)
+        name == time or named(name) or levels.dated for name, levels in zip(key.columns, key.levels, strict=True)
     )
+
+
+def key_columns(formula: Formula) -> list[str]:
+    """The columns that a formula uses by their labels."""
+    categories = (label_column(labelled(v)) for v in formula.variables if "C" in v.functions)
+    compared = (name for variable in formula.variables for name, _ in compared_labels(variable.expression))
+    return [*filter(None, categories), *compared, *(name for effect in formula.effects for name in effect)]
+
+
+def open_columns(
+    call: Call, formula: Formula, names: Sequence[str], by: Sequence[str] = ()
+) -> tuple[Source, frozenset[str], tuple[str, ...]]:
+    """The source of a call, its times that count in UTC, and notes on how its cells were read."""
+    keys: list[str] = []
+    if call.input.dataset:
+        where = call.expression("where")
+        keys += [*key_columns(formula), *by, *call.panel, *(name for cluster in call.clusters for name in cluster)]
+        keys += [name for name, _ in compared_labels(where)] if where else []
+    source, meanings = call.input.open(list(dict.fromkeys(names)), keys)
+    # The rows of one group were vetted with all the others.
+    notes = () if isinstance(call.input.frame, Chunk) else tuple(vet(call, formula, source, meanings))
+    return source, meanings.universal, notes
 
 
 def _timeline(call: Call, formula: Formula, keys: Keys, source: Source) -> Timeline:
@@ -51,7 +73,7 @@ def open_sample(call: Call, formula: Formula) -> tuple[Sample, Keys]:
     options, within = call.options, call.within
     extra = call.option_columns if options.keys() - {"vcov", "level"} else []
     names = [*formula.columns, *extra, *(within.formula.columns if within else ())]
-    source = call.input.open(list(dict.fromkeys(names)))
+    source, universal, notes = open_columns(call, formula, names)
     clusters = (call.clusters or [call.panel] * bool(call.panel)) if extra else []
     groupings = [*formula.effects, *clusters]
     keys = learn_keys(source, groupings) if groupings else {}
@@ -75,7 +97,8 @@ def open_sample(call: Call, formula: Formula) -> tuple[Sample, Keys]:
         excluded=tuple(options.get("exclude", ())),
         undefined=partial(unusable, within) if within else None,
     )
-    sample = Sample(source, Recipe(learn_design(formula, source, selection), selection), timeline)
+    recipe = Recipe(learn_design(formula, source, selection), selection)
+    sample = Sample(source, recipe, timeline, universal=universal, notes=notes)
     if formula.effects:
         sample = with_absorption(sample, [keys[e] for e in formula.effects], [keys[c] for c in clusters])
     return sample, keys

@@ -8,9 +8,11 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from leastwise.data.files.categories import as_labels, likely_order
 from leastwise.data.files.location import File, reading
 
 _BUFFER_BYTES = 2**18
+_ORDERED_ROWS = 2**20
 
 
 def _content(file: File) -> Any:
@@ -37,7 +39,8 @@ def whole_stream(file: File) -> pl.DataFrame:
     with reading(file.name, pa.ArrowException), _content(file) as content:
         table = pa.ipc.open_stream(content).read_all()
     declared = {name: _agreed(table.schema, name, table.to_batches()) for name in table.column_names}
-    return pl.DataFrame(table).cast({name: pl.Enum(labels) for name, labels in declared.items() if labels})
+    frame = pl.DataFrame(table)
+    return frame.with_columns(as_labels(frame[name]).cast(pl.Enum(own)) for name, own in declared.items() if own)
 
 
 def batches(
@@ -60,10 +63,19 @@ def group_runs(file: File, format: str, height: int, rows: int) -> list[range]:
     return [groups[start : start + step] for start in groups[::step]]
 
 
+def dictionary_columns(file: File) -> set[str]:
+    """Of an Arrow file."""
+    with reading(file.name, pa.ArrowException), _content(file) as content:
+        return {field.name for field in pa.ipc.open_file(content).schema if pa.types.is_dictionary(field.type)}
+
+
 def declared_categories(file: File, format: str, name: str) -> list[str] | None:
     """The levels of a pandas categorical or an R factor, if the whole file agrees on them."""
     if format == "parquet":
         with _parquet(file) as parquet:
+            if not pa.types.is_dictionary(parquet.schema_arrow.field(name).type):
+                few = parquet.metadata.num_rows <= _ORDERED_ROWS
+                return likely_order(pl.DataFrame(parquet.read([name]))[name]) if few else None
             starts = (next(parquet.iter_batches(1, [i], [name]), None) for i in range(parquet.num_row_groups))
             return _agreed(parquet.schema_arrow, name, starts)
     with _ipc(file, [name]) as ipc:
@@ -75,6 +87,7 @@ def _agreed(schema: Any, name: str, batches: Iterable[Any]) -> list[str] | None:
     kind = schema.field(name).type
     if not pa.types.is_dictionary(kind) or not (kind.ordered or {b"pandas", b"r"} & set(schema.metadata or ())):
         return None
-    found = {tuple(batch.column(name).dictionary.to_pylist()) for batch in batches if batch}
+    dictionaries = (pl.DataFrame(pa.table({name: batch.column(name).dictionary}))[name] for batch in batches if batch)
+    found = {tuple(labels if labels.dtype == pl.String else as_labels(labels)) for labels in dictionaries}
     labels = list(found.pop()) if len(found) == 1 else []
-    return labels if labels and all(isinstance(label, str) and label for label in labels) else None
+    return labels if labels and None not in labels else None

@@ -2,18 +2,21 @@
 
 import re
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property, partial
 from urllib.parse import unquote
 
 import polars as pl
 
+from leastwise.data.files.categories import as_labels, pandas_categories
 from leastwise.data.files.dataset import Loader, Progress, Source, batch_rows
 from leastwise.data.files.dtypes import blank_codes, common_type
 from leastwise.data.files.location import File, reading
-from leastwise.data.files.options import Options
 from leastwise.data.files.store import Store, size_of
+from leastwise.data.frames import SAVED_INDEX
+from leastwise.data.options import Options
+from leastwise.data.text.evidence import Conventions
 from leastwise.errors import LeastwiseError
 
 PIECE_ROWS = 2**20
@@ -50,7 +53,7 @@ class _Table:
             name: frame[name] if name in stored else pl.Series([self.constants[name]]).new_from_index(0, frame.height)
             for name in schema
         }
-        return pl.DataFrame({name: blank_codes(columns[name].cast(schema[name]), missing) for name in schema})
+        return pl.DataFrame({name: blank_codes(_cast(columns[name], schema[name]), missing) for name in schema})
 
 
 class ColumnarSource(Source):
@@ -58,7 +61,7 @@ class ColumnarSource(Source):
 
     def __init__(self, files: list[File], format: str, options: Options) -> None:
         self._tables = [_Table(file, format, keys) for file, keys in zip(files, _folder_keys(files), strict=True)]
-        self._missing = options.missing
+        self._missing, self._options = options.missing, options
         self._scans, self._stored = [], []
         for table in self._tables:
             with reading(table.file.name):
@@ -70,8 +73,7 @@ class ColumnarSource(Source):
         ]
         self._types: dict[str, pl.DataType] = {}
         names = dict.fromkeys(name for schema in self._schemas for name in schema)
-        # pandas stores an unnamed index under such a name.
-        self.columns = [name for name in names if not re.fullmatch(r"__index_level_\d+__|__null_dask_index__", name)]
+        self.columns = [name for name in names if not re.fullmatch(SAVED_INDEX, name)]
         self._store = Store(slow_to_read=False)
         self._kept: dict[str, pl.Series] = {}
         self._lock = threading.Lock()
@@ -80,21 +82,27 @@ class ColumnarSource(Source):
     def _heights(self) -> list[int]:
         return [scan.select(pl.len()).collect().item() for scan in self._scans]
 
+    def conventions(self, name: str) -> Conventions:
+        """A folder's name is untyped text, as a cell of a CSV file is."""
+        return Conventions(self._options, typed=name in self._stored[0])
+
     def row_estimate(self) -> int:
         return sum(self._heights)
 
-    def prepare(self, columns: list[str], progress: Progress | None) -> dict[str, pl.DataType]:
+    def prepare(
+        self, columns: list[str], verbatim: Collection[str], progress: Progress | None
+    ) -> dict[str, pl.DataType]:
         with self._lock:
             if absent := [name for name in columns if name not in self._kept]:
                 self._keep(absent)
         return self._schema(columns)
 
-    def pieces(self, columns: list[str]) -> Iterator[pl.DataFrame]:
+    def pieces(self, columns: list[str], verbatim: Collection[str]) -> Iterator[pl.DataFrame]:
         if all(name in self._kept for name in columns):
             return iter([pl.DataFrame({name: self._kept[name] for name in columns})])
         return self._stream(columns)
 
-    def parts(self, columns: list[str]) -> list[Loader]:
+    def parts(self, columns: list[str], verbatim: Collection[str]) -> list[Loader]:
         schema, loaders = self._schema(columns), list[Loader]()
         for index, table in enumerate(self._tables):
             names = self._names_in(index, schema)
@@ -124,7 +132,11 @@ class ColumnarSource(Source):
         for index, table in enumerate(self._tables):
             names, ranges = self._names_in(index, schema), self._ranges(index, schema)
             # Polars holds a whole row group, and rejects the missing categories in Arrow files from pandas.
-            categorical = any(self._stored[index][name] in (pl.Categorical, pl.Enum) for name in names)
+            categorical = any(
+                schema.get(name, self._stored[index][name]) in (pl.Categorical, pl.Enum)
+                or self._stored[index][name] == pl.Categorical
+                for name in names
+            )
             if (len(ranges) > 1 if table.format == "parquet" else categorical) and self._suits_pyarrow(index):
                 from leastwise.data.files.arrow import batches
 
@@ -158,13 +170,29 @@ class ColumnarSource(Source):
             if name not in schema:
                 raise LeastwiseError(f"{table.file.name!r} has no column {name!r}. Leave out the file or column.")
         dtype = common_type(name, [schema[name] for schema in self._schemas])
-        filled = [index for index, height in enumerate(self._heights) if height] if dtype == pl.Categorical else []
+        first = self._tables[0]
+        is_text = dtype in (pl.String, pl.Enum) or name not in self._stored[0]
+        if is_text or not (dtype == pl.Categorical or name in self._saved_categories):
+            return dtype
+        filled = [index for index, height in enumerate(self._heights) if height]
         if not filled or not all(map(self._suits_pyarrow, filled)):
             return dtype
         from leastwise.data.files.arrow import declared_categories
 
-        first, *others = (declared_categories(self._tables[i].file, self._tables[i].format, name) for i in filled)
-        return pl.Enum(first) if first and all(other == first for other in others) else dtype
+        labels, *others = (declared_categories(self._tables[i].file, first.format, name) for i in filled)
+        return pl.Enum(labels) if labels and all(other == labels for other in others) else pl.Categorical()
+
+    @cached_property
+    def _saved_categories(self) -> set[str]:
+        """Polars gives a category of numbers or dates as its plain values."""
+        table = self._tables[0]
+        if table.format == "parquet":
+            # Without pyarrow, which takes longer to import than a small file takes to fit.
+            with reading(table.file.name):
+                return pandas_categories(pl.read_parquet_metadata(table.file.whole()).get("pandas"))
+        from leastwise.data.files.arrow import dictionary_columns
+
+        return dictionary_columns(table.file) if self._suits_pyarrow(0) else set()
 
 
 def _load(
@@ -192,6 +220,15 @@ def _load_groups(
         return pl.concat([table.typed(frame, schema, missing) for frame in frames] or [pl.DataFrame(schema=schema)])
 
 
+def _cast(series: pl.Series, dtype: pl.DataType) -> pl.Series:
+    if dtype in (pl.Enum, pl.Categorical) and series.dtype not in (pl.String, pl.Enum, pl.Categorical, pl.Null):
+        series = as_labels(series)
+    elif series.dtype == pl.Float32 and dtype == pl.Float64:
+        # Through its decimal, so that 0.2 is one value in all the files.
+        series = series.cast(pl.String)
+    return series if series.dtype == dtype else series.cast(dtype)
+
+
 def literal_names(names: Iterable[str]) -> list[str]:
     """Column names that polars will not take for patterns."""
     return [f"^{re.escape(name)}$" if name == "*" or (name[:1], name[-1:]) == ("^", "$") else name for name in names]
@@ -214,7 +251,7 @@ def _folder_keys(files: list[File]) -> list[dict[str, str | int | None]]:
     keys: list[dict[str, str | int | None]] = [{} for _ in files]
     for name in (name for name in found[0] if all(name in other for other in found)):
         values = [None if one[name] == "__HIVE_DEFAULT_PARTITION__" else unquote(one[name]) for one in found]
-        whole = all(value is None or re.fullmatch(r"-?\d{1,18}", value) for value in values)
+        whole = all(value is None or re.fullmatch(r"0|-?[1-9]\d{0,17}", value) for value in values)
         for constants, value in zip(keys, values, strict=True):
             constants[unquote(name)] = int(value) if whole and value else value
     return keys

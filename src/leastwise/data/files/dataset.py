@@ -1,13 +1,16 @@
 """The one face that every file format and lazy frame shows to the rest of the library."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from leastwise.data.arrays import Array
 from leastwise.data.files.location import File, reading
-from leastwise.errors import LeastwiseError, listing, suggestion
+from leastwise.data.text.evidence import Conventions
+from leastwise.errors import LeastwiseError, listing, matching, suggestion
 
 if TYPE_CHECKING:
     import polars as pl
@@ -29,22 +32,32 @@ class Source(ABC):
     def labels(self) -> dict[str, str]:
         return {}
 
-    def arrays(self, columns: list[str]) -> dict[str, Array] | None:
-        return None
+    def value_labels(self, name: str) -> dict[float, str]:
+        return {}
+
+    def conventions(self, name: str) -> Conventions:
+        """For the cells of a column that comes as text."""
+        return Conventions()
+
+    def empty_records(self) -> Array:
+        """For each record that was left out, how many rows come before it."""
+        return np.empty(0, np.intp)
 
     @abstractmethod
-    def prepare(self, columns: list[str], progress: Progress | None) -> dict[str, "pl.DataType"]:
-        """Do whatever is done once for `columns`, and give their types."""
+    def prepare(
+        self, columns: list[str], verbatim: Collection[str], progress: Progress | None
+    ) -> dict[str, "pl.DataType"]:
+        """Do whatever is done once for `columns`, and give their types. `verbatim` ones must lose no spelling."""
 
     @abstractmethod
-    def pieces(self, columns: list[str]) -> Iterator["pl.DataFrame"]:
+    def pieces(self, columns: list[str], verbatim: Collection[str]) -> Iterator["pl.DataFrame"]:
         """At least one frame of prepared columns."""
 
     @abstractmethod
     def row_estimate(self) -> int | None: ...
 
     @abstractmethod
-    def parts(self, columns: list[str]) -> list[Loader]: ...
+    def parts(self, columns: list[str], verbatim: Collection[str]) -> list[Loader]: ...
 
 
 class Dataset:
@@ -80,28 +93,38 @@ class Dataset:
             raise LeastwiseError("There is no Dask client. Connect first, with `dask.distributed.Client(address)`.")
         return Distributed(self)
 
-    def arrays(self, columns: Sequence[str]) -> dict[str, Array] | None:
-        """`columns` in NumPy, if they are small and clean enough to read without polars. Gaps are NaN, NaT or None."""
-        with reading(self.name):
-            arrays = self._source.arrays(self._known(columns))
-            self._check_unchanged()
-        return arrays
+    def conventions(self, name: str) -> Conventions:
+        return self._source.conventions(name)
 
-    def prepare(self, columns: Sequence[str], *, progress: Progress | None = None) -> "pl.DataFrame":
-        """Parse `columns` if they need it, and give a frame with their types and no rows."""
+    def value_labels(self, name: str) -> dict[float, str]:
+        return self._source.value_labels(name)
+
+    def empty_records(self) -> Array:
+        """For each record with no cells, which is no row, how many rows come before it."""
+        with reading(self.name):
+            return self._source.empty_records()
+
+    def prepare(
+        self, columns: Sequence[str], *, verbatim: Collection[str] = (), progress: Progress | None = None
+    ) -> "pl.DataFrame":
+        """Parse `columns` if they need it, and give a frame with their types and no rows.
+
+        Columns in `verbatim` stay text unless their values would be written the same way again. So does any column
+        whose first rows do not settle how it is read. `progress` is called with the fraction done.
+        """
         import polars as pl
 
-        return pl.DataFrame([pl.Series(name, dtype=dtype) for name, dtype in self._types(columns, progress).items()])
+        types = self._types(columns, verbatim, progress)
+        return pl.DataFrame([pl.Series(name, dtype=dtype) for name, dtype in types.items()])
 
-    def batches(self, columns: Sequence[str], *, progress: Progress | None = None) -> Iterator["pl.DataFrame"]:
-        """One pass over `columns` in file order: at least one batch, all with the same types.
+    def batches(self, columns: Sequence[str], *, verbatim: Collection[str] = ()) -> Iterator["pl.DataFrame"]:
+        """One pass over `columns` in file order: at least one batch, all with the types that `prepare` gives.
 
         Batches have `BATCH_ROWS` rows for up to 8 columns, and half as many for each doubling beyond.
-        `progress` is called with the fraction done while a file is parsed for the first time.
         """
-        wanted = list(self._types(columns, progress))
+        wanted = list(self._types(columns, verbatim, None))
         with reading(self.name):
-            for batch in regroup(self._source.pieces(wanted), batch_rows(len(wanted))):
+            for batch in regroup(self._source.pieces(wanted, verbatim), batch_rows(len(wanted))):
                 yield batch if columns else batch.drop(batch.columns)
             self._check_unchanged()
 
@@ -109,34 +132,40 @@ class Dataset:
         """The chosen columns, or all of them, as one frame in memory."""
         import polars as pl
 
+        from leastwise.data.files.converters import finished
+
         columns = [columns] if isinstance(columns, str) else columns
-        return pl.concat(self.batches(self.columns if columns is None else columns))
+        frame = pl.concat(self.batches(self.columns if columns is None else columns))
+        return pl.DataFrame([finished(one, self.conventions(one.name), self.value_labels(one.name)) for one in frame])
 
     def row_estimate(self) -> int | None:
         """About how many rows there are, if that is cheap to tell."""
         with reading(self.name):
             return self._source.row_estimate()
 
-    def parts(self, columns: Sequence[str]) -> list[Loader]:
+    def parts(self, columns: Sequence[str], *, verbatim: Collection[str] = ()) -> list[Loader]:
         """Picklable loaders of consecutive rows, for processes that see the same paths."""
         if any(file.piped for file in self._files):
             raise LeastwiseError("Workers cannot read standard input or a pipe. Save the data where they can see it.")
         with reading(self.name):
             self._check_unchanged()
-            return self._source.parts(self._known(columns))
+            return self._source.parts(self.named(columns), verbatim)
 
-    def _types(self, columns: Sequence[str], progress: Progress | None) -> dict[str, "pl.DataType"]:
+    def named(self, columns: Sequence[str]) -> list[str]:
+        """The data's own names for these columns. With none asked for, one is still needed to count the rows."""
+        known, found = set(self.columns), []
+        for name in columns:
+            if (own := matching(str(name), known)) is None:
+                raise LeastwiseError(f"{self.name!r} has no column {name!r}. {suggestion(str(name), self.columns)}")
+            found.append(own)
+        return list(dict.fromkeys(found)) or self.columns[:1]
+
+    def _types(
+        self, columns: Sequence[str], verbatim: Collection[str], progress: Progress | None
+    ) -> dict[str, "pl.DataType"]:
         with reading(self.name):
             self._check_unchanged()
-            return self._source.prepare(self._known(columns), progress)
-
-    def _known(self, columns: Sequence[str]) -> list[str]:
-        known = set(self.columns)
-        for name in columns:
-            if name not in known:
-                raise LeastwiseError(f"{self.name!r} has no column {name!r}. {suggestion(str(name), self.columns)}")
-        # With no column asked for, one is still needed to count the rows.
-        return list(dict.fromkeys(columns)) or self.columns[:1]
+            return self._source.prepare(self.named(columns), verbatim, progress)
 
     def _check_unchanged(self) -> None:
         for file in self._files:

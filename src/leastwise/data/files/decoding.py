@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Generator, Iterator
 
 from leastwise.data.files.location import File
-from leastwise.data.files.options import spelled
+from leastwise.data.options import spelled
 from leastwise.errors import LeastwiseError, LeastwiseWarning
 
 HEAD_BYTES = 2**16
@@ -62,7 +62,7 @@ def blocks(
     With an `encoding` they are turned into UTF-8, and without one they are as stored.
     With `span`, only the lines that start within that range of bytes.
     """
-    rest = b""
+    rest: list[bytes] = []
     lone_returns = None
     stored = _stored(file, size, span)
     for data, fraction in _transcoded(stored, encoding, file) if encoding else stored:
@@ -74,13 +74,14 @@ def blocks(
             data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
         cut = data.rfind(b"\n") + 1
         if cut:
-            yield (data if cut == len(data) and not rest else b"".join((rest, memoryview(data)[:cut]))), fraction
-        rest = data[cut:] if cut else rest + data
-        if len(rest) > MOST_LINE_BYTES:
+            yield (data if cut == len(data) and not rest else b"".join((*rest, memoryview(data)[:cut]))), fraction
+            rest.clear()
+        rest += [data[cut:]] if cut < len(data) else []
+        if sum(map(len, rest)) > MOST_LINE_BYTES:
             raise LeastwiseError(f"{file.name!r} has a line of over 64 MB, so it is not a table. Check the path.")
     # DOS programs end a file with Ctrl-Z.
-    if rest := rest.rstrip(b"\x1a"):
-        yield rest + b"\n", 1.0
+    if last := b"".join(rest).rstrip(b"\x1a"):
+        yield last + b"\n", 1.0
 
 
 def _transcoded(stored: Iterator[tuple[bytes, float]], encoding: str, file: File) -> Iterator[tuple[bytes, float]]:
@@ -94,11 +95,10 @@ def _transcoded(stored: Iterator[tuple[bytes, float]], encoding: str, file: File
 
 
 def _stored(file: File, size: int, span: range | None) -> Iterator[tuple[bytes, float]]:
-    with file.open() as (stream, on_disk):
-        if file.compression:
-            while data := stream.read(size):
-                yield data, on_disk.tell() / file.size
-            return
+    if file.compression:
+        yield from file.pieces(size)
+        return
+    with file.open() as (stream, _):
         start, stop = (span.start, span.stop) if span else (0, file.size)
         if start:
             stream.seek(start - 1)

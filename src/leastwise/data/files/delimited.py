@@ -1,25 +1,32 @@
 """CSV and its kin."""
 
 import copy
+import io
 import math
 import re
 from collections import deque
 from collections.abc import Collection, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
+from itertools import takewhile
 
 import polars as pl
 
-from leastwise.data.files.cells import MISSING_AMONG_VALUES
 from leastwise.data.files.decoding import HEAD_BYTES, MOST_LINE_BYTES, blocks, decoded
 from leastwise.data.files.heading import Heading
-from leastwise.data.files.layout import total_label, total_row_error
-from leastwise.data.files.options import Options
-from leastwise.data.files.parsed import TextTable
-from leastwise.data.files.records import UNCLOSED, BadLine, bad_line_error, split_rows
+from leastwise.data.files.layout import count_notes
+from leastwise.data.files.location import File
+from leastwise.data.files.parsed import Cells, TextTable, without_rows
+from leastwise.data.files.records import UNCLOSED, BadLine, Records, bad_line_error, split_rows
+from leastwise.data.files.totals import mentions_total, rows_to_drop
+from leastwise.data.options import Options, spelled
+from leastwise.data.text.cells import MISSING_AMONG_VALUES
 
 BLOCK_BYTES = 8 * 2**20
 SECTION_BYTES = 64 * 2**20
+# Totals are looked for in this much of each end of a file. A table that has some has one there.
+TOTALS_BYTES = 2**17
+MOST_NOTES = 50
 
 _Block = tuple[bytes, float, bool]
 
@@ -89,14 +96,16 @@ class _Parser:
 
 
 class Delimited(TextTable):
-    def __init__(self, heading: Heading, options: Options) -> None:
+    def __init__(self, file: File, options: Options) -> None:
+        heading = Heading(file, options)
         self.file, self.head, self.columns = heading.file, heading.head, list(heading.names.values())
         self._heading = heading
-        self._dialect = heading.dialect
+        self.dialect = heading.dialect
         self._encoding = heading.encoding
         self._skipped_lines = heading.skipped_lines
-        self._footer = options.footer
+        self._options = options
         self._span: range | None = None
+        self._notes = 0
 
     def row_estimate(self) -> int | None:
         return self._heading.row_estimate()
@@ -117,29 +126,43 @@ class Delimited(TextTable):
             section._encoding = self._encoding or ("cp1252" if self.file.is_windows_1252 else "utf-8")
         return sections
 
-    def chunks(self, columns: list[str], floats: Collection[str]) -> Iterator[tuple[pl.DataFrame, float]]:
+    def chunks(self, columns: list[str], floats: Collection[str]) -> Iterator[Cells]:
         parser = _Parser(self._heading, columns, floats)
-        line, rest = self._skipped_lines, b""
+        line, rest, block, is_first, is_last = self._skipped_lines, b"", b"", True, False
         try:
             for (block, fraction, is_last), frame in self._parsed_ahead(parser):
                 if frame is not None and not rest:
-                    data, lines = block, frame.height
+                    records = Records(block, b"", frame.height)
                 else:
-                    block = block if block.isascii() else decoded(block, self.file).encode()
-                    data, rest, lines = self._dialect.records(rest + block) if block else (b"", rest, 0)
-                    frame = parser.parse(data) if data else None
-                line += lines
+                    block = rest + (block if block.isascii() else decoded(block, self.file).encode())
+                    records = self.dialect.records(block) if block else Records(b"", b"", 0)
+                    frame = parser.parse(records.data) if records.data else None
+                line, rest = line + records.lines, records.rest
                 if len(rest) > MOST_LINE_BYTES:
                     break
-                if is_last and self._footer is None:
-                    self._refuse_total(data)
-                if frame is not None:
-                    yield frame, fraction
+                frame = pl.DataFrame(schema=dict.fromkeys(columns, pl.String)) if frame is None else frame
+                if frame.height or len(records.empty):
+                    totals = self._totals(records.data, is_first, is_last)
+                    yield without_rows(Cells(frame, fraction, records.empty), totals)
+                is_first = False
             if rest:
                 hint = " A file with line breaks inside values must be Parquet to be split among workers."
+                block, is_last = b"", False
                 raise BadLine(0, UNCLOSED + hint * bool(self._span))
         except BadLine as bad:
-            raise bad_line_error(self.file.name, self._lines_before() + line + bad.line + 1, bad.fault) from None
+            fault = bad.fault + (self._footer_advice(block.splitlines(), bad.line) if is_last else "")
+            raise bad_line_error(self.file.name, self._lines_before() + line + bad.line + 1, fault) from None
+
+    def _footer_advice(self, lines: list[bytes], bad: int) -> str:
+        """For a bad line that is one of the last, or comes after an empty one."""
+        count = sum(map(self._has_cells, lines[bad:]))
+        if count > 10_000 or (count > 20 and self._has_cells(lines[bad - 1])):
+            return ""
+        count += self._options.footer or self._notes
+        return f" If the table ends above it, leave out the rest with {spelled('footer', count)}."
+
+    def _has_cells(self, line: bytes) -> bool:
+        return bool(line.strip(b" \t\r\n" + self.dialect.separator.encode()))
 
     def _parsed_ahead(self, parser: _Parser) -> Iterator[tuple[_Block, pl.DataFrame | None]]:
         """Each block with its `parse_if_whole`, two at a time, so that no core waits for reading or counting."""
@@ -172,23 +195,46 @@ class Delimited(TextTable):
         yield (self._without_footer(held) if is_last else held), 1.0, is_last
 
     def _without_footer(self, block: bytes) -> bytes:
-        end, remaining = len(block), self._footer or 0
+        remaining = self._options.footer
+        if remaining is None:
+            return self._without_notes(block)
+        end = len(block)
         while end:
             start = block.rfind(b"\n", 0, end - 1) + 1
-            if block[start:end].strip(b" \t\r\n" + self._dialect.separator.encode()):
+            if self._has_cells(block[start:end]):
                 if not remaining:
                     break
                 remaining -= 1
             end = start
         return block[:end]
 
-    def _refuse_total(self, data: bytes) -> None:
-        start = data.rfind(b"\n", 0, -1) + 1
-        for row, _ in split_rows([data[start:][:HEAD_BYTES].decode(errors="ignore")], self._dialect.separator):
-            label = total_label([cell.strip() for cell in row])
-            # A label that recurs is a category, as in Male, Female, Total.
-            if label and label.encode() not in data[:start]:
-                raise total_row_error(self.file.name, label)
+    def _without_notes(self, block: bytes) -> bytes:
+        lines = block[-HEAD_BYTES:].splitlines(keepends=True)[-MOST_NOTES:]
+        # A line with an odd number of quotes may be part of a record.
+        lines = list(takewhile(lambda line: not line.count(b'"') % 2, reversed(lines)))[::-1]
+        rows = (next(iter(self._rows(line)), []) for line in reversed(lines))
+        notes = lines[len(lines) - count_notes(rows, self.dialect.width) :]
+        self._notes = sum(map(self._has_cells, notes))
+        block = block[: len(block) - sum(map(len, notes))]
+        return block if self.dialect.width > 1 or not block.strip() else block.rstrip() + b"\n"
+
+    def _rows(self, data: bytes) -> list[list[str]]:
+        lines = io.StringIO(data.decode(errors="replace"), newline="").readlines()
+        with suppress(BadLine):
+            return [[cell.strip() for cell in row] for row, _ in split_rows(lines, self.dialect.separator)]
+        return []
+
+    def _totals(self, data: bytes, is_first: bool, is_last: bool) -> list[int]:
+        """The rows to drop from strict CSV."""
+        if self._options.totals == "drop" or len(data) <= TOTALS_BYTES:
+            parts = [(data, is_last)]
+        else:
+            head, tail = data[:TOTALS_BYTES].rpartition(b"\n")[0], data[-TOTALS_BYTES:].partition(b"\n")[2]
+            parts = [(head, False)] * is_first + [(tail, True)] * is_last
+        unlabelled = is_last and data[data.rfind(b"\n", 0, -1) + 1 :].startswith(self.dialect.separator.encode())
+        suspects = (one for one in parts if (unlabelled and one[1]) or mentions_total(one[0].decode(errors="ignore")))
+        found = (rows_to_drop(self.file.name, self._rows(part), self._options, ends=ends) for part, ends in suspects)
+        return next(filter(None, found), [])
 
     def _lines_before(self) -> int:
         if not (self._span and self._span.start):

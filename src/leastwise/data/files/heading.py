@@ -6,10 +6,10 @@ from collections import Counter
 from contextlib import closing, suppress
 
 from leastwise.data.files.decoding import HEAD_BYTES, blocks, declared_encoding, decoded
-from leastwise.data.files.layout import HEAD_ROWS, column_names, find_header, head_cells, rows_of_units
+from leastwise.data.files.layout import HEAD_ROWS, column_names, count_notes, find_header, head_cells
 from leastwise.data.files.location import File
-from leastwise.data.files.options import Options, spelled
-from leastwise.data.files.records import UNCLOSED, BadLine, Dialect, bad_line_error, split_rows
+from leastwise.data.files.records import TOO_WIDE, UNCLOSED, BadLine, Dialect, bad_line_error, is_too_wide, split_rows
+from leastwise.data.options import Options, spelled
 from leastwise.errors import LeastwiseError
 
 _SEPARATORS = "\t;,|"
@@ -45,8 +45,11 @@ class Heading:
             for block, _ in stream:
                 lines += io.StringIO(decoded(block, self.file), newline="").readlines()
                 size += len(block)
-                if len(lines) > header + (HEAD_ROWS if size < 2**20 else 20):
+                if len(lines) > header + (HEAD_ROWS if size < 2**20 else 20 if size < 2**23 else 2):
                     break
+        for number, line in enumerate(lines[: header + HEAD_ROWS], 1):
+            if any(is_too_wide(line, mark) for mark in _SEPARATORS):
+                raise bad_line_error(self.file.name, number, TOO_WIDE)
         start = "".join(lines[:20]).lstrip()
         if not start:
             raise LeastwiseError(f"{self.file.name!r} is empty. Export it again.")
@@ -63,16 +66,13 @@ class Heading:
             raise BadLine(0, UNCLOSED)
         rows = [list(map(str.strip, row)) for row, _ in records]
         ends = [skipped, *(skipped + end for _, end in records)]
-        if options.header is None:
-            start, named = find_header(rows)
-        else:
-            start, named = 0, options.header > 0
-        first = start + named + (rows_of_units(rows[start + 1 :]) if named and options.header is None else 0)
-        self.skipped_lines = ends[first]
+        header, start, first = find_header(rows, options)
+        self.skipped_lines, named = ends[first], first > start
+        if self._is_short and options.footer is None:
+            rows = rows[: len(rows) - count_notes(reversed(rows[first:]), len(rows[start]))]
         body = [row for row in rows[first:] if any(row)]
         if self._is_short and options.footer:
             body = body[: -options.footer]
-        header = rows[start] if named else []
         first_line = lines[ends[start]]
         width = Counter(map(len, body)).most_common(1)[0][0] if body else len(header)
         # R's write.table gives the row names no heading.
@@ -123,7 +123,8 @@ def _likely_separator(lines: list[str]) -> str:
             if not widths:
                 continue
             width, count = widths.most_common(1)[0]
-            first = next(row for row in rows if len(row) > 1)
+            # Prose above the table may hold the mark too.
+            first = next(row for row in rows if len(row) > 1 and (len(row) == width or not _is_prose(row)))
             # One column of decimal commas or of phrases has a header that does not split.
             headed: object = rows[0] is first or not re.search(r"\d", first[0]) or re.match(r'".*" "', text)
             if separator == " ":
@@ -134,6 +135,10 @@ def _likely_separator(lines: list[str]) -> str:
     if scores:
         return max(scores, key=lambda separator: scores[separator])
     return next((mark for mark in ",\t;|" if mark not in text), ",")
+
+
+def _is_prose(row: list[str]) -> bool:
+    return max(len(cell.split()) for cell in row) > 2
 
 
 def _is_quoted_like_r(header: str, body: list[str], separator: str) -> bool:

@@ -9,12 +9,13 @@ import polars as pl
 from leastwise.data.files.decoding import blocks, declared_encoding, decoded
 from leastwise.data.files.layout import HEAD_ROWS
 from leastwise.data.files.location import File
-from leastwise.data.files.options import Options
-from leastwise.data.files.parsed import TextTable
+from leastwise.data.files.parsed import Cells, TextTable
+from leastwise.data.options import Options
 from leastwise.data.progress import Progress
 from leastwise.errors import LeastwiseError
 
 BLOCK_BYTES = 8 * 2**20
+MOST_KEYS = 20_000
 
 _STRING_OR_NON_FINITE = re.compile(rb'("(?:[^"\\\n]|\\.)*+")|NaN|-?Infinity')
 
@@ -75,11 +76,11 @@ class JsonLines(TextTable):
     def row_estimate(self) -> int:
         return self._rows
 
-    def chunks(self, columns: list[str], floats: Collection[str]) -> Iterator[tuple[pl.DataFrame, float]]:
+    def chunks(self, columns: list[str], floats: Collection[str]) -> Iterator[Cells]:
         if self._array is not None:
-            yield self._array, 1.0
+            yield Cells(self._array, 1.0)
         else:
-            yield from ((self._parse(block, columns, line), fraction) for block, line, fraction in self._blocks())
+            yield from (Cells(self._parse(block, columns, line), fraction) for block, line, fraction in self._blocks())
 
     def _parse(self, block: bytes, columns: list[str], line: int) -> pl.DataFrame:
         try:

@@ -1,28 +1,85 @@
-"""Finding the table among the rows of a text file or worksheet: its header, its names and its end."""
+"""Finding the table among the rows of a text file or worksheet: its header, its names and its end.
+
+Cells come stripped.
+"""
 
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import pairwise, zip_longest
+from typing import NamedTuple
 
-from leastwise.data.files.cells import MISSING_AMONG_VALUES
-from leastwise.data.files.options import Options, spelled
-from leastwise.errors import LeastwiseError
+from leastwise.data.options import Options
+from leastwise.data.text.cells import MISSING_AMONG_VALUES
 
 Row = Sequence[str]
 
 HEAD_ROWS = 200
+MOST_COLUMNS = 200_000
 _MOST_ROWS_OF_DETAILS = 30
 _NUMBER = re.compile(r"[-+]?[.,]?\d[\d.,]*([eE][-+]?\d+)?")
 _AMOUNT = re.compile(r"(?i)\W*\d[\d\W]*$|[-+]?inf")
-_TOTAL = re.compile(
-    r"(?i)((grand |column )?totals?|sum|mean|average|summe|gesamt|insgesamt|totaal|totale|合计|合計):?( \(.*\))?"
-)
+_NOTE = re.compile(r"(?i)[*#†©]|\(?\w\) |(sources?|notes?|quelle|fuente|copyright|data from|last updated)\b")
 
 
-def find_header(rows: Sequence[Row]) -> tuple[int, bool]:
-    """The index of the table's first row, and whether that row holds names. Cells come stripped."""
+class Header(NamedTuple):
+    """The names of the columns, none if there is no header, and the index of its `row` and of the `first` of data."""
+
+    names: list[str]
+    row: int
+    first: int
+
+
+def find_header(rows: Sequence[Row], options: Options) -> Header:
+    """With `options.header`, the rows must start at that one."""
+    start, named = _find_header(rows) if options.header is None else (0, options.header > 0)
+    if options.header is not None or not named:
+        return Header(list(rows[start]) if named else [], start, start + named)
+    names, below = list(rows[start]), _rows_of_units(rows[start + 1 :], options.missing)
+    above = rows[start - 1] if start and sum(map(bool, rows[start - 1])) > 1 else []
+    described = rows[start + 1 : start + 1 + below]
+    if described and _spans(names, described[0]):
+        names = _stacked(names, described[0], options)
+    elif above and _spans(above, names) and len(above) == len(names):
+        names = _stacked(above, names, options)
+    elif described and options.duplicates is None:
+        names = _told_apart(names, [f"{name} {more}" for name, more in zip_longest(names, described[0], fillvalue="")])
+    if below > 1 and _names_index(described[-1]):
+        names[0] = described[-1][0]
+    return Header(names, start, start + 1 + below)
+
+
+def _spans(upper: Row, lower: Row) -> bool:
+    """Whether a heading stands over several names, as a merged cell does."""
+    return any(
+        upper[i - 1] and not upper[i] and lower[i - 1] and lower[i] for i in range(1, min(len(upper), len(lower)))
+    )
+
+
+def _stacked(upper: Row, lower: Row, options: Options) -> list[str]:
+    """The lower names, with the upper ones where those are empty or repeat."""
+    names, longer, heading = [], [], ""
+    for over, name in zip_longest(upper, lower, fillvalue=""):
+        heading = over or heading
+        names.append(name or over)
+        longer.append(f"{heading} {name}")
+    return names if options.duplicates else _told_apart(names, longer)
+
+
+def _told_apart(names: list[str], longer: list[str]) -> list[str]:
+    uses, longer_uses = Counter(names), Counter(longer)
+    pairs = zip(names, longer, strict=False)
+    return [long.strip() if name and uses[name] > 1 and longer_uses[long] == 1 else name for name, long in pairs]
+
+
+def _names_index(row: Row) -> bool:
+    """pandas puts the name of the index in a row of its own, under a header of several rows."""
+    return bool(row and row[0]) and not any(row[1:])
+
+
+def _find_header(rows: Sequence[Row]) -> tuple[int, bool]:
+    """The index of the table's first row, and whether that row holds names."""
     filled = [len(row) - row.count("") for row in rows]
     if not any(filled):
         return 0, True
@@ -45,21 +102,25 @@ def find_header(rows: Sequence[Row]) -> tuple[int, bool]:
     return start, not is_data
 
 
-def rows_of_units(body: Sequence[Row]) -> int:
+def _rows_of_units(body: Sequence[Row], missing: Sequence[str]) -> int:
     """How many rows under the header describe the columns: units, or the two rows of a survey export.
 
-    Such a row has no number, and different words above at least two columns that otherwise hold only numbers.
+    Such a row has no number, and different words above at least two columns that otherwise hold numbers or dates.
     Or it has nothing but dashes.
     """
-    count = next((i for i, row in enumerate(body[:3]) if _numbers(row)), 0)
-    if not count:
+    count = next((i for i, row in enumerate(body[:4]) if _numbers(row)), 0)
+    if not count or (count == 3 and not _names_index(body[2])):
         return 0
     if all(set("".join(row)) == {"-"} for row in body[:count]):
         return count
-    below = zip_longest(*body[count:], fillvalue="")
-    values = (set(cells) - MISSING_AMONG_VALUES for cells in below)
-    numeric = [i for i, cells in enumerate(values) if cells and all(map(_NUMBER.fullmatch, cells))]
-    words = ({row[i] for i in numeric if i < len(row)} - MISSING_AMONG_VALUES for row in body[:count])
+    marks = MISSING_AMONG_VALUES.union(missing)
+    values = (set(cells) - marks for cells in zip_longest(*body[count:], fillvalue=""))
+    # A census marks a few estimates with a dash or a star.
+    valued = [
+        i for i, cells in enumerate(values) if cells and sum(map(bool, map(_AMOUNT.match, cells))) >= 0.8 * len(cells)
+    ]
+    described = body[: count - (count > 1 and _names_index(body[count - 1]))]
+    words = ({row[i] for i in valued if i < len(row)} - marks for row in described)
     return count if all(len(found) > 1 and not any(map(_AMOUNT.match, found)) for found in words) else 0
 
 
@@ -106,14 +167,33 @@ def head_cells(names: dict[int, str], body: Sequence[Row]) -> dict[str, Sequence
     return {name: cells.get(i, ()) for i, name in names.items()}
 
 
-def total_label(row: Row) -> str | None:
-    """The word that marks `row` as a summary of the rows above, if it has one and otherwise only numbers."""
-    words = [cell for cell in row if cell and not re.search(r"\d", cell)]
-    return words[0] if len(words) == 1 and _TOTAL.fullmatch(words[0]) and sum(map(bool, row)) > 1 else None
+def count_notes(upwards: Iterable[Row], width: int) -> int:
+    """How many of these rows, which come from the last one upwards, are notes or the empty rows around them.
+
+    Notes are prose that does not fill a row of the table, and start after an empty row or with a word such as Source.
+    """
+    count, has_prose = 0, False
+    for number, row in enumerate(upwards if width > 1 else (), 1):
+        if not (filled := [cell for cell in row if cell]):
+            count = number if has_prose else 0
+            continue
+        marked, words = bool(_NOTE.match(filled[0])), len(filled[0].split())
+        if len(filled) == 1:
+            is_prose = marked or words > 1
+        else:
+            is_prose = (marked or words > 2) if len(row) != width else marked and ": " in filled[0]
+        if not is_prose or _AMOUNT.match(filled[0]):
+            break
+        count, has_prose = number if marked else count, True
+    return count
 
 
-def total_row_error(name: str, label: str, rows: int = 1) -> LeastwiseError:
-    return LeastwiseError(
-        f"{name!r} ends with a row marked {label!r}, which looks like a summary of the others. Leave it out with "
-        f"{spelled('footer', rows)}, or keep it as data with {spelled('footer', 0)}."
-    )
+def labels_only_first_rows(cells: Row, *, is_first: bool) -> bool:
+    """Whether a column names each run of rows once, at its top. Numbers do that only in the `is_first` column."""
+    places = [at for at, cell in enumerate(cells) if cell]
+    values = [cells[at] for at in places]
+    if len(places) < 2 or places[0] or 2 * len(places) > len(cells) or len(set(values)) < len(values):
+        return False
+    if any(map(_AMOUNT.match, values)) and not (is_first and all(map(str.isdecimal, values))):
+        return False
+    return 4 * sum(later == earlier + 1 for earlier, later in pairwise(places)) < len(places)

@@ -2,15 +2,17 @@
 
 import re
 import threading
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from functools import partial
 
 import polars as pl
+from xxhash import xxh3_128
 
 from leastwise.data.files.columnar import literal_names
 from leastwise.data.files.dataset import Loader, Progress, Source
 from leastwise.data.files.location import reading
 from leastwise.data.files.store import Held, Store
+from leastwise.data.frames import SAVED_INDEX
 from leastwise.errors import LeastwiseError
 
 NAME = "the lazy frame"
@@ -39,7 +41,7 @@ class LazySource(Source):
     def __init__(self, frame: pl.LazyFrame) -> None:
         self._frame = frame.clone()
         self._schema = frame.collect_schema()
-        self.columns = self._schema.names()
+        self.columns = [name for name in self._schema.names() if not re.fullmatch(SAVED_INDEX, name)]
         plan = re.sub(r'"[^"]*"', "", frame.explain(optimized=False))
         steps = [line.strip() for line in plan.splitlines() if line.strip()]
         calls = {call for step in steps if " SCAN " not in step for call in re.findall(r"(\w+)\(", step)}
@@ -48,7 +50,7 @@ class LazySource(Source):
         self._sliceable = self._repeated and not any(step.startswith("FILTER") for step in steps)
         self._store = Store(slow_to_read=False)
         self._kept: dict[str, list[Held]] = {}
-        self._digests: dict[str, tuple[int, int]] = {}
+        self._digests: dict[str, bytes] = {}
         self._rows: int | None = None
         self._lock = threading.Lock()
 
@@ -57,7 +59,9 @@ class LazySource(Source):
             self._rows = self._frame.select(pl.len()).collect().item()
         return self._rows
 
-    def prepare(self, columns: list[str], progress: Progress | None) -> dict[str, pl.DataType]:
+    def prepare(
+        self, columns: list[str], verbatim: Collection[str], progress: Progress | None
+    ) -> dict[str, pl.DataType]:
         with self._lock:
             if absent := [name for name in columns if name not in self._kept]:
                 rows = self.row_estimate()
@@ -67,12 +71,12 @@ class LazySource(Source):
                     self._keep(absent, progress)
         return {name: self._schema[name] for name in columns}
 
-    def pieces(self, columns: list[str]) -> Iterator[pl.DataFrame]:
+    def pieces(self, columns: list[str], verbatim: Collection[str]) -> Iterator[pl.DataFrame]:
         if not all(name in self._kept for name in columns):
             return self._checked(columns, columns)
         return self._store.frames({name: self._kept[name] for name in columns}, self._schema)
 
-    def parts(self, columns: list[str]) -> list[Loader]:
+    def parts(self, columns: list[str], verbatim: Collection[str]) -> list[Loader]:
         if not self._sliceable:
             raise LeastwiseError("This lazy frame cannot be split among workers. Save it with `sink_parquet` first.")
         return [partial(_collect, query) for query in self._slices(columns)]
@@ -95,13 +99,13 @@ class LazySource(Source):
 
     def _checked(self, columns: list[str], witnesses: list[str]) -> Iterator[pl.DataFrame]:
         """A pass that ends in an error if the files behind the query have changed since an earlier one."""
-        rows, sums = 0, dict.fromkeys((name for name in witnesses if not self._schema[name].is_object()), 0)
+        rows, sums = 0, {name: xxh3_128() for name in witnesses if not self._schema[name].is_object()}
         for frame in self._run(columns):
             rows += frame.height
-            for name in sums:
-                sums[name] = (sums[name] + int(frame[name].hash().sum())) % 2**64
+            for name, total in sums.items():
+                total.update(frame[name].hash().to_numpy().data)
             yield frame
-        changed = any(self._digests.setdefault(name, (rows, total)) != (rows, total) for name, total in sums.items())
+        changed = any(self._digests.setdefault(name, total.digest()) != total.digest() for name, total in sums.items())
         if changed or self._rows not in (None, rows):
             raise LeastwiseError("The data behind the lazy frame has changed since it was first read. Fit again.")
         self._rows = rows

@@ -1,19 +1,16 @@
-"""From what the user typed to local files, and the format of each."""
+"""A local file: its format, its content once unpacked, and whether it has changed."""
 
-import glob
-import os
 import re
 import signal
 import sys
-import weakref
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cache
 from pathlib import Path
 from typing import IO, cast
 
-from leastwise.errors import LeastwiseError, listing, suggestion
+from leastwise.data.forking import require_polars
+from leastwise.errors import LeastwiseError, listing
 
 _SUFFIXES = {
     "csv": (".csv", ".tsv", ".tab", ".psv", ".txt", ".dat"),
@@ -40,27 +37,15 @@ _SIGNATURES = {
 }
 _COMPRESSIONS = {"gz": rb"\x1f\x8b", "bz2": rb"BZh\d(1AY|\x17rE)", "xz": rb"\xfd7zXZ", "zst": rb"\x28\xb5\x2f\xfd"}
 _START_BYTES = 256
+# Tables pack to about a tenth. What unpacks to far more than this is no table, and could fill the memory.
+MOST_EXPANSION, FREE_BYTES = 250, 128 * 2**20
 _COMPRESSED_SUFFIX = re.compile(r"\.(gz|bz2|xz|zst|zip)$")
-
-
-@cache
-def _first_reader() -> int:
-    return os.getpid()
-
-
-def _refuse_fork() -> None:
-    """A fork does not copy polars' threads, and a query in the child would wait for them forever."""
-    if _first_reader() != os.getpid():
-        raise LeastwiseError(
-            "Files cannot be read in a process forked after its parent read one, as polars would hang. "
-            'Start processes with `multiprocessing.get_context("spawn")`, or use threads.'
-        )
 
 
 @contextmanager
 def reading(name: str, *others: type[BaseException]) -> Iterator[None]:
     """Turn what the system and the readers raise about a bad file into a `LeastwiseError`."""
-    _refuse_fork()
+    require_polars()
     if hasattr(signal, "siginterrupt"):
         # Importing polars makes a wait on a pipe resume after Ctrl-C. This restores Python's own setting.
         signal.siginterrupt(signal.SIGINT, True)
@@ -68,6 +53,10 @@ def reading(name: str, *others: type[BaseException]) -> Iterator[None]:
         yield
     except LeastwiseError:
         raise
+    except MemoryError:
+        raise LeastwiseError(
+            f"The machine ran out of memory while reading {name!r}. Use fewer rows or columns."
+        ) from None
     except EOFError as error:
         raise LeastwiseError(f"{name!r} is cut off. Copy or export it again.") from error
     except _faults(others) as error:
@@ -126,16 +115,33 @@ class File:
         """The path, or the content if it is compressed, for readers that need to seek."""
         if self.compression is None:
             return str(self.path)
-        with self.open() as (stream, _):
-            return stream.read()
+        return b"".join(piece for piece, _ in self.pieces(2**23))
+
+    def pieces(self, size: int) -> Iterator[tuple[bytes, float]]:
+        """The content, `size` bytes at a time, each with the fraction done."""
+        total = 0
+        with self.open() as (stream, on_disk):
+            while piece := stream.read(size):
+                check_expansion(self.name, on_disk.tell(), total := total + len(piece))
+                yield piece, on_disk.tell() / self.size
 
     def format(self) -> str:
         """What the first bytes say, as exports are often misnamed; failing that, the suffix."""
         if not self.start:
             raise LeastwiseError(f"{self.name!r} is empty. Export it again.")
-        signed = (name for name, signature in _SIGNATURES.items() if re.match(signature, self.start))
-        named = _format_by_name(self.path.name)
-        return next(signed, "csv" if named in (None, "excel") else str(named))
+        named = format_by_name(self.path.name)
+        return self.signed_format() or ("csv" if named in (None, "excel") else str(named))
+
+    def signed_format(self) -> str | None:
+        return next((name for name, signature in _SIGNATURES.items() if re.match(signature, self.start)), None)
+
+
+def check_expansion(name: str, packed: int, unpacked: int) -> None:
+    if unpacked > FREE_BYTES + MOST_EXPANSION * packed:
+        raise LeastwiseError(
+            f"{name!r} unpacks to over {MOST_EXPANSION} times its size, which a table seldom does. "
+            "If it is one, unpack it or save it as CSV first."
+        )
 
 
 def _compression(path: Path, start: bytes) -> str | None:
@@ -156,8 +162,10 @@ def _decompressed(raw: IO[bytes], compression: str, name: str) -> Iterator[IO[by
 
     if compression == "zip":
         with reading(name, zipfile.BadZipFile, RuntimeError), zipfile.ZipFile(raw) as archive:
-            members = [m for m in archive.namelist() if not m.endswith("/") and not _is_hidden(Path(m))]
-            members = [m for m in members if _is_data(m)] or members
+            members = [
+                m for m in archive.namelist() if not m.endswith("/") and not re.search(r"(^|/)([._]|~\$)[^/=]*(/|$)", m)
+            ]
+            members = [m for m in members if is_data(m)] or members
             if len(members) != 1:
                 raise LeastwiseError(f"{name!r} holds {listing(members) or 'nothing'}. Unpack it and name one file.")
             with archive.open(members[0]) as member:
@@ -175,100 +183,15 @@ def _decompressed(raw: IO[bytes], compression: str, name: str) -> Iterator[IO[by
             yield stream
 
 
-def locate(names: Sequence[str]) -> list[File]:
-    """The files that paths, globs and folders name, in the order given and then by name."""
-    files = []
-    for name in names:
-        if re.match(r"[A-Za-z][A-Za-z0-9+.-]+://", name):
-            raise LeastwiseError("Only local files are read, not URLs. Download the file and give its path.")
-        if not name or "\0" in name:
-            raise LeastwiseError(f"{name!r} cannot be the name of a file.")
-        path = Path(os.path.expanduser(name))
-        with reading(name):
-            if name == "-":
-                if sys.stdin is None or sys.stdin.isatty():
-                    raise LeastwiseError("'-' reads standard input, but nothing is piped in. Give a file's path.")
-                files.append(_spooled(sys.stdin.buffer, "standard input"))
-            elif path.is_file():
-                files.append(File(path, name))
-            elif path.is_fifo():
-                with path.open("rb") as pipe:
-                    files.append(_spooled(pipe, name))
-            else:
-                files += [File(found, str(found)) for found in _expand(path, name)]
-    return files
-
-
-def _expand(path: Path, name: str) -> list[Path]:
-    if path.is_dir():
-        found = _in_folder(path)
-        if not found:
-            raise LeastwiseError(f"The folder {name!r} holds no data files. Name a file, or a glob such as '*.txt'.")
-    elif re.search(r"[*?\[]", name):
-        found = []
-        # The folder's own name may hold brackets.
-        folder = glob.escape(str(path.parent)) if path.parent.is_dir() else str(path.parent)
-        for match in map(Path, glob.glob(os.path.join(folder, path.name), recursive=True)):
-            if match.is_dir():
-                found += _in_folder(match)
-            elif match.is_file() and not match.name.startswith(("~$", "_SUCCESS", "_metadata", "_common_metadata")):
-                found.append(match)
-        if not found:
-            raise LeastwiseError(f"No file matches {name!r}. Check the pattern and the current folder.")
-    elif path.exists():
-        raise LeastwiseError(f"{name!r} is not a regular file. To read standard input, give '-'.")
-    else:
-        nearby = sorted(filter(_is_data, os.listdir(path.parent))) if path.parent.is_dir() else []
-        advice = suggestion(path.name, nearby) if nearby else "Check the path and the current folder."
-        raise LeastwiseError(f"There is no file {name!r}. {advice}")
-    return sorted(set(found), key=_natural_order)
-
-
-def _in_folder(folder: Path) -> list[Path]:
-    if (folder / "_delta_log").is_dir():
-        raise LeastwiseError(f"{str(folder)!r} is a Delta table, with deleted rows too. Pass `pl.scan_delta(path)`.")
-    inside = (path for path in folder.rglob("*") if _is_data(path.name) and path.is_file())
-    return [path for path in inside if not _is_hidden(path.relative_to(folder))]
-
-
-def _is_hidden(path: Path) -> bool:
-    return any(part.startswith((".", "_", "~$")) and "=" not in part for part in path.parts)
-
-
-def _is_data(name: str) -> bool:
+def is_data(name: str) -> bool:
     # A .txt or .json beside data files is usually about them.
-    return _format_by_name(name) is not None and not name.lower().endswith((".txt", ".json"))
+    return format_by_name(name) is not None and not name.lower().endswith((".txt", ".json"))
 
 
-def _format_by_name(name: str) -> str | None:
-    return _FORMAT_OF_SUFFIX.get(Path(_COMPRESSED_SUFFIX.sub("", name.lower())).suffix)
+def format_by_name(name: str) -> str | None:
+    return _FORMAT_OF_SUFFIX.get(suffix_of(name))
 
 
-def _natural_order(path: Path) -> tuple[list[str | int], str]:
-    """part-2 comes before part-10."""
-    return [int(run) if i % 2 else run for i, run in enumerate(re.split(r"(\d+)", str(path)))], str(path)
-
-
-def _spooled(stream: IO[bytes], name: str) -> File:
-    """A pipe can be read only once, so it is copied to a private file, nameless where the system allows."""
-    import shutil
-    import tempfile
-
-    nameless = os.path.isdir("/proc/self/fd")
-    copy = tempfile.TemporaryFile() if nameless else tempfile.NamedTemporaryFile(delete=False)  # noqa: SIM115
-    path = Path(f"/proc/self/fd/{copy.fileno()}" if nameless else copy.name)
-
-    def remove() -> None:
-        copy.close()
-        if not nameless:
-            path.unlink()
-
-    try:
-        shutil.copyfileobj(stream, copy)
-        copy.flush()
-        file = File(path, name, piped=True)
-    except BaseException:
-        remove()
-        raise
-    weakref.finalize(file, remove)
-    return file
+def suffix_of(name: str) -> str:
+    """Before any for compression."""
+    return Path(_COMPRESSED_SUFFIX.sub("", name.lower())).suffix

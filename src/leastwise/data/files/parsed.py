@@ -1,32 +1,42 @@
-"""Files that are slow to parse: each column is parsed once, typed as a whole, and kept."""
+"""Files that are slow to parse: each column is parsed once, converted as its first rows suggest, and kept."""
 
 import threading
-import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from contextlib import suppress
+from collections import Counter
+from collections.abc import Collection, Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
 
+import numpy as np
 import polars as pl
 
+from leastwise.data.arrays import Array
+from leastwise.data.files.converters import Converter, trimmed
 from leastwise.data.files.dataset import Loader, Progress, Source
 from leastwise.data.files.dtypes import blank_codes, common_type
 from leastwise.data.files.location import File, reading
-from leastwise.data.files.options import Options, spelled
-from leastwise.data.files.readings import Floats, Formatted, Plain, Reading, Values, present, trimmed
 from leastwise.data.files.store import Held, Store
-from leastwise.errors import LeastwiseError, LeastwiseWarning, listing
+from leastwise.data.options import Options, spelled
+from leastwise.errors import LeastwiseError
 
-Chunks = Callable[[], Iterable[pl.Series]]
+
+class Cells(NamedTuple):
+    """A run of rows, the fraction of the file that is `done`, and for each `empty` record the rows before it."""
+
+    frame: pl.DataFrame
+    done: float
+    empty: Sequence[int] | Array = ()
 
 
-class Choice(NamedTuple):
-    """A reading, and whether it is `settled`: further cells that follow it could not change the choice."""
-
-    reading: Reading
-    settled: bool = True
-    warning: str | None = None
+def without_rows(cells: Cells, dropped: Sequence[int] | Array) -> Cells:
+    """These rows become empty records."""
+    if not len(dropped):
+        return cells
+    kept = np.ones(cells.frame.height, bool)
+    kept[dropped] = False
+    before = np.append(0, np.cumsum(kept))
+    empty = np.sort(np.concatenate([before[np.asarray(cells.empty, np.intp)], before[dropped]]))
+    return Cells(cells.frame.filter(pl.Series(kept)), cells.done, empty)
 
 
 class Table(ABC):
@@ -36,11 +46,8 @@ class Table(ABC):
     columns: list[str]
 
     @abstractmethod
-    def chunks(self, columns: list[str], floats: Collection[str]) -> Iterator[tuple[pl.DataFrame, float]]:
-        """The cells of `columns`, a run of rows at a time, each with the fraction done.
-
-        A column in `floats` may come as Float64 where its cells are all plain numbers.
-        """
+    def chunks(self, columns: list[str], floats: Collection[str]) -> Iterator[Cells]:
+        """The cells of `columns`. One in `floats` may come as Float64 where its cells are all plain numbers."""
 
     @abstractmethod
     def row_estimate(self) -> int | None: ...
@@ -58,195 +65,154 @@ class TextTable(Table):
 
 class _Column(NamedTuple):
     pieces: list[Held]
-    dtypes: list[pl.DataType]
+    dtype: pl.DataType
 
 
 class ParsedSource(Source):
-    """Converts by the reading that the head suggests, and looks at a whole column only where that fails."""
+    """A column is parsed again only if a later cell refutes its converter."""
 
     def __init__(self, tables: Sequence[Table], options: Options) -> None:
         self._tables = tables
-        self._missing = options.missing
+        self._options = options
         self.columns = list(dict.fromkeys(name for table in tables for name in table.columns))
         self._store = Store(slow_to_read=True)
-        self._kept: dict[str, list[Held]] = {}
-        self._types: dict[str, pl.DataType] = {}
+        # By name, and whether the spelling is kept.
+        self._kept: dict[tuple[str, bool], _Column] = {}
         self._rows: int | None = None
+        self._empty = np.empty(0, np.intp)
         self._lock = threading.Lock()
 
     @abstractmethod
-    def _choose(self, name: str, chunks: Chunks) -> Choice:
-        """The reading for these cells of a column."""
-
-    @abstractmethod
-    def _heads(self, name: str) -> list[pl.Series]:
-        """A column's first cells in each table."""
+    def _converter(self, name: str, verbatim: bool, refuting: list[pl.Series]) -> Converter:
+        """For a column whose earlier converters failed on the `refuting` cells. In the end one must not fail."""
 
     def row_estimate(self) -> int | None:
         estimates = [table.row_estimate() for table in self._tables] if self._rows is None else [self._rows]
         return None if None in estimates else sum(filter(None, estimates))
 
-    def prepare(self, columns: list[str], progress: Progress | None) -> dict[str, pl.DataType]:
+    def empty_records(self) -> Array:
+        if self._rows is None:
+            for _ in self._frames(self.columns[:1], [], None):
+                pass
+        return self._empty
+
+    def prepare(
+        self, columns: list[str], verbatim: Collection[str], progress: Progress | None
+    ) -> dict[str, pl.DataType]:
         with self._lock:
-            if absent := [name for name in columns if name not in self._kept]:
-                self._parse(absent, progress)
-        return {name: self._types[name] for name in columns}
+            refuting: dict[str, list[pl.Series]] = {n: [] for n in columns if (n, n in verbatim) not in self._kept}
+            self._check(list(refuting))
+            while refuting:
+                converters = {name: self._converter(name, name in verbatim, cells) for name, cells in refuting.items()}
+                parsed, refuted = self._parse(converters, progress)
+                self._kept |= {(name, name in verbatim): column for name, column in parsed.items()}
+                refuting = {name: [*refuting[name], cells] for name, cells in refuted.items()}
+        return {name: self._kept[name, name in verbatim].dtype for name in columns}
 
-    def pieces(self, columns: list[str]) -> Iterator[pl.DataFrame]:
-        return self._store.frames({name: self._kept[name] for name in columns}, self._types)
+    def pieces(self, columns: list[str], verbatim: Collection[str]) -> Iterator[pl.DataFrame]:
+        kept = {name: self._kept[name, name in verbatim] for name in columns}
+        return self._store.frames({n: own.pieces for n, own in kept.items()}, {n: own.dtype for n, own in kept.items()})
 
-    def parts(self, columns: list[str]) -> list[Loader]:
-        self._check_named_once(columns)
-        readings = {name: self._guess(name) or self._look_further(name) for name in columns}
-        sections = [section for table in self._tables for section in table.sections()]
-        return [partial(_load, section, readings, self._missing) for section in sections]
+    def parts(self, columns: list[str], verbatim: Collection[str]) -> list[Loader]:
+        self._check(columns)
+        converters = {name: self._converter(name, name in verbatim, []) for name in columns}
+        whole = any(name in self._options.fill for name in columns)
+        sections = [section for table in self._tables for section in ([table] if whole else table.sections())]
+        return [partial(_load, section, converters, self._options) for section in sections]
 
-    def _parse(self, names: list[str], progress: Progress | None) -> None:
-        self._check_named_once(names)
-        guesses = {name: guess for name in names if (guess := self._guess(name))}
-        columns = {name: _Column([], []) for name in names}
+    def _parse(
+        self, converters: dict[str, Converter], progress: Progress | None
+    ) -> tuple[dict[str, _Column], dict[str, pl.Series]]:
+        """The columns that were converted, and for the others some cells that could not be."""
+        pieces: dict[str, list[Held]] = {name: [] for name in converters}
+        dtypes: dict[str, list[pl.DataType]] = {name: [] for name in converters}
+        refuted = {}
         try:
-            refuted = self._fill(columns, guesses, progress)
-            if refuted:
-                self._fill({name: columns[name] for name in refuted}, {}, progress)
-            for name, column in columns.items():
-                if name in refuted or name not in guesses:
-                    self._convert(name, column)
+            for frame in self._frames(list(converters), _floats(converters), progress):
+                for name in list(pieces):
+                    if (values := converters[name](frame.get_column(name))) is None:
+                        refuted[name] = frame.get_column(name)
+                        self._store.release(pieces.pop(name))
+                    else:
+                        pieces[name].append(self._store.put(blank_codes(values, self._options.missing)))
+                        dtypes[name].append(values.dtype)
+                if not pieces:
+                    break
             for table in self._tables:
                 table.file.check_unchanged()
-            self._types |= {name: common_type(name, column.dtypes) for name, column in columns.items()}
-            self._kept |= {name: column.pieces for name, column in columns.items()}
+            return {name: _Column(own, common_type(name, dtypes[name])) for name, own in pieces.items()}, refuted
         except BaseException:
-            for column in columns.values():
-                self._store.release(column.pieces)
+            for own in pieces.values():
+                self._store.release(own)
             raise
 
-    def _fill(self, columns: dict[str, _Column], guesses: dict[str, Reading], progress: Progress | None) -> list[str]:
-        """Store each column, converted if it has a guess. Returns those whose guess a cell refutes, left empty."""
-        refuted: list[str] = []
-        rows = 0
-        for frame in self._frames(list(columns), _floats(guesses), progress):
-            rows += frame.height
-            for name in (name for name in columns if name not in refuted):
-                cells = frame.get_column(name)
-                values = guesses[name].convert(cells) if name in guesses else cells
-                if values is None:
-                    refuted.append(name)
-                    self._store.release(columns[name].pieces)
-                    columns[name].dtypes.clear()
-                else:
-                    self._append(columns[name], blank_codes(values, self._missing) if name in guesses else values)
-            if len(refuted) == len(columns):
-                return refuted
-        self._rows = rows
-        return refuted
-
-    def _convert(self, name: str, column: _Column) -> None:
-        cells = column.pieces.copy()
-        column.pieces.clear()
-        column.dtypes.clear()
-        try:
-            chosen = _announced(self._choose(name, lambda: map(self._store.get, cells)))
-            while cells:
-                values = _converted(chosen, self._store.get(cells[0]), self._missing)
-                self._store.release([cells.pop(0)])
-                self._append(column, values)
-        finally:
-            self._store.release(cells)
-
-    def _append(self, column: _Column, values: pl.Series) -> None:
-        column.pieces.append(self._store.put(values))
-        # A piece of nulls says nothing about the type, unless there is no other.
-        if values.count() or values.dtype != pl.Float64:
-            column.dtypes.append(values.dtype)
-
     def _frames(self, names: list[str], floats: list[str], progress: Progress | None) -> Iterator[pl.DataFrame]:
-        total, done = sum(table.file.size for table in self._tables), 0
+        """One pass, which also counts the rows and finds the empty records."""
+        total, done, rows, empty = sum(table.file.size for table in self._tables), 0, 0, []
         for table in self._tables:
-            for frame, fraction in _cells(table, names, floats, self._missing):
-                yield frame
+            for cells in _cells(table, names, floats, self._options):
+                yield cells.frame
+                empty.append(np.asarray(cells.empty, np.intp) + rows)
+                rows += cells.frame.height
                 if progress is not None:
-                    progress((done + min(fraction, 1) * table.file.size) / total)
+                    progress((done + min(cells.done, 1) * table.file.size) / total)
             done += table.file.size
+        self._empty, self._rows = np.concatenate(empty), rows
 
-    def _guess(self, name: str) -> Reading | None:
-        heads = [_without_codes(cells, self._missing) for cells in self._heads(name)]
-        with suppress(LeastwiseError):
-            choice = self._choose(name, lambda: heads)
-            return choice.reading if choice.settled else None
-        return None
-
-    def _look_further(self, name: str) -> Reading:
-        """For workers, who must all use one reading: the first that a chunk settles, or else the whole column's."""
-
-        def chunks() -> Iterator[pl.Series]:
-            return (frame[name] for frame in self._frames([name], [], None))
-
-        for chunk in chunks():
-            with suppress(LeastwiseError):
-                choice = self._choose(name, partial(list, [chunk]))
-                if choice.settled:
-                    return choice.reading
-        return _announced(self._choose(name, chunks))
-
-    def _check_named_once(self, names: list[str]) -> None:
+    def _check(self, names: list[str]) -> None:
         for table in self._tables:
+            counts = Counter(table.columns) if names else Counter[str]()
             for name in names:
-                if name not in table.columns:
+                if not counts[name]:
                     raise LeastwiseError(f"{table.file.name!r} has no column {name!r}. Leave out the file or column.")
-                if (count := table.columns.count(name)) > 1:
+                if counts[name] > 1:
                     raise LeastwiseError(
-                        f"{table.file.name!r} has {count} columns named {name!r}. Rename them, or call the second "
-                        f"{name + '_2'!r} with {spelled('duplicates', 'number')}."
+                        f"{table.file.name!r} has {counts[name]} columns named {name!r}. Rename them, or call the "
+                        f"second {name + '_2'!r} with {spelled('duplicates', 'number')}."
                     )
 
 
-def _floats(readings: dict[str, Reading]) -> list[str]:
-    return [name for name, chosen in readings.items() if isinstance(chosen, Floats)]
+def _floats(converters: dict[str, Converter]) -> list[str]:
+    return [name for name, converter in converters.items() if converter.parsed_as_floats]
 
 
-def _announced(choice: Choice) -> Reading:
-    if choice.warning:
-        warnings.warn(choice.warning, LeastwiseWarning, stacklevel=2)
-    return choice.reading
-
-
-def _without_codes(cells: pl.Series, missing: tuple[str, ...]) -> pl.Series:
-    return trimmed(cells, missing) if missing and cells.dtype == pl.String else blank_codes(cells, missing)
-
-
-def _cells(
-    table: Table, names: list[str], floats: list[str], missing: tuple[str, ...]
-) -> Iterator[tuple[pl.DataFrame, float]]:
+def _cells(table: Table, names: list[str], floats: list[str], options: Options) -> Iterator[Cells]:
+    """At least one run of rows, after the user's `fill` and `missing`."""
+    above: dict[str, str | None] = {name: None for name in names if name in options.fill}
     with reading(table.file.name):
-        empty = True
-        for frame, fraction in table.chunks(names, floats):
-            empty = False
-            yield (pl.DataFrame({n: _without_codes(frame[n], missing) for n in names}) if missing else frame), fraction
-        if empty:
-            yield pl.DataFrame(schema=dict.fromkeys(names, pl.String)), 1.0
+        cells = None
+        for cells in table.chunks(names, [name for name in floats if name not in above]):
+            columns = {name: cells.frame[name] for name in names} if above or options.missing else {}
+            for name, column in columns.items():
+                is_text = column.dtype == pl.String
+                if name in above and is_text and len(column):
+                    column = (
+                        trimmed(column, [""]).fill_null(strategy="forward").fill_null(pl.lit(above[name], pl.String))
+                    )
+                    above[name] = column[-1]
+                columns[name] = trimmed(column, options.missing) if is_text else blank_codes(column, options.missing)
+            yield cells._replace(frame=pl.DataFrame(columns)) if columns else cells
+        if cells is None:
+            yield Cells(pl.DataFrame(schema=dict.fromkeys(names, pl.String)), 1.0)
 
 
-def _converted(chosen: Reading, cells: pl.Series, missing: tuple[str, ...]) -> pl.Series:
-    values = chosen.convert(cells)
-    if values is not None:
-        return blank_codes(values, missing)
-    odd = []
-    if isinstance(chosen, Values):
-        cells = present(cells).drop_nulls()
-        odd = cells.filter(chosen.parse(cells).is_null()).unique(maintain_order=True).head(5).to_list()
-    settle = f"set {spelled('decimal', ',')}, " if isinstance(chosen, Plain | Formatted) and "," in "".join(odd) else ""
+def _converted(converter: Converter, cells: pl.Series, options: Options) -> pl.Series:
+    if (values := converter(cells)) is not None:
+        return blank_codes(values, options.missing)
+    while len(cells) > 1:
+        half = cells.head(len(cells) // 2)
+        cells = half if converter(half) is None else cells.slice(len(half))
     raise LeastwiseError(
-        f"Column {cells.name!r} is written differently further down{f', as in {listing(odd)}' if odd else ''}, and "
-        f"workers must read it as its first rows suggest. Correct the cells, {settle}or convert the data to Parquet."
+        f"Column {cells.name!r} is written differently further down, as in {cells[0]!r}, and workers must read it as "
+        "its first rows suggest. Correct the cells, read the file without a cluster, or convert it to Parquet."
     )
 
 
-def _load(table: Table, readings: dict[str, Reading], missing: tuple[str, ...]) -> pl.DataFrame:
+def _load(table: Table, converters: dict[str, Converter], options: Options) -> pl.DataFrame:
     with reading(table.file.name):
         table.file.check_unchanged()
         frames = [
-            pl.DataFrame({name: _converted(chosen, frame[name], missing) for name, chosen in readings.items()})
-            for frame, _ in _cells(table, list(readings), _floats(readings), missing)
+            pl.DataFrame({name: _converted(own, cells.frame[name], options) for name, own in converters.items()})
+            for cells in _cells(table, list(converters), _floats(converters), options)
         ]
         return pl.concat(frames, how="vertical_relaxed")

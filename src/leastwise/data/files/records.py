@@ -7,13 +7,16 @@ silent misreads, so fields are counted here, on bit masks, which costs far less 
 import csv
 import io
 import re
-from collections.abc import Iterator
+from bisect import bisect_left
+from collections.abc import Iterator, Sequence
+from functools import cache, reduce
+from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from leastwise.data.files.options import spelled
+from leastwise.data.files.layout import MOST_COLUMNS
 from leastwise.errors import LeastwiseError
 
 Bits = NDArray[np.uint64]
@@ -21,7 +24,6 @@ Bits = NDArray[np.uint64]
 _ONE, _LAST = np.uint64(1), np.uint64(63)
 _CACHED_BYTES = 2**18
 _QUOTED_NA = re.compile(rb'"NA"(?!")')
-_END = "\ufdd0"
 
 
 class BadLine(Exception):
@@ -33,11 +35,15 @@ class BadLine(Exception):
 
 
 class Records(NamedTuple):
-    """Strict CSV without empty rows, the unfinished record after it, and the number of lines used."""
+    """Strict CSV without empty rows, the unfinished record after it, and the number of lines used.
+
+    `empty` has, for each line of nothing but separators, the number of rows before it.
+    """
 
     data: bytes
     rest: bytes
     lines: int
+    empty: Sequence[int] | NDArray[np.intp] = ()
 
 
 class Dialect(NamedTuple):
@@ -66,6 +72,8 @@ class Dialect(NamedTuple):
         """The records, if nothing but empty rows needs to change."""
         if self.separator == " ":
             return None
+        if self.width > 1 and block.isspace() and self.separator.encode() not in block:
+            return Records(b"", b"", block.count(b"\n"))
         text = np.frombuffer(block, np.uint8)
         separators, feeds = _mask(text, self.separator), _mask(text, "\n")
         lines = int(np.bitwise_count(feeds).sum())
@@ -90,66 +98,85 @@ class Dialect(NamedTuple):
             doubtful |= last - starts < self.width - 1
             if self.needed < self.width:
                 doubtful |= text[last] != ord(self.separator)
-        kept, position = [], 0
-        for start, end, count in zip(*(a[doubtful].tolist() for a in (starts, ends, counts)), strict=True):
-            if not block[start:end].strip(b" \t\r" + self.separator.encode()):
-                kept.append(block[position:start])
-                position = end + 1
-            elif count != self.width - 1 or self.needed < self.width:
-                return None
-        data = b"".join([*kept, block[position:size]]) if kept else block[:size]
-        return Records(data, block[size:], lines - block.count(b"\n", size))
+        rest, lines = block[size:], lines - block.count(b"\n", size)
+        if not doubtful.any():
+            return Records(block[:size], rest, lines)
+        padding = reduce(np.bitwise_or, (_mask(text, mark) for mark in f" \t\r\n{self.separator}"))
+        blank = doubtful & (np.diff(_count_before(~padding, ends), prepend=0) == 0)
+        if (doubtful & ~blank & ((counts != self.width - 1) | (self.needed < self.width))).any():
+            return None
+        empty = np.cumsum(~blank)[blank & (counts > 0)]
+        return Records(text[:size][np.repeat(~blank, ends + 1 - starts)].tobytes(), rest, lines, empty)
 
     def _rewritten(self, block: bytes) -> Records:
         """The lenient way, for padding around quotes, inch marks, uneven ends of lines, and to find faults."""
         lines = io.StringIO(block.decode(), newline="").readlines()
         output = io.StringIO()
         writer = csv.writer(output, delimiter=self.separator, lineterminator="\r\n")
-        done = 0
+        done, rows, empty = 0, 0, []
         for row, end in split_rows(lines, self.separator):
-            if end - done > 1:
-                self._check_quotes(lines[done:end], done)
             if self.width == 1 or any(map(str.strip, row)):
                 if max(len(row), 1) < self.needed or any(map(str.strip, row[self.needed :])):
                     raise BadLine(done, self._ragged(row, lines[done]))
                 writer.writerow(row[: self.width] + [""] * (self.width - len(row)))
+                rows += 1
+            elif len(row) > 1:
+                empty.append(rows)
             done = end
-        return Records(output.getvalue().encode(), "".join(lines[done:]).encode(), done)
-
-    def _check_quotes(self, lines: list[str], first: int) -> None:
-        """A stray quote swallows the lines up to the next one, which then seldom ends a field."""
-        try:
-            list(csv.reader(lines, delimiter=self.separator, skipinitialspace=True, strict=True))
-        except csv.Error:
-            raise BadLine(first, UNCLOSED) from None
+        return Records(output.getvalue().encode(), "".join(lines[done:]).encode(), done, empty)
 
     def _ragged(self, row: list[str], line: str) -> str:
         found = (
             f"has {len(row)} field{'s' * (len(row) != 1)} where the header has {self.needed}: {line.strip()[:80]!r}."
         )
-        if len(row) > self.needed:
-            return f"{found} Put quotes around values that hold {self.separator!r}, or correct the line."
-        return (
-            f"{found} Correct it, or if the file is cut off or ends in notes, drop lines with {spelled('footer', 1)}."
-        )
+        quoting = f"Put quotes around values that hold {self.separator!r}, or correct the line."
+        return f"{found} {quoting if len(row) > self.needed else 'Correct the line.'}"
 
 
 UNCLOSED = "opens a quote that is not closed. Correct it, or export the file again if it is cut off."
+TOO_WIDE = f"has over {MOST_COLUMNS:,} fields, more than a table may. Check the file, or export fewer columns."
+
+
+@cache
+def _patterns(separator: str) -> tuple[re.Pattern[str], re.Pattern[str]]:
+    """For a record, and for a field with the mark before it. A quote counts only at the start of a field."""
+    mark = re.escape(separator)
+    plain = rf"[^{mark}\r\n]*+"
+    field = rf' *+(?:"((?:[^"]++|"")*+)"({plain})|(?!")({plain}))'
+    return re.compile(rf"(?:{field}{mark})*+{field}(?:\r\n?|\n|\Z)"), re.compile(mark + field)
 
 
 def split_rows(lines: list[str], separator: str) -> Iterator[tuple[list[str], int]]:
-    """Each whole record, with the number of lines read so far. One that ends inside quotes is left out."""
+    """Each whole record, with the number of lines read so far. One that ends inside quotes is left out.
+
+    The csv module refuses a field of over 128 kB, unless that limit is changed for the whole process.
+    """
     if separator == " ":
         lines = [line.strip(" \r\n") + "\n" for line in lines]
-    reader = csv.reader([*lines, _END], delimiter=separator, skipinitialspace=True)
+    (record, field), text, ends = _patterns(separator), "".join(lines), [0, *accumulate(map(len, lines))]
     done = 0
-    try:
-        for row in reader:
-            if reader.line_num <= len(lines):
-                done = reader.line_num
-                yield row, done
-    except csv.Error:
-        raise BadLine(done, "has a field of over 128 kB, or a quote that is not closed. Correct the line.") from None
+    while done < len(lines):
+        line = lines[done]
+        if is_too_wide(line, separator):
+            raise BadLine(done, TOO_WIDE)
+        if '"' not in line:
+            done += 1
+            cells = line.rstrip("\r\n").split(separator)
+            yield list(filter(None, cells)) if separator == " " or cells == [""] else cells, done
+            continue
+        if not (found := record.match(text, ends[done])):
+            return
+        fields = field.findall(separator + found[0])
+        # A stray quote swallows the lines up to the next one, which then seldom ends a field.
+        if found.end() > ends[done + 1] and any(after.strip() for _, after, _ in fields):
+            raise BadLine(done, UNCLOSED)
+        done = bisect_left(ends, found.end(), done)
+        yield [quoted.replace('""', '"') + after + plain for quoted, after, plain in fields], done
+
+
+def is_too_wide(line: str, separator: str) -> bool:
+    many = len(line) > MOST_COLUMNS and line.count(separator) >= MOST_COLUMNS
+    return many and re.sub(r'(?:"[^"]*+")++', "", line).count(separator) >= MOST_COLUMNS
 
 
 def bad_line_error(name: str, line: int, fault: str) -> LeastwiseError:

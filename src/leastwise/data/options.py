@@ -1,6 +1,7 @@
-"""The choices that settle how a file is read."""
+"""The choices that settle how data is read."""
 
 import codecs
+import json
 import shlex
 from collections.abc import Iterable
 from dataclasses import dataclass, fields
@@ -10,6 +11,8 @@ from leastwise.errors import LeastwiseError, suggestion
 
 FORMATS = ("csv", "excel", "parquet", "arrow", "jsonl", "stata", "spss", "por", "sas", "xport")
 DATE_ORDERS = ("dmy", "mdy", "ymd")
+# These concern single cells, and so apply to a frame too. The others concern the layout of a file.
+CELL_OPTIONS = ("decimal", "dates", "first_year", "missing", "literal", "spellings")
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
 
 
@@ -28,12 +31,21 @@ class Options:
     missing: tuple[str, ...] = ()
     duplicates: str | None = None
     labels: str | None = None
+    literal: tuple[str, ...] = ()
+    spellings: str | None = None
+    first_year: int | None = None
+    totals: str | None = None
+    fill: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         _check_choice("format", self.format, FORMATS)
         _check_choice("decimal", self.decimal, (".", ","))
         _check_choice("duplicates", self.duplicates, ("number",))
         _check_choice("labels", self.labels, ("codes",))
+        _check_choice("spellings", self.spellings, ("merge",))
+        _check_choice("totals", self.totals, ("drop", "keep"))
+        if self.first_year is not None and not (isinstance(self.first_year, int) and 1000 <= self.first_year <= 3000):
+            raise LeastwiseError(f"first_year must be a year such as 1930, not {self.first_year!r}.")
         if not (isinstance(self.dates, str) and "%" in self.dates):
             _check_choice("dates", self.dates, (*DATE_ORDERS, "text"))
         for name, count in (("header", self.header), ("footer", self.footer)):
@@ -58,18 +70,28 @@ class Options:
         return {name: list(v) if isinstance(v, tuple) else v for name, v in values.items() if v not in (None, ())}
 
 
-def missing_codes(missing: str | float | Iterable[str | float] | None) -> tuple[str, ...]:
-    """One code or several, as text."""
-    if missing is None:
+def texts(values: str | float | Iterable[str | float] | None) -> tuple[str, ...]:
+    """One value or several, as text."""
+    if values is None:
         return ()
-    codes = missing if isinstance(missing, Iterable) and not isinstance(missing, str) else [missing]
-    return tuple(str(code).strip() for code in codes)
+    several = values if isinstance(values, Iterable) and not isinstance(values, str) else [values]
+    return tuple(str(value).strip() for value in several)
 
 
-def spelled(option: str, value: str | int) -> str:
+def spelled(option: str, *values: str | int) -> str:
     """An option as Python and the command line write it, for messages."""
-    literal = f'"{value}"' if isinstance(value, str) else value
-    return f"`lw.read(path, {option}={literal})` or `--{option} {shlex.quote(str(value))}`"
+    literal = ", ".join(json.dumps(value, ensure_ascii=False) for value in values)
+    flags = " ".join(f"--{option.replace('_', '-')} {shlex.quote(str(value))}" for value in values)
+    return f"`lw.read(data, {option}={literal if len(values) == 1 else f'[{literal}]'})` or `{flags}`"
+
+
+def chosen_sheet(name: str, sheets: list[str], sheet: str | int) -> str:
+    """By its name, or by its position from 1."""
+    if str(sheet) in sheets and (isinstance(sheet, str) or sheet > len(sheets)):
+        return str(sheet)
+    if str(sheet).isdecimal() and 1 <= int(sheet) <= len(sheets):
+        return sheets[int(sheet) - 1]
+    raise LeastwiseError(f"{name!r} has no sheet {sheet!r}. {suggestion(str(sheet), sheets)}")
 
 
 def _check_choice(name: str, value: object, choices: tuple[str, ...]) -> None:

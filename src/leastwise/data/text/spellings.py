@@ -1,0 +1,66 @@
+"""Labels that would become levels by accident: a mark of missing, or a second spelling of a word."""
+
+import re
+from collections.abc import Collection, Iterable, Iterator
+from typing import NamedTuple
+
+from leastwise.data.options import spelled
+from leastwise.data.text.cells import MAYBE_MISSING
+from leastwise.errors import listing
+
+FEW_LABELS = 12
+# Beyond this many, labels are identifiers.
+MOST_WORDS = 100
+
+
+class Doubt(NamedTuple):
+    """A `serious` doubt stops a fit, and another becomes a note."""
+
+    message: str
+    serious: bool
+
+
+def _word(label: str) -> str:
+    return " ".join(label.casefold().split()).rstrip(".,;:")
+
+
+def twins(labels: Iterable[str], literal: Collection[str]) -> list[list[str]]:
+    """The groups of labels that differ only in letter case, spacing or a last full stop."""
+    groups: dict[str, list[str]] = {}
+    for label in labels:
+        if label not in literal:
+            groups.setdefault(_word(label), []).append(label)
+    return sorted(sorted(group) for group in groups.values() if len(group) > 1)
+
+
+def doubts(name: str, labels: Collection[str], literal: Collection[str], named: Collection[str]) -> Iterator[Doubt]:
+    """`literal` labels are meant as they stand. `named` ones stand in the call, so the user knows of them."""
+    for mark in sorted({*MAYBE_MISSING, "None"}.intersection(labels).difference(literal, named)):
+        is_code = mark == "NA" and all(re.fullmatch("[A-Z][A-Z0-9]", label) for label in labels)
+        if mark == "None" or is_code:
+            yield Doubt(
+                f"{mark!r} in {name} is taken as a label. If it means missing, use {spelled('missing', mark)}.", False
+            )
+        else:
+            yield Doubt(
+                f"Column {name!r} holds {mark!r} among its labels. If it means missing, use "
+                f"{spelled('missing', mark)}; if it is a label, use {spelled('literal', mark)}.",
+                True,
+            )
+    few = len(labels) <= FEW_LABELS
+    if groups := [group for group in twins(labels, literal) if _are_words(group, few)]:
+        others = f", and {len(groups) - 1:,} more like them" if len(groups) > 1 else ""
+        yield Doubt(
+            f"Column {name!r} holds {listing(groups[0])}{others}. If those are one label, use "
+            f"{spelled('spellings', 'merge')}; if not, use {spelled('literal', *groups[0][1:])}.",
+            len(labels) <= MOST_WORDS,
+        )
+
+
+def _are_words(spellings: list[str], few: bool) -> bool:
+    """Identifiers mix letters with digits, or among many labels are short or have capitals anywhere."""
+    parts = [part for label in spellings for part in re.findall(r"[^\W_]+", label)]
+    if any(not (part.isalpha() or part.isdecimal()) and len(part.strip("0123456789")) < 4 for part in parts):
+        return False
+    plain = all(part.isupper() or part[1:] == part[1:].lower() for part in parts)
+    return few or (plain and max(map(len, parts), default=0) >= 3)
