@@ -128,7 +128,6 @@ def test_labels_in_first_rows_alone_are_asked_about(table):
         ([["site", "Measured", None], [None, "x", "y"]], NAMES),
         ([[None, "Measured", None], NAMES], NAMES),
         ([["Price", "Close", "Open"], ["Ticker", "AB", "AC"], ["site", None, None]], ["site", "Close", "Open"]),
-        ([["site", "Close", "Close"], ["name", "AB", "AC"]], ["site", "Close AB", "Close AC"]),
     ],
 )
 def test_a_header_of_several_rows(table, header, names):
@@ -140,6 +139,13 @@ def test_headings_tell_repeated_names_apart(sheet):
     for merged in ([], ["A1:A2", "B1:C1", "D1:E1"]):
         frame = lw.read(sheet([*header, *([*row, *row[1:]] for row in ROWS)], merged)).collect()
         assert (frame.columns, frame.height) == (["site", "Before x", "Before y", "After x", "After y"], 15)
+
+
+def test_two_levels_of_columns_as_pandas_saves_them(tmp_path):
+    names = pd.MultiIndex.from_product([["Close", "Open"], ["AB", "AC"]], names=["Price", "Ticker"])
+    pd.DataFrame(RNG.random((9, 4)), pd.date_range("2020", periods=9, name="Date"), names).to_csv(tmp_path / "a.csv")
+    frame = lw.read(tmp_path / "a.csv").collect()
+    assert (frame.columns, frame.height) == (["Date", "Close AB", "Close AC", "Open AB", "Open AC"], 9)
 
 
 def test_a_row_of_labels_above_flagged_estimates(table):

@@ -97,7 +97,7 @@ def test_spelled_numbers_sort_by_value_and_serve_as_both(held):
     assert lw.ols("y ~ C(k)", data).terms[1:] == ("C(k)[T.9.50]", "C(k)[T.10.00]")
     fit = lw.ols("y ~ k:x + C(k, ref=10)", data)
     assert fit.terms[1:] == ("k:x", "C(k)[T.2.25]", "C(k)[T.9.50]")
-    close(fit.predict({"k": [9.5, 10], "x": X[:2]})["fit"], np.asarray(fit.fitted())[:2])
+    close(fit.predict({"k": [9.5, 10], "x": X[:2]})["fit"].to_numpy(), np.asarray(fit.fitted())[:2])
 
 
 def test_whole_floats_name_their_levels_as_integers(held):
@@ -136,7 +136,7 @@ def test_namibia_is_a_label_and_is_pointed_out(held):
     fit = lw.ols("y ~ g", held({"y": Y, "g": cycle("ZA", "NA", "BW")}))
     assert fit.terms[1:] == ("g[T.NA]", "g[T.ZA]")
     assert "'NA' in g is taken as a label" in fit.notes[0]
-    close(fit.predict(held({"g": ["NA"], "other": [1]}))["fit"], [Y[1::3].mean()])
+    close(fit.predict(held({"g": ["NA"], "other": [1]}))["fit"].to_numpy(), [Y[1::3].mean()])
 
 
 def test_blank_text_is_missing(held):
@@ -171,7 +171,10 @@ def test_names_match_in_any_case(held):
         expected = lw.ols(formula, cells, weights="w", where="g != 'd'")
         assert fit.terms == expected.terms
         close(fit.se, expected.se)
-    close(fit.predict(data, "prediction")["low"][:3], expected.predict(cells, "prediction")["low"][:3])
+    close(
+        fit.predict(data, "prediction")["low"].to_numpy()[:3],
+        expected.predict(cells, "prediction")["low"].to_numpy()[:3],
+    )
 
 
 def test_two_names_that_differ_in_case_need_the_exact_one():

@@ -109,7 +109,8 @@ def write_stream(frame, path):
 @pytest.mark.parametrize("name", CATEGORIES)
 def test_saved_categories_stay_categories(tmp_path, name, write):
     frame = CODES.assign(g=CATEGORIES[name])
-    if name == "intervals" and write is pd.DataFrame.to_parquet:
+    if name == "intervals" and write is not pd.DataFrame.to_feather:
+        # pandas cannot write the one, or read the other.
         frame = frame.assign(g=frame.g.cat.rename_categories(str))
     write(frame, tmp_path / "data")
     expected = lw.ols("y ~ g", frame)
@@ -160,7 +161,7 @@ def test_a_transport_file_of_two_data_sets(tmp_path, version):
         pyreadstat.write_xport(frame, str(path), file_format_version=version, table_name=name)
         parts.append(path.read_bytes()[240 * len(parts) :])
     path.write_bytes(b"".join(parts))
-    with pytest.raises(lw.LeastwiseError, match="'FIRST', 'SECOND'.*sheet"):
+    with pytest.raises(lw.LeastwiseError, match=r"'FIRST', 'SECOND'.*sheet"):
         lw.read(path)
     for name, frame in frames.items():
         close(lw.read(path, sheet=name).collect().to_numpy(), frame.to_numpy(), 1e-14)

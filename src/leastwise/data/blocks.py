@@ -121,8 +121,8 @@ class Block:
 
     def missing(self, name: str) -> Array:
         column = self.chunk.columns[name]
-        if isinstance(column, Coded):
-            return column.codes[self.rows] < 0
+        if isinstance(column, Coded) or column.spelling is not None:
+            return self.chunk.coded(name).codes[self.rows] < 0
         whole = isinstance(column.values, np.ndarray) and column.values.dtype.kind != "f"
         return np.zeros(self.length, bool) if whole else ~np.isfinite(column[self.rows])
 

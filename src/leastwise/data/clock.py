@@ -134,17 +134,20 @@ def _calendar_unit(earlier: Array, later: Array, counts: Array) -> tuple[str, in
         gaps = calendar_count(later, "millisecond") - calendar_count(earlier, "millisecond")
         return next(unit for unit, length in MILLISECONDS.items() if not (gaps % length).any()), 0, even
     # A few may move, unless the dates drift through the periods at a steady pace.
-    for movers in (0, counts.sum() / 10 if np.ptp(gaps) else 0):
-        for unit, months in MONTHS.items() if gaps.min() > 7 else ():
-            for phase in (0, 15):
-                periods = calendar_count(days + phase, unit)
-                places = days + phase - first_days(periods * months)
-                # The slack admits month ends, first or last business days, and years of 52 or 53 weeks.
-                moved = np.abs(places[1] - places[0]) > 7
-                if (periods[1] > periods[0]).all() and counts[moved].sum() <= movers:
-                    return unit, phase, moved
-        if not (gaps % 7).any():
-            return "week", 0, even
+    movers = counts.sum() / 10 if np.ptp(gaps) and (gaps % 7).any() else 0
+    for unit, months in MONTHS.items() if gaps.min() > 7 else ():
+        placings = []
+        for phase in (0, 15):
+            periods = calendar_count(days + phase, unit)
+            places = days + phase - first_days(periods * months)
+            # The slack admits month ends, first or last business days, and years of 52 or 53 weeks.
+            moved = np.abs(places[1] - places[0]) > 7
+            if (periods[1] > periods[0]).all() and counts[moved].sum() <= movers:
+                placings.append((unit, phase, moved))
+        if placings:
+            return min(placings, key=lambda placing: counts[placing[2]].sum())
+    if not (gaps % 7).any():
+        return "week", 0, even
     if not _median(gaps, counts) % 7:
         # A holiday moves the usual day of the week, which is put in the middle.
         phase = int(3 - np.bincount(days[0] % 7, counts).argmax()) % 7

@@ -4,11 +4,11 @@ import datetime
 import json
 import numbers
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from decimal import Decimal
 from functools import lru_cache
-from itertools import repeat
+from itertools import islice, repeat
 from typing import Any
 
 import numpy as np
@@ -97,7 +97,14 @@ def _from_objects(name: str, cells: list[Any]) -> Column:
         index = {label: code for code, label in enumerate(dict.fromkeys(cells))}
     except TypeError:
         raise _unusable(name, "list or array") from None
+    if _are_zoned(index):
+        return _from_labels(name, np.arange(len(cells)), cells)
     return _from_labels(name, np.fromiter(map(index.__getitem__, cells), np.intp, len(cells)), list(index))
+
+
+def _are_zoned(labels: Iterable[Any]) -> bool:
+    """Python takes two such times for equal where only their clock, or only their instant, is."""
+    return any(getattr(label, "tzinfo", None) for label in islice(labels, 5))
 
 
 def _from_labels(name: str, codes: Array, labels: list[Any]) -> Column:
@@ -184,7 +191,7 @@ def _from_pandas(name: str, series: Any) -> Column:
         raise _unusable(name, "list or array") from None
     if isinstance(dtype, pandas.StringDtype):
         return Coded(codes, labels.to_numpy(dtype=object))
-    return _from_labels(name, codes, labels.tolist())
+    return _from_objects(name, series.tolist()) if _are_zoned(labels) else _from_labels(name, codes, labels.tolist())
 
 
 def _from_arrow(name: str, values: Any, declared: bool = False) -> Column:
@@ -192,10 +199,16 @@ def _from_arrow(name: str, values: Any, declared: bool = False) -> Column:
 
     if hasattr(values.type, "ordered") and (values.type.ordered or declared):
         values = values.combine_chunks() if hasattr(values, "chunks") else values
-        labels = np.array([label_text(label) for label in values.dictionary.to_pylist()], dtype=object)
-        codes = values.indices.cast("int64").fill_null(-1).to_numpy()
-        return Coded(codes, labels, declared=True, ordered=values.type.ordered, categorical=True)
-    return _from_polars(name, pl.Series(name, values))
+        levels = _from_arrow(name, values.dictionary)
+        levels = levels if isinstance(levels, Coded) else levels.coded()
+        known = levels.codes >= 0
+        codes = np.append(np.where(known, np.cumsum(known) - 1, -1), -1)[
+            values.indices.cast("int64").fill_null(-1).to_numpy()
+        ]
+        return Coded(
+            codes, levels.labels[levels.codes[known]], True, values.type.ordered, levels.dated, categorical=True
+        )
+    return _from_polars(name, pl.DataFrame(sys.modules["pyarrow"].table({name: values})).to_series())
 
 
 def arrow_column(name: str, table: Any) -> Column:
@@ -251,11 +264,16 @@ def _from_extension(name: str, series: Any) -> Column:
     if kind == "pandas.period":
         return Numbers(period_starts(stored.to_numpy().astype(np.float64), settings["freq"]), dated=True)
     if kind == "pandas.interval":
-        return _from_objects(name, [interval_label(ends, settings["closed"]) for ends in stored.to_list()])
+        ordered = [_interval_label(ends, settings["closed"]) for ends in stored.drop_nulls().unique().sort()]
+        cells = [_interval_label(ends, settings["closed"]) for ends in stored]
+        places = {label: place for place, label in enumerate(ordered)} | {None: -1}
+        return Coded(
+            np.array([places[cell] for cell in cells], np.intp), np.array(ordered, object), True, True, categorical=True
+        )
     raise _unusable(name, kind)
 
 
-def interval_label(ends: Mapping[str, Any] | None, closed: str) -> str | None:
+def _interval_label(ends: Mapping[str, Any] | None, closed: str) -> str | None:
     """As pandas shows an interval."""
     opening, closing = "(["[closed in ("left", "both")], ")]"[closed in ("right", "both")]
     return None if ends is None or ends["left"] is None else f"{opening}{ends['left']}, {ends['right']}{closing}"

@@ -169,12 +169,20 @@ def undefined(formula: Formula, categories: Any, learned: Learned, block: Block)
         inner = labelled(variable) if variable in categories else variable.expression
         for piece in _computable(inner, learned) if variable.functions & LEARNED_FUNCTIONS else (inner,):
             if isinstance(piece, Name):
-                yield piece, block.missing(piece.column)
+                # An identifier such as 1E999 is a label, but no finite number.
+                yield (
+                    piece,
+                    block.missing(piece.column) if variable in categories else _not_finite(block.numbers(piece.column)),
+                )
             elif piece is inner and variable in categories and label_column(piece):
                 yield piece, labels_in(piece, block).codes < 0
             else:
                 finite = np.isfinite(evaluate(piece, block, learned))
                 yield piece, ~(finite if finite.ndim == 1 else np.asarray(finite.all(axis=0)))
+
+
+def _not_finite(values: Array) -> Array:
+    return ~np.isfinite(values) if values.dtype.kind == "f" else np.zeros(len(values), bool)
 
 
 def unusable(design: Design, block: Block) -> Array:

@@ -29,14 +29,14 @@ def _parquet(file: File) -> Iterator[Any]:
 
 @contextmanager
 def _ipc(file: File, columns: list[str]) -> Iterator[Any]:
-    with reading(file.name, pa.ArrowException), _content(file) as content:
+    with reading(file.name, pa.ArrowException, TypeError), _content(file) as content:
         fields = list(map(pa.ipc.open_file(content).schema.get_field_index, columns))
         yield pa.ipc.open_file(content, options=pa.ipc.IpcReadOptions(included_fields=fields))
 
 
 def whole_stream(file: File) -> pl.DataFrame:
     """An Arrow stream has no index, so it is read at once."""
-    with reading(file.name, pa.ArrowException), _content(file) as content:
+    with reading(file.name, pa.ArrowException, TypeError), _content(file) as content:
         table = pa.ipc.open_stream(content).read_all()
     declared = {name: _agreed(table.schema, name, table.to_batches()) for name in table.column_names}
     frame = pl.DataFrame(table)
@@ -66,7 +66,11 @@ def group_runs(file: File, format: str, height: int, rows: int) -> list[range]:
 def dictionary_columns(file: File) -> set[str]:
     """Of an Arrow file."""
     with reading(file.name, pa.ArrowException), _content(file) as content:
-        return {field.name for field in pa.ipc.open_file(content).schema if pa.types.is_dictionary(field.type)}
+        try:
+            return {field.name for field in pa.ipc.open_file(content).schema if pa.types.is_dictionary(field.type)}
+        except TypeError:
+            # Once pandas has been imported, pyarrow cannot open a file that has a category of intervals.
+            return set()
 
 
 def declared_categories(file: File, format: str, name: str) -> list[str] | None:

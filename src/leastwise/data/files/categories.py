@@ -2,7 +2,6 @@
 
 import json
 
-import numpy as np
 import polars as pl
 
 from leastwise.data.columns import Coded, label_text
@@ -32,8 +31,9 @@ def likely_order(values: pl.Series) -> list[str]:
     it; otherwise it is taken to be the sorted one, which pandas declares by default."""
     values = values.drop_nulls()
     labels = as_labels(values)
-    met, runs = labels.unique(maintain_order=True).to_list(), labels.rle().struct.field("value").to_numpy()
-    if len(met) < len(values) and (runs == np.resize(np.array(met, object), len(runs))).all():
+    met = labels.unique(maintain_order=True).to_list()
+    in_blocks, in_turn = len(labels.rle()) == len(met), (labels == labels.shift(len(met))).all()
+    if len(met) < len(values) and (in_blocks or in_turn):
         return list(met)
     stored = values.ext.storage() if isinstance(values.dtype, pl.Extension) else values
     return list(labels.gather(stored.arg_sort()).unique(maintain_order=True).to_list())

@@ -27,6 +27,7 @@ SECTION_BYTES = 64 * 2**20
 # Totals are looked for in this much of each end of a file. A table that has some has one there.
 TOTALS_BYTES = 2**17
 MOST_NOTES = 50
+MOST_LINES_IN_RECORD = 200_000
 
 _Block = tuple[bytes, float, bool]
 
@@ -54,7 +55,12 @@ class _Parser:
         if not block or dialect.separator == " " or (dialect.bare_na and b'"NA"' in block):
             return None
         with suppress(pl.exceptions.PolarsError):
-            if dialect.width > 1 and dialect.width - 1 in self._names and b'"' not in block:
+            if (
+                dialect.width > 1
+                and dialect.width - 1 in self._names
+                and b'"' not in block
+                and not _has_long_line(block)
+            ):
                 frame = self.parse(block)
                 # No line is short if each has a last field. Polars refuses a long one only if it reads every column.
                 if not frame.to_series(-1).has_nulls() and (
@@ -93,6 +99,21 @@ class _Parser:
             frame = frame.fill_nan(None)
         frame.columns = list(self._names.values())
         return frame
+
+
+def _has_long_line(block: bytes) -> bool:
+    """Polars would take gigabytes to find that such a line has too many fields."""
+    return any(block.find(b"\n", start, start + 2**19) < 0 for start in range(0, len(block), 2**19))
+
+
+def _in_pieces(block: _Block) -> Iterator[_Block]:
+    """Checking a line takes far more memory than a nearly empty one holds, so a block of those is cut up."""
+    data, fraction, is_last = block
+    start, is_dense = 0, 4 * data[::997].count(b"\n") > len(data) // 997
+    while is_dense and 0 < (end := data.find(b"\n", start + 2**19) + 1) < len(data):
+        yield data[start:end], fraction, False
+        start = end
+    yield data[start:], fraction, is_last
 
 
 class Delimited(TextTable):
@@ -138,7 +159,7 @@ class Delimited(TextTable):
                     records = self.dialect.records(block) if block else Records(b"", b"", 0)
                     frame = parser.parse(records.data) if records.data else None
                 line, rest = line + records.lines, records.rest
-                if len(rest) > MOST_LINE_BYTES:
+                if len(rest) > MOST_LINE_BYTES or rest.count(b"\n") > MOST_LINES_IN_RECORD:
                     break
                 frame = pl.DataFrame(schema=dict.fromkeys(columns, pl.String)) if frame is None else frame
                 if frame.height or len(records.empty):
@@ -188,11 +209,11 @@ class Delimited(TextTable):
             block = block[position:]
             # The footer must lie in one block, so a short block joins the one before.
             if held and len(block) > BLOCK_BYTES // 4:
-                yield held, done, False
+                yield from _in_pieces((held, done, False))
                 held = b""
             held, done = held + block if held else block, fraction
         is_last = self._span is None or self._span.stop == self.file.size
-        yield (self._without_footer(held) if is_last else held), 1.0, is_last
+        yield from _in_pieces((self._without_footer(held) if is_last else held, 1.0, is_last))
 
     def _without_footer(self, block: bytes) -> bytes:
         remaining = self._options.footer

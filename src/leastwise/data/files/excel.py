@@ -34,6 +34,7 @@ class Worksheet(TextTable):
             sheet = _choose_sheet(book, package, file.name, options.sheet)
             merged = package.merged_cells(sheet)
             grid = _filled_down(_grid(book, sheet, options), merged)
+        places = list(map(int, grid.columns))
         skipped = max((options.header or 0) - 1, 0)
         if skipped >= grid.height > 0:
             raise LeastwiseError(f"{file.name!r} has {grid.height} rows, so row {options.header} cannot be the header.")
@@ -41,7 +42,7 @@ class Worksheet(TextTable):
             raise LeastwiseError(f"The sheet in {file.name!r} is empty. Choose another, as in {spelled('sheet', 2)}.")
         header = find_header(top, options)
         body, _, empty = _body(file.name, grid.slice(skipped + header.first), options)
-        names = column_names(header.names, [["value" if cells.count() else "" for cells in body]], options)
+        names = column_names(header.names, [["value" if cells.count() else "" for cells in body]], options, places)
         self.columns = list(names.values())
         self._cells = Cells(pl.DataFrame({name: body[:, i] for i, name in names.items()}), 1.0, empty)
         self.head = head_cells(names, _rows(body.head(HEAD_ROWS)))
@@ -60,12 +61,13 @@ def _rows(grid: pl.DataFrame) -> list[list[str]]:
 def _filled_down(grid: pl.DataFrame, merged: list[Merged]) -> pl.DataFrame:
     """A cell that is merged over several rows belongs to each."""
     sources: dict[int, Array] = {}
+    filled = set(map(int, grid.columns))
     for column, first, last in merged:
-        if 0 <= column < grid.width and first < grid.height:
+        if column in filled and first < grid.height:
             if column not in sources:
                 sources[column] = np.arange(grid.height)
             sources[column][first : last + 1] = first
-    return grid.with_columns(grid[:, column].gather(rows) for column, rows in sources.items())
+    return grid.with_columns(grid[str(column)].gather(rows) for column, rows in sources.items())
 
 
 def _body(name: str, grid: pl.DataFrame, options: Options) -> Cells:
@@ -103,12 +105,17 @@ def _choose_sheet(book: fastexcel.ExcelReader, package: Package, name: str, shee
 
 
 def _grid(book: fastexcel.ExcelReader, sheet: str, options: Options) -> pl.DataFrame:
-    """Every cell as trimmed text. fastexcel rounds numbers that it turns into text, so they are fetched apart."""
+    """Every cell as trimmed text, in the columns that have any, which are named by their positions.
+
+    fastexcel rounds numbers that it turns into text, so they are fetched apart.
+    """
 
     def load(dtype: Literal["string", "float", "boolean", "duration"]) -> pl.DataFrame:
-        return book.load_sheet(sheet, header_row=None, skip_rows=0, dtypes=dtype).to_polars()
+        cells = book.load_sheet(sheet, header_row=None, skip_rows=0, dtypes=dtype).to_polars()
+        cells.columns = list(map(str, range(cells.width)))
+        return cells
 
-    texts, numbers = load("string"), load("float")
+    texts, numbers = pl.DataFrame([cells for cells in load("string") if cells.count()]), load("float")
     if not texts.width:
         return texts
     texts = _with_durations(texts, load)

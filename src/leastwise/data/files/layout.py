@@ -142,15 +142,18 @@ def _counts_up(cells: Row) -> bool:
     return len(steps) == 1 and steps <= {1, 5, 10} and (int(cells[0]) == 0 or int(cells[0]) > 1500)
 
 
-def column_names(header: Row, body: Sequence[Row], options: Options) -> dict[int, str]:
-    """Names by position. A column with neither a name nor a value is no column."""
+def column_names(header: Row, body: Sequence[Row], options: Options, places: Sequence[int] = ()) -> dict[int, str]:
+    """Names by position. A column with neither a name nor a value is no column.
+
+    `places` are the columns' positions in the file, if some have been left out already.
+    """
     used = {i for i, cells in enumerate(zip_longest(*body)) if any(cells)}
     names = {}
     for i in sorted(used | set(range(len(header)))):
         name = header[i] if i < len(header) else ""
         name = unicodedata.normalize("NFC", re.sub(r"\s*[\r\n]\s*", " ", name)).strip("\ufeff\u200b")
         if name or i in used:
-            names[i] = name or f"column_{i + 1}"
+            names[i] = name or f"column_{(places[i] if places else i) + 1}"
     if options.duplicates == "number":
         taken, seen = set(names.values()), Counter[str]()
         for i, name in names.items():

@@ -50,16 +50,18 @@ def _label(row: Row) -> str | None:
 def _summaries(rows: Sequence[Row], ends: bool) -> list[int]:
     labels = {at: label for at, row in enumerate(rows) if mentions_total(" ".join(row)) and (label := _label(row))}
     places = [-1, *labels, len(rows)]
-    named, adding = set(), set()
+    found, testable = set(), 0
+    adding: tuple[set[int], set[int]] = set(), set()
     for before, at, after in zip(places, places[1:], places[2:], strict=False):
         above, below = rows[before + 1 : at], rows[at + 1 : after]
         group = MENTION.sub("", labels[at]).strip(" :-")
         if _UNMISTAKABLE.search(labels[at]) or (group and any(group in row for row in (*above[-1:], *below[:1]))):
-            named.add(at)
-        if _adds_up(rows[at], above) or _adds_up(rows[at], below):
-            adding.add(at)
-    # Among many rows of a category such as "Total knee", a few add up by chance.
-    found = named | (adding if 2 * len(adding | named) >= len(labels) else set())
+            found.add(at)
+        testable += max(len(above), len(below)) > 1
+        for matches, parts in zip(adding, (above, below), strict=True):
+            matches.update([at] if _adds_up(rows[at], parts) else [])
+    # Among many rows of a category such as "Total knee", some add up by chance.
+    found.update(*(matches for matches in adding if len(matches) >= 0.75 * testable))
     found |= {at for at, label in labels.items() if found and _ALONE.fullmatch(label)}
     # Several summaries may follow each other at the end, as Total and Mean do.
     last = len(rows) - 1

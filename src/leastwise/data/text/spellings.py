@@ -60,7 +60,7 @@ def doubts(name: str, labels: Collection[str], literal: Collection[str], named: 
 def _are_words(spellings: list[str], few: bool) -> bool:
     """Identifiers mix letters with digits, or among many labels are short or have capitals anywhere."""
     parts = [part for label in spellings for part in re.findall(r"[^\W_]+", label)]
-    if any(not (part.isalpha() or part.isdecimal()) and len(part.strip("0123456789")) < 4 for part in parts):
+    if not all(re.fullmatch(r"\D+|\d+|\D{4,}\d+", part) for part in parts):
         return False
     plain = all(part.isupper() or part[1:] == part[1:].lower() for part in parts)
     return few or (plain and max(map(len, parts), default=0) >= 3)
