@@ -1,5 +1,6 @@
 """The one exception that users can cause, and phrases that its messages share."""
 
+import unicodedata
 from collections.abc import Collection, Iterable
 
 
@@ -29,11 +30,15 @@ def suggestion(name: str, known: Iterable[str], most: int = 12) -> str:
     return f"Choose from {listing(known, most)}." if known else "There are none."
 
 
+def _folded(name: str) -> str:
+    return unicodedata.normalize("NFKC", name).casefold()
+
+
 def matching(name: str, known: Collection[str]) -> str | None:
     """The known name that is `name`, or else the only one that differs from it in letter case alone."""
     if name in known:
         return name
-    alike = [other for other in known if other.casefold() == name.casefold()]
+    alike = [other for other in known if _folded(other) == _folded(name)]
     return alike[0] if len(alike) == 1 else None
 
 

@@ -4,6 +4,7 @@ import os
 import pickle
 import subprocess
 import sys
+import warnings
 from concurrent.futures import ThreadPoolExecutor
 
 import dask
@@ -29,6 +30,11 @@ OPENERS = {
     "dask": lambda at: dd.read_csv(at / "*.csv").rename(columns=NAMES),
     "delayed": lambda at: dd.from_delayed([dask.delayed(pd.read_csv)(at / "1.csv")]).rename(columns=NAMES),
 }
+
+
+def sort_in_place(frame):
+    with warnings.catch_warnings(action="ignore"):  # pandas 3.1 deprecates this, but users still do it
+        frame.sort_values("x", inplace=True)
 
 
 def assert_kept(path, data, formula="y ~ x"):
@@ -95,7 +101,7 @@ def test_a_frame_that_changes_later_changes_no_result():
     frames = DATA.copy(), pl.from_pandas(DATA)
     fits = [lw.ols("y ~ x + g", frame) for frame in frames]
     frames[0].loc[3, "y"] = 99.0
-    frames[0].sort_values("x", inplace=True)
+    sort_in_place(frames[0])
     frames[1][3, "y"] = 99.0
     frames[1].extend(frames[1][:5])
     if int(pd.__version__[0]) >= 3:
@@ -152,7 +158,7 @@ def test_a_column_added_after_the_fit_can_be_used():
     fit = lw.ols("y ~ x", frame)
     frame["z"], frame["more"] = frame.z**2, frame.z
     same_fit(fit.refit("y ~ x + z + more"), lw.ols("y ~ x + z + more", frame))
-    frame.sort_values("x", inplace=True)
+    sort_in_place(frame)
     with pytest.raises(lw.LeastwiseError, match="has changed"):
         fit.with_vcov(cluster="more")
 

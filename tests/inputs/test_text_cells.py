@@ -143,9 +143,11 @@ def test_blank_text_is_missing(held):
     assert lw.ols("y ~ g", held({"y": Y, "g": cycle("a", " a ", "b", "", " ", ".")})).nobs == 24
 
 
-@pytest.mark.parametrize("odd", ["NORTH", "north", "North.", "North  east"])
+@pytest.mark.parametrize(
+    "odd", ["NORTH", "north", "North.", "Ｎｏｒｔｈ", "No\u200brth", "Nörth", "'North", "North  east", "North-east"]
+)
 def test_a_second_spelling_is_asked_about(held, odd):
-    clean = cycle("North east" if " " in odd else "North", "South", "East")
+    clean = cycle("North east" if "east" in odd else "North", "South", "East")
     cells = {"y": Y, "x": X, "g": [*clean[:-3], odd, *clean[-2:]]}
     for formula, options in [*USES[:4], ("y ~ x", {"where": f"g == '{clean[0]}'"})]:
         with refused(re.escape(repr(odd))) as error:
@@ -171,10 +173,9 @@ def test_names_match_in_any_case(held):
         expected = lw.ols(formula, cells, weights="w", where="g != 'd'")
         assert fit.terms == expected.terms
         close(fit.se, expected.se)
-    close(
-        fit.predict(data, "prediction")["low"].to_numpy()[:3],
-        expected.predict(cells, "prediction")["low"].to_numpy()[:3],
-    )
+    with pytest.warns(lw.LeastwiseWarning, match="'d'"):
+        found, wanted = fit.predict(data, "prediction"), expected.predict(cells, "prediction")
+    close(found["low"].to_numpy()[:3], wanted["low"].to_numpy()[:3])
 
 
 def test_two_names_that_differ_in_case_need_the_exact_one():
@@ -310,3 +311,13 @@ def test_a_late_cell_is_read_as_an_early_one(tmp_path, monkeypatch, first, late,
     (path := tmp_path / "a.csv").write_text("v;k\n" + f"{first};1\n" * 500 + f"{late};2\n")
     assert lw.read(path).collect()["v"].to_list() == [int(first) if first else None] * 500 + [value]
     close(lw.ols("v ~ 1", path, where="k == 2").coef, [value])
+
+
+@pytest.mark.parametrize("name", VALUES)
+def test_a_long_column_reads_as_a_short_one(tmp_path, name):
+    cells = pd.DataFrame({"v": [*VALUES[name][0], "NA"], "k": 1})
+    cells.to_csv(tmp_path / "short.csv", index=False)
+    pd.concat([cells] * 50).to_csv(tmp_path / "long.csv", index=False)
+    short, long = (lw.read(tmp_path / f"{size}.csv").collect() for size in ("short", "long"))
+    assert long.equals(pl.concat([short] * 50))
+    assert short["v"].dtype != pl.String

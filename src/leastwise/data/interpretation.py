@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -18,7 +19,7 @@ from leastwise.data.options import Options
 from leastwise.data.sources import Source
 from leastwise.data.summaries import Distinct
 from leastwise.data.text.advice import Advice, advice
-from leastwise.data.text.cells import ALWAYS_MISSING, MISSING_AMONG_VALUES, tidy
+from leastwise.data.text.cells import ALWAYS_MISSING, MISSING_AMONG_VALUES, Reading, tidy
 from leastwise.data.text.choice import Choice, choose
 from leastwise.data.text.dates import DAY, Dates
 from leastwise.data.text.evidence import Conventions, Evidence
@@ -77,7 +78,7 @@ class Text:
             return replace(column, numbers=numbers, refusal=self.refusal)
         if not MISSING_AMONG_VALUES.isdisjoint(labels) or "point zero" in self.evidence.traits:
             column = column.relabelled(list(map(self._spelling, labels)))
-        return self._valued(column, list(reading.values(column.labels.tolist())))
+        return self._valued(column, reading)
 
     def _spelling(self, label: str) -> str | None:
         """2.0 and 2 are one label, unless they stand among codes such as 250, 250.0 and 250.1."""
@@ -86,16 +87,16 @@ class Text:
         are_codes = {"fraction", "bare whole"} <= self.evidence.traits
         return label if are_codes or not isinstance(self.choice.reading, Plain) else label.removesuffix(".0") or "0"
 
-    def _valued(self, column: Coded, values: list[object]) -> Column:
-        reading, traits = self.choice.reading, self.evidence.traits
-        assert reading is not None
+    def _valued(self, column: Coded, reading: Reading) -> Column:
+        values, traits = reading.values(column.labels.tolist()), self.evidence.traits
         dated, wall = reading.kind == "dates", None
         # An unused label of a category may follow no reading, and gets NaN.
         if dated:
-            moments = np.array([value or (np.nan, 0) for value in values], np.float64).reshape(-1, 2)
+            moments = np.fromiter(chain.from_iterable(one or (np.nan, 0) for one in values), np.float64).reshape(-1, 2)
             wall, numbers = moments[:, 0] / DAY, (moments[:, 0] - moments[:, 1]) / DAY
         else:
-            numbers = np.array(values, np.float64)
+            is_plain = isinstance(reading, Plain) and not self.categorical
+            numbers = column.labels.astype(np.float64) if is_plain else np.array(list(values), np.float64)
         spelling = replace(column, numbers=numbers if wall is None else wall, dated=dated)
         if not self.numeric:
             return spelling

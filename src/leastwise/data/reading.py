@@ -51,7 +51,7 @@ def read(
         fill: Columns in which an empty cell repeats the value above it.
         missing: Further values that mean missing in every column, such as -99 or "NA".
         literal: Values that are meant as they stand, such as the label "NA" or a labelled code that is an amount.
-        spellings: "merge" makes one label of those that differ only in letter case or a last full stop.
+        spellings: "merge" makes one label of those that differ only in letter case, accents or punctuation.
         duplicates: "number" renames the later columns of one name `x_2`, `x_3` and so on.
         labels: "codes" keeps the numbers of variables that have value labels.
     """

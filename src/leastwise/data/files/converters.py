@@ -104,12 +104,8 @@ class Values(Converter):
 
     def _cast(self, cells: pl.Series) -> pl.Series | None:
         """The commonest spellings, without a visit to Python."""
-        if (
-            self.reading == Formatted(",", "")
-            and cells.str.contains(r"^-?\d+(,\d+)?$").all()
-            and cells.str.contains(",").any()
-        ):
-            return cells.str.replace(",", ".", literal=True).cast(pl.Float64)
+        if isinstance(self.reading, Formatted):
+            return _amounts(self.reading, cells) if len(cells) > 2000 else None
         if self.reading != Dates("iso"):
             return None
         if not self.zoned and cells.str.contains(_ISO_DAY).all():
@@ -133,6 +129,25 @@ class IsoDays(Converter):
         return (
             Values(Dates("iso"))(cells) if trimmed(cells, MISSING_AMONG_VALUES).str.contains(_ISO_DAY).all() else None
         )
+
+
+def _amounts(reading: Formatted, cells: pl.Series) -> pl.Series | None:
+    """The digits as numbers. One cell of each shape shows whether that is how the reading takes them, and the sign."""
+    if reading == Formatted(",") and cells.str.contains(r"^-?\d{1,15}(,\d+)?$").all():
+        kind = pl.Float64 if cells.str.contains(",", literal=True).any() else pl.Int64
+        return cells.str.replace(",", ".", literal=True).cast(kind, strict=False)
+    shapes = cells.str.replace_many(list("12345678"), ["9"])
+    digits = cells.str.replace_all(f"[^0-9{reading.decimal}]", "")
+    digits = digits.str.replace(",", ".", literal=True) if reading.decimal == "," else digits
+    sizes = digits.cast(pl.Float64 if digits.str.contains(".", literal=True).any() else pl.Int64, strict=False)
+    examples = shapes.arg_unique()
+    negative = []
+    for cell, shape, size in zip(cells[examples], shapes[examples], sizes[examples], strict=True):
+        value = None if cell is None else reading.value(tidy([cell])[0])
+        if cell is not None and (value is None or abs(value) != size):
+            return None
+        negative += [shape] if value and value < 0 else []
+    return sizes * (1 - 2 * shapes.is_in(negative).cast(pl.Int8)) if negative else sizes
 
 
 def _zoned(wall: pl.Series, instants: pl.Series) -> pl.Series:

@@ -97,6 +97,7 @@ def _find_header(rows: Sequence[Row]) -> tuple[int, bool]:
             if (fuller and filled[i] >= typical) or (after_details and rows[i] != rows[start]):
                 start = i
     cells = [cell for cell in rows[start] if cell]
+    cells = [cell for cell in cells if cell not in MISSING_AMONG_VALUES] or cells
     # Years can be names. They rise in even steps, which data seldom does.
     is_data = all(map(_NUMBER.fullmatch, cells)) and not _counts_up(cells)
     return start, not is_data

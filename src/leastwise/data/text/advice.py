@@ -1,5 +1,6 @@
 """Why a column of text is not numbers or dates, and what would make it so."""
 
+import re
 from typing import NamedTuple
 
 from leastwise.data.options import DATE_ORDERS, spelled
@@ -12,6 +13,8 @@ from leastwise.errors import listing
 from leastwise.formula.expressions import Call, Constant, Name, Operation, quote, render
 
 _SHOWN = 5
+# An amount has digits with no letter beside them. A date has two runs of digits, or a year.
+_COULD_BE_VALUE = re.compile(r"(?<![^\W_])\d++(?![^\W_])|\d\D+\d|\d{4}")
 _KINDS: list[list[Reading]] = [
     [*map(Dates, DATE_ORDERS)],
     [Periods()],
@@ -29,12 +32,12 @@ class Advice(NamedTuple):
 
 def advice(name: str, evidence: Evidence, conventions: Conventions) -> Advice:
     cells = evidence.cells
-    candidates = [cell for cell in cells if any(map(str.isdigit, cell))]
+    candidates = list(filter(_COULD_BE_VALUE.search, cells))
     followed = [{reading: _followers(reading, candidates) for reading in kind} for kind in _KINDS if candidates]
     best = max(followed, key=lambda kind: len(set().union(*kind.values())), default={})
     readable = set().union(*best.values())
     if not readable:
-        return Advice(_for_words(name, cells, bool(candidates)))
+        return Advice(_for_words(name, cells, any(map(str.isdigit, "".join(cells)))))
     kind, strays = next(iter(best)).kind, [cell for cell in cells if cell not in readable]
     nearly = len(readable) >= max(2, 2 * len(strays)) and not (kind == "dates" and conventions.options.dates == "text")
     category = f"If it is a category, write C({quote(name)})."
@@ -47,7 +50,7 @@ def advice(name: str, evidence: Evidence, conventions: Conventions) -> Advice:
 
 
 def _followers(reading: Reading, cells: list[str]) -> set[str]:
-    found = {cell for cell in cells if reading.value(cell) is not None}
+    found = {cell for cell, value in zip(cells, reading.values(cells), strict=True) if value is not None}
     if not isinstance(reading, Formatted):
         return found
     # "1 Poor" and "2 Fair" are labels. Amounts share one unit.

@@ -19,9 +19,9 @@ _NAMES = (
 )  # fmt: skip
 MONTHS = {name[:length]: number for number, name in enumerate(_NAMES, 1) for length in (3, 4, 9)}
 _EPOCH = date(1970, 1, 1).toordinal()
+_BEFORE_TIME = re.compile(r"(?:[Tt:]|,? +)(?=\d\d?:\d\d)")
 _TIME = re.compile(
-    r"(?:t|:|,? +)(\d\d?):(\d\d)(?::(\d\d)(?:[.,](\d{1,9}))?)? *(am|pm)? *(?:z|utc|gmt|([-+])(\d\d):?(\d\d)?)?$",
-    re.ASCII,
+    r"(\d\d?):(\d\d)(?::(\d\d)(?:[.,](\d{1,9}))?)? *(am|pm)? *(?:z|utc|gmt|([-+])(\d\d):?(\d\d)?)?", re.ASCII
 )
 _DATE = re.compile(
     r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? +)?"
@@ -50,6 +50,9 @@ class Moment(NamedTuple):
         return datetime(1970, 1, 1) + timedelta(microseconds=self.wall)
 
 
+_MIDNIGHT = Moment(0)
+
+
 def in_century(year: int, first_year: int) -> int:
     """The first year from `first_year` on that ends in the same two digits."""
     return first_year + (year - first_year) % 100
@@ -68,27 +71,38 @@ class Dates(Reading):
     first_year: int = FIRST_YEAR
 
     def value(self, cell: str) -> Moment | None:
-        if len(cell) > 60:
-            return None
-        cell = cell.lower()
-        if not (time := ":" in cell and _TIME.search(cell, 6)):
-            return _day(self, cell)
-        hour, minute, second, fraction, half, sign, offset_hour, offset_minute = time.groups("0")
-        hours = int(hour) if half == "0" else int(hour) % 12 + 12 * (half == "pm")
-        if not (day := _day(self, cell[: time.start()])) or hours > 24 or int(minute) > 59 or int(second) > 60:
-            return None
-        wall = day.wall + (3600 * hours + 60 * int(minute) + int(second)) * 10**6 + int(fraction[:6].ljust(6, "0"))
-        offset = (60 * int(offset_hour) + int(offset_minute)) * 60 * 10**6
-        return Moment(wall, -offset if sign == "-" else offset)
+        return next(self.values([cell]))
+
+    def values(self, cells: Iterable[str]) -> Iterator[Moment | None]:
+        # A long column has few days, and few times of day.
+        days: dict[str, Moment | None] = {}
+        for cell in cells:
+            mark = _BEFORE_TIME.search(cell, 6, 60) if ":" in cell else None
+            text = cell[: mark.start()] if mark else cell
+            day = days[text] if text in days else days.setdefault(text, _day(self, text))
+            time = _time(cell[mark.end() :]) if mark else _MIDNIGHT
+            yield day and time and Moment(day[0] + time[0], time[1])
 
     def has_short_year(self, cell: str) -> bool:
-        return not re.search(r"(?<!\d)\d{4}(?!\d)", _TIME.sub("", cell.lower()))
+        return not re.search(r"(?<!\d)\d{4}(?!\d)", _BEFORE_TIME.split(cell)[0])
 
 
 @lru_cache(maxsize=4096)
+def _time(text: str) -> Moment | None:
+    if not (time := _TIME.fullmatch(text.lower())):
+        return None
+    hour, minute, second, fraction, half, sign, offset_hour, offset_minute = time.groups("0")
+    hours = int(hour) if half == "0" else int(hour) % 12 + 12 * (half == "pm")
+    if hours > 24 or int(minute) > 59 or int(second) > 60:
+        return None
+    wall = (3600 * hours + 60 * int(minute) + int(second)) * 10**6 + int(fraction[:6].ljust(6, "0"))
+    offset = (60 * int(offset_hour) + int(offset_minute)) * 60 * 10**6
+    return Moment(wall, -offset if sign == "-" else offset)
+
+
 def _day(dates: Dates, text: str) -> Moment | None:
     # Stata and SAS write 31jan2024.
-    if not (parts := _DATE.fullmatch(re.sub(r"^(\d\d?)([a-z]{3})(\d)", r"\1 \2 \3", text))):
+    if not (parts := _DATE.fullmatch(re.sub(r"^(\d\d?)([a-z]{3})(\d)", r"\1 \2 \3", text[:60].lower()))):
         return None
     a, mark, b, c = parts.groups()
     year_first, short_year = len(a) == 4 and a.isdecimal(), len(c) < 4 and not (len(a) == 4 and a.isdecimal())
@@ -114,9 +128,6 @@ def _day(dates: Dates, text: str) -> Moment | None:
 @dataclass(frozen=True)
 class Pattern(Dates):
     """Dates in the user's own format, such as %Y%m%d, which is held in `order`."""
-
-    def value(self, cell: str) -> Moment | None:
-        return next(self.values([cell]))
 
     def values(self, cells: Iterable[str]) -> Iterator[Moment | None]:
         import polars as pl

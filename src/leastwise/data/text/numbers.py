@@ -99,8 +99,11 @@ def is_symbol(unit: str) -> bool:
 
 
 def one_of_each_shape(cells: list[str]) -> list[str]:
-    """How a number is written does not depend on its digits, apart from zeros, so a few cells can stand for all."""
-    shapes = "\x1f".join(cells).translate(_SHAPE).split("\x1f")
+    """How a number is written does not depend on its digits, bar leading zeros, so a few cells can stand for all."""
+    text = "\x1f".join(cells).translate(_SHAPE)
+    for _ in range(3):
+        text = text.replace("90", "99")
+    shapes = text.split("\x1f")
     return list(dict(zip(shapes, cells, strict=True)).values()) if len(shapes) == len(cells) else cells
 
 

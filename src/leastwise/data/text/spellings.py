@@ -1,6 +1,7 @@
 """Labels that would become levels by accident: a mark of missing, or a second spelling of a word."""
 
 import re
+import unicodedata
 from collections.abc import Collection, Iterable, Iterator
 from typing import NamedTuple
 
@@ -12,6 +13,9 @@ FEW_LABELS = 12
 # Beyond this many, labels are identifiers.
 MOST_WORDS = 100
 
+_UNSEEN = re.compile("[\u0300-\u036f\u00ad\u200b-\u200f\u2060\ufeff]")
+_JOINER = re.compile(r"(?<=[^\W\d_])[-_\u2010-\u2014](?=[^\W\d_])")
+
 
 class Doubt(NamedTuple):
     """A `serious` doubt stops a fit, and another becomes a note."""
@@ -21,11 +25,15 @@ class Doubt(NamedTuple):
 
 
 def _word(label: str) -> str:
-    return " ".join(label.casefold().split()).rstrip(".,;:")
+    if not label.isascii():
+        # Full-width letters become plain ones, and accents and invisible marks go.
+        label = _UNSEEN.sub("", unicodedata.normalize("NFKD", label)).replace("\u2019", "'")
+    word = label.casefold().strip("'\"").rstrip(".,;:")
+    return word if word.isalnum() else " ".join(_JOINER.sub(" ", word).split())
 
 
 def twins(labels: Iterable[str], literal: Collection[str]) -> list[list[str]]:
-    """The groups of labels that differ only in letter case, spacing or a last full stop."""
+    """The groups of labels that differ only in letter case, accents, spacing, hyphens or a last full stop."""
     groups: dict[str, list[str]] = {}
     for label in labels:
         if label not in literal:
