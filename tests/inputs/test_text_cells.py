@@ -321,3 +321,12 @@ def test_a_long_column_reads_as_a_short_one(tmp_path, name):
     short, long = (lw.read(tmp_path / f"{size}.csv").collect() for size in ("short", "long"))
     assert long.equals(pl.concat([short] * 50))
     assert short["v"].dtype != pl.String
+
+
+@pytest.mark.parametrize("formula", ["y ~ x + g", "g ~ x", "y ~ log(g)", "y ~ C(g)", "y ~ x | g"])
+@pytest.mark.parametrize("cell", [None, "", " "])
+def test_a_text_column_with_no_values_is_named(formula, cell):
+    data = pl.DataFrame({"y": Y, "x": X, "g": pl.Series([cell] * N, dtype=pl.String)})
+    with pytest.raises(lw.LeastwiseError, match=r"missing g|'g'"):
+        lw.ols(formula, data)
+    assert lw.describe(data).rows == N

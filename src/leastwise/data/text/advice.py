@@ -31,7 +31,8 @@ class Advice(NamedTuple):
 
 
 def advice(name: str, evidence: Evidence, conventions: Conventions) -> Advice:
-    cells = evidence.cells
+    if not (cells := evidence.cells):
+        return Advice(f"Column {name!r} has no values.")
     candidates = list(filter(_COULD_BE_VALUE.search, cells))
     followed = [{reading: _followers(reading, candidates) for reading in kind} for kind in _KINDS if candidates]
     best = max(followed, key=lambda kind: len(set().union(*kind.values())), default={})
