@@ -5,53 +5,21 @@ Each cell works or refuses with its reason, and no cell changes the numbers that
 
 import json
 import pickle
-from contextlib import suppress
-from itertools import product
 
 import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from grid import CELLS, COVARIANCES, MODELS, fitted, must_refuse, panel
 
 import leastwise as lw
 from leastwise.data import sources
 from leastwise.reporting.plots import KINDS
 
-MODELS = {
-    "ols": (lw.ols, "y ~ x + d + g", {}),
-    "absorbed": (lw.ols, "y ~ x + d | firm + year", {}),
-    "instruments": (lw.ols, "y ~ x + g | d ~ z1 + z2", {}),
-    "both": (lw.ols, "y ~ x | firm | d ~ z1", {}),
-    "ar1": (lw.gls, "y ~ x + d", {"errors": "ar1", "time": "year", "panel": "firm"}),
-    "hetero": (lw.gls, "y ~ x + d", {"errors": "hetero"}),
-    "known": (lw.gls, "y ~ x + d", {"errors": 0.5 ** np.abs(np.subtract.outer(np.arange(120), np.arange(120)))}),
-    "ridge": (lw.ridge, "y ~ x + d + g", {}),
-    "lad": (lw.lad, "y ~ x + d + g", {"quantile": 0.4}),
-    "eiv": (lw.eiv, "y ~ x + d + g", {"reliability": {"x": 0.9}}),
-}
-COVARIANCES = {
-    "default": {},
-    **{kind: {"vcov": kind} for kind in ("iid", "HC0", "HC1", "HC2", "HC3")},
-    "cluster": {"cluster": "firm"},
-    **{kind: {"vcov": kind, "cluster": "firm"} for kind in ("CR1", "CR2", "CR3")},
-    "two-way": {"cluster": ["firm", "year"]},
-    "NW": {"vcov": "NW", "time": "year", "panel": "firm"},
-    "DK": {"vcov": "DK", "time": "year", "lags": 2},
-    "bootstrap": {"vcov": "bootstrap", "draws": 199},
-    "cluster bootstrap": {"vcov": "bootstrap", "cluster": "firm", "draws": 199},
-}
-WEIGHTS = {"unweighted": {}, "weights": {"weights": "w"}, "freq": {"freq": "f"}}
-
 
 @pytest.fixture(scope="module")
 def data():
-    rng = np.random.default_rng(9)
-    x, z1, z2, u, e = rng.normal(size=(5, 120))
-    frame = pd.DataFrame({"x": x, "z1": z1, "z2": z2, "d": z1 + z2 + u, "g": rng.choice(list("abc"), 120)})
-    frame = frame.assign(firm=np.arange(120) // 8, year=2000 + np.arange(120) % 8, y=x + frame.d + u / 2 + e)
-    frame = frame.assign(w=rng.uniform(0.5, 2, 120), f=rng.integers(1, 4, 120))
-    frame.loc[[5, 77], "x"] = np.nan
-    return frame.sample(frac=1, random_state=0).reset_index(drop=True)
+    return panel()
 
 
 @pytest.fixture(scope="module")
@@ -61,26 +29,11 @@ def parquet(data, tmp_path_factory):
     return path
 
 
-def must_refuse(model, covariance, weighting):
-    kind = COVARIANCES[covariance].get("vcov")
-    return (
-        (model in ("lad", "eiv") and kind in ("HC2", "HC3", "CR2", "CR3", "bootstrap"))
-        or (model in ("instruments", "both") and kind == "bootstrap")
-        or (weighting == "freq" and (kind == "NW" or model == "ar1"))
-        or (model == "known" and weighting != "unweighted")
-    )
-
-
-def fitted(model, covariance, weighting, data):
-    estimator, formula, options = MODELS[model]
-    return estimator(formula, data, **(options | COVARIANCES[covariance] | WEIGHTS[weighting]))
-
-
 def numbers(fit):
     return [list(getattr(fit, name).values()) for name in ("coef", "se", "p", "ci_low")]
 
 
-@pytest.mark.parametrize(("model", "covariance", "weighting"), list(product(MODELS, COVARIANCES, WEIGHTS)))
+@pytest.mark.parametrize(("model", "covariance", "weighting"), CELLS)
 def test_each_cell_works_or_refuses(data, parquet, monkeypatch, model, covariance, weighting):
     if must_refuse(model, covariance, weighting):
         with pytest.raises(lw.LeastwiseError):
@@ -92,7 +45,10 @@ def test_each_cell_works_or_refuses(data, parquet, monkeypatch, model, covarianc
     np.testing.assert_allclose(expected[0], list(fitted(model, "default", weighting, data).coef.values()), rtol=1e-9)
     np.testing.assert_allclose(fit.fitted() + fit.residuals(), data.y + 0 * data.x, atol=1e-10)
     np.testing.assert_allclose(fit.predict(data)["fit"], fit.fitted(), atol=1e-8)
-    with suppress(lw.LeastwiseError):
+    if model in ("absorbed", "both", "ridge"):
+        with pytest.raises(lw.LeastwiseError, match="no standard errors"):
+            fit.predict(data, interval="confidence")
+    else:
         band = fit.predict(data.dropna().head(3), interval="confidence")
         assert ((band.low < band.fit) & (band.fit < band.high)).all()
     explained, checked = lw.explain(fit), lw.check(fit)
@@ -148,9 +104,19 @@ def test_rows_outside_where_leave_no_trace(data, tmp_path, model, covariance):
     ),
 )
 def test_plots_and_the_report(parquet, tmp_path, model, covariance, weighting):
-    fit, drawn = fitted(model, covariance, "unweighted" if model == "known" else weighting, parquet), []
+    weighting = "unweighted" if model == "known" else weighting
+    fit = fitted(model, covariance, weighting, parquet)
+    refused = {
+        "graph": True,
+        "ridge_path": model != "ridge",
+        "added_variable": model in ("ridge", "eiv"),
+        "sensitivity": model not in ("ols", "absorbed"),
+        "autocorrelation": weighting == "freq",
+    }
     for kind in KINDS:
-        with suppress(lw.LeastwiseError):
-            drawn.append(lw.plot(fit, kind))
-    assert len(drawn) >= 4 and all(figure.axes for figure in drawn)
+        if refused.get(kind):
+            with pytest.raises(lw.LeastwiseError):
+                lw.plot(fit, kind)
+        else:
+            assert lw.plot(fit, kind).axes
     assert fit.terms[-1] in lw.report(fit, tmp_path / "report.html").read_text("utf-8")
