@@ -116,7 +116,7 @@ def passes(options):
     """What a pass sends to each worker and gets from each partition, here of 250,000 rows."""
     import dask.dataframe as dd
 
-    from leastwise.data import cluster
+    from leastwise.io import dask as cluster
 
     tally, fold, fold_chunk, partitions = Counter(), cluster.DaskSource.fold, cluster.fold_chunk, 4
     sizes = []

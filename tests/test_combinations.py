@@ -13,8 +13,8 @@ import pytest
 from grid import CELLS, COVARIANCES, MODELS, fitted, must_refuse, panel
 
 import leastwise as lw
-from leastwise.data import sources
-from leastwise.reporting.plots import KINDS
+from leastwise.blocks import sources
+from leastwise.output.plots import KINDS
 
 
 @pytest.fixture(scope="module")
@@ -58,7 +58,7 @@ def test_each_cell_works_or_refuses(data, parquet, monkeypatch, model, covarianc
         assert "nan" not in str(result).lower().split()
         json.dumps(result.to_dict(), allow_nan=False)
     np.testing.assert_allclose(numbers(fitted(model, covariance, weighting, pl.from_pandas(data))), expected, rtol=1e-8)
-    monkeypatch.setattr(sources, "WHOLE_BYTES", 0)
+    monkeypatch.setattr("leastwise.io.streams.WHOLE_BYTES", 0)
     monkeypatch.setattr(sources, "BLOCK_ROWS", 50)
     np.testing.assert_allclose(numbers(fitted(model, covariance, weighting, parquet)), expected, rtol=1e-7)
 

@@ -4,24 +4,28 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 # Imported now, to know this process from the children that it may fork.
-from leastwise.data import forking  # noqa: F401
+from leastwise.blocks import forking  # noqa: F401
 from leastwise.errors import LeastwiseError, LeastwiseWarning
 
 if TYPE_CHECKING:
     from leastwise import diagnostics
     from leastwise.causal import Dag
-    from leastwise.data.examples import example
-    from leastwise.data.reading import read
     from leastwise.diagnostics import check
-    from leastwise.effects import describe, explain, omitted_variable_bias, sensitivity, slopes
-    from leastwise.inference.records import Test
+    from leastwise.io.examples import example
+    from leastwise.io.reading import read
+    from leastwise.margins.description import describe
+    from leastwise.margins.explanation import explain
+    from leastwise.margins.omitted import omitted_variable_bias
+    from leastwise.margins.sensitivity import sensitivity
+    from leastwise.margins.slopes import slopes
     from leastwise.model.fit import Fit
     from leastwise.model.fitting import eiv, gls, lad, ols, ridge
     from leastwise.model.groups import ols_by
     from leastwise.model.hypothesis_tests import compare, wald
-    from leastwise.reporting.page import report
-    from leastwise.reporting.plots import plot
-    from leastwise.reporting.tables import table
+    from leastwise.output.page import report
+    from leastwise.output.plots import plot
+    from leastwise.output.tables import table
+    from leastwise.vcov.records import Test
 
 __version__ = "0.2.0"
 
@@ -29,25 +33,25 @@ __version__ = "0.2.0"
 _HOMES = {
     "Dag": "causal",
     "Fit": "model.fit",
-    "Test": "inference.records",
+    "Test": "vcov.records",
     "check": "diagnostics",
     "compare": "model.hypothesis_tests",
-    "describe": "effects",
+    "describe": "margins.description",
     "eiv": "model.fitting",
-    "example": "data.examples",
-    "explain": "effects",
+    "example": "io.examples",
+    "explain": "margins.explanation",
     "gls": "model.fitting",
     "lad": "model.fitting",
     "ols": "model.fitting",
     "ols_by": "model.groups",
-    "omitted_variable_bias": "effects",
-    "plot": "reporting.plots",
-    "read": "data.reading",
-    "report": "reporting.page",
+    "omitted_variable_bias": "margins.omitted",
+    "plot": "output.plots",
+    "read": "io.reading",
+    "report": "output.page",
     "ridge": "model.fitting",
-    "sensitivity": "effects",
-    "slopes": "effects",
-    "table": "reporting.tables",
+    "sensitivity": "margins.sensitivity",
+    "slopes": "margins.slopes",
+    "table": "output.tables",
     "wald": "model.hypothesis_tests",
 }
 

@@ -11,7 +11,7 @@ from statsmodels.stats.multitest import multipletests
 import leastwise as lw
 from leastwise.causal import review_controls
 from leastwise.causal.independence import MAX_TESTS
-from leastwise.inference.distributions import holm_adjusted
+from leastwise.vcov.distributions import holm_adjusted
 
 GRAPH = "Z -> X; Z -> Y; X -> D; D -> Y; A -> Y; B -> X; X -> C; X -> K; Y -> K"
 

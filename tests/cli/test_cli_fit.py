@@ -11,8 +11,8 @@ import statsmodels.formula.api as smf
 
 import leastwise as lw
 from leastwise.cli import options
-from leastwise.inference.records import KINDS
-from leastwise.model.call import OPTIONS
+from leastwise.model.specification import OPTIONS
+from leastwise.vcov.records import KINDS
 
 WAGES = pl.read_csv(lw.example("wages"))
 FIT = 'fit example:wages "wage ~ education + tenure"'

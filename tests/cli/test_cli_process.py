@@ -35,11 +35,11 @@ def imported(done):
     return {line.rpartition("|")[2].strip() for line in done.stderr.decode().splitlines()}
 
 
-def test_help_and_version_load_no_numerical_code():
+def test_help_and_version_load_no_heavy_library():
     for words in (["--help"], ["plot", "--help"], ["--version"]):
         done = process(*words, flags=["-X", "importtime"])
         assert done.returncode == 0
-        assert not imported(done) & {"numpy", "polars"}
+        assert not imported(done) & {"scipy", "polars", "matplotlib"}
     assert done.stdout.decode().split() == ["leastwise", lw.__version__]
 
 

@@ -158,7 +158,7 @@ def test_serial_errors_and_unclustered_default():
 
 @pytest.mark.parametrize("part", ["year", "year + b"])
 def test_unclustered_degrees_of_freedom_without_explicit_effects_stay_conservative(part, monkeypatch):
-    monkeypatch.setattr("leastwise.inference.heteroskedastic.EXACT_WORK", 0)
+    monkeypatch.setattr("leastwise.vcov.heteroskedastic.EXACT_WORK", 0)
     data = make_data(N).assign(year=np.arange(N) % 30, b=np.arange(N) % 4, pos=lambda d: d.pos**2)
     effects = np.hstack([dummies(data[key]) for key in part.split(" + ")])
     dense = Dense(columns(data, "x", "pos", constant=False), data.y, effects=effects)

@@ -13,7 +13,7 @@ from oracles import Dense, bartlett, close, columns, dummies, errors, make_data,
 from scipy import stats
 
 import leastwise as lw
-from leastwise.inference.serial import fixed_b
+from leastwise.vcov.serial import fixed_b
 
 DATA, PANEL = make_data(), make_panel()
 weighted = pytest.mark.parametrize("weights", [None, "w"])
@@ -47,7 +47,7 @@ def test_default_degrees_of_freedom(outlier, cluster, rows, weights, block_rows)
 
 @pytest.mark.parametrize("outlier", [1, 30, 3000])
 def test_the_bounded_degrees_of_freedom_are_close_and_conservative(outlier, monkeypatch, block_rows):
-    monkeypatch.setattr("leastwise.inference.heteroskedastic.EXACT_WORK", 0)
+    monkeypatch.setattr("leastwise.vcov.heteroskedastic.EXACT_WORK", 0)
     block_rows(50)
     data = DATA.assign(pos=DATA.pos * np.where(DATA.index == 40, outlier, 1))
     formula, dense = model(data, "w")
@@ -100,7 +100,7 @@ def test_cr3_is_the_jackknife():
 
 
 def test_cr2_of_many_small_clusters_in_batches(monkeypatch):
-    monkeypatch.setattr("leastwise.inference.cluster_leverage.BATCH_CELLS", 600)
+    monkeypatch.setattr("leastwise.vcov.cluster_leverage.BATCH_CELLS", 600)
     data = make_data(300).assign(site=np.arange(300) // 2)
     formula, dense = model(data, "w")
     fit = lw.ols(formula, data, weights="w", cluster="site")

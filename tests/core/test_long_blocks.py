@@ -14,13 +14,15 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 import leastwise as lw
-from leastwise.data import grouping, sources, summaries
-from leastwise.data.columns import concatenate
-from leastwise.data.files import dataset
-from leastwise.data.frames import to_column
+from leastwise.blocks import accumulators as summaries
+from leastwise.blocks import grouping
+from leastwise.blocks.columns import concatenate
 from leastwise.engine import absorption, effects_solver
 from leastwise.engine.cells import Cells
-from leastwise.inference import cluster_leverage
+from leastwise.io import streams
+from leastwise.io.files import dataset
+from leastwise.io.frames import to_column
+from leastwise.vcov import cluster_leverage
 
 ROWS = 2 * grouping.LONG_BLOCK + 77
 LAYOUTS = {
@@ -130,17 +132,17 @@ def test_long_identifiers_with_gaps_survive_joining(dtype):
 
 
 def test_a_stream_of_short_batches_is_not_kept(tmp_path, monkeypatch):
-    monkeypatch.setattr(sources, "WHOLE_BYTES", 0)
+    monkeypatch.setattr("leastwise.io.streams.WHOLE_BYTES", 0)
     monkeypatch.setattr(dataset, "BATCH_ROWS", 256)
     long_panel().to_parquet(tmp_path / "panel.parquet")
-    alive, counts, chunk_of = weakref.WeakSet(), [], sources._chunk_of
+    alive, counts, chunk_of = weakref.WeakSet(), [], streams._chunk_of
 
     def counted(*arguments):
         alive.add(chunk := chunk_of(*arguments))
         counts.append(len(alive))
         return chunk
 
-    monkeypatch.setattr(sources, "_chunk_of", counted)
+    monkeypatch.setattr("leastwise.io.streams._chunk_of", counted)
     lw.ols("y ~ x", tmp_path / "panel.parquet")
     assert len(counts) > 60
     assert max(counts) < 10

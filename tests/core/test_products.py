@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from leastwise.data.products import cross, mixed, running_sums
+from leastwise.blocks.products import cross, mixed, running_sums
 
 
 @pytest.mark.parametrize("length", [0, 1, 16, 300, 4096, 9001])

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import leastwise as lw
-from leastwise.inference import heteroskedastic
+from leastwise.vcov import heteroskedastic
 
 
 def long_tail(seed, sizes=(300, 200, 100, *[2] * 20, *[5] * 20)):

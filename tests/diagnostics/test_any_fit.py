@@ -10,7 +10,7 @@ import polars as pl
 import pytest
 
 import leastwise as lw
-from leastwise.data import sources
+from leastwise.blocks import sources
 
 TESTS = [
     "reset", "breusch_pagan", "white", "durbin_watson", "breusch_godfrey", "ljung_box", "shapiro_wilk",
@@ -170,7 +170,7 @@ def test_streams_and_dask_agree_with_memory(formula, options, monkeypatch, tmp_p
     expected = numbers(lw.ols(formula, frame, **options))
     assert_same(numbers(lw.ols(formula, dask.from_pandas(frame, npartitions=2), **options)), expected)
     pl.from_pandas(frame).write_parquet(tmp_path / "rows.parquet", row_group_size=100)
-    monkeypatch.setattr(sources, "WHOLE_BYTES", 1)
+    monkeypatch.setattr("leastwise.io.streams.WHOLE_BYTES", 1)
     assert_same(numbers(lw.ols(formula, tmp_path / "rows.parquet", **options)), expected)
 
 

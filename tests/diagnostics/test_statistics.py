@@ -11,8 +11,8 @@ from statsmodels.stats.stattools import durbin_watson
 
 import leastwise as lw
 from leastwise import diagnostics as dx
-from leastwise.diagnostics import durbin, serial
-from leastwise.inference.distributions import holm_adjusted
+from leastwise.diagnostics.tests import durbin, serial
+from leastwise.vcov.distributions import holm_adjusted
 
 
 def draw(n=150, seed=0):

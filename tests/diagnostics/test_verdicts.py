@@ -300,7 +300,7 @@ def test_sparse_products_of_a_wide_category_change_no_statistic(base, monkeypatc
         return [test.statistic for finding in lw.check(fit).values() for test in finding.tests]
 
     dense = statistics()
-    monkeypatch.setattr("leastwise.diagnostics.scores.SPARSE_FROM", 0)
+    monkeypatch.setattr("leastwise.diagnostics.tests.scores.SPARSE_FROM", 0)
     assert statistics() == pytest.approx(dense, rel=1e-8, nan_ok=True)
 
 

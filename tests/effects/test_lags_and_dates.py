@@ -7,7 +7,7 @@ import pytest
 from pytest import approx
 
 import leastwise as lw
-from leastwise.effects.wording import signed
+from leastwise.margins.wording import signed
 
 
 def test_lags_add_up_and_move_together(data):

@@ -97,7 +97,7 @@ def test_streams_and_dask_agree_with_memory(data, tmp_path, monkeypatch):
     formula = RICH.removesuffix(" + o")
     expected, summary = numbers(lw.explain(lw.ols(formula, data))), lw.describe(data, by="g").differences.p_value
     data.to_parquet(path := tmp_path / "data.parquet")
-    monkeypatch.setattr("leastwise.data.sources.WHOLE_BYTES", 0)
+    monkeypatch.setattr("leastwise.io.streams.WHOLE_BYTES", 0)
     with Client(processes=False, n_workers=1, threads_per_worker=1, dashboard_address=None):
         for source in (path, pl.from_pandas(data), dd.from_pandas(data, npartitions=3)):
             assert numbers(lw.explain(lw.ols(formula, source))) == approx(expected)

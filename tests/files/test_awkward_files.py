@@ -18,8 +18,8 @@ import pyreadstat
 import pytest
 
 import leastwise as lw
-from leastwise.data import sources
-from leastwise.data.files import columnar, jsonlines, labelled, lazy, scan, store
+from leastwise.io.files import columnar, jsonlines, labelled, lazy, store
+from leastwise.io.files.opening import scan
 
 WAGES = pl.read_csv(lw.example("wages"))
 FORMULA = "wage ~ education + gender"
@@ -181,7 +181,7 @@ def test_a_lazy_text_scan_reads_only_the_columns_used(tmp_path, monkeypatch):
 @pytest.mark.parametrize("kind", ["csv", "parquet", "lazy"])
 def test_threads_can_share_a_dataset(tmp_path, monkeypatch, kind):
     monkeypatch.setattr(store, "MEMORY_BUDGET", 5000)
-    monkeypatch.setattr(sources, "WHOLE_BYTES", 0)
+    monkeypatch.setattr("leastwise.io.streams.WHOLE_BYTES", 0)
     WAGES.write_parquet(path := tmp_path / "a.parquet")
     data = {"csv": lw.read(lw.example("wages")), "parquet": lw.read(path), "lazy": scan(pl.scan_parquet(path))}[kind]
     formulas = [FORMULA, "wage ~ experience", "education ~ gender + experience"] * 4

@@ -10,8 +10,8 @@ import polars as pl
 import pytest
 
 from leastwise import read
-from leastwise.data.files import dataset, delimited, store
 from leastwise.errors import LeastwiseError, LeastwiseWarning
+from leastwise.io.files import dataset, delimited, store
 
 CLEAN = "y,n,g\n1.5,1200,Zürich\n-2.25,3,NA\n,5,None\n"
 ROWS = [(1.5, 1200, "Zürich"), (-2.25, 3, "NA"), (None, 5, "None")]

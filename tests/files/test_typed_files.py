@@ -7,8 +7,9 @@ import pyreadstat
 import pytest
 
 from leastwise import read
-from leastwise.data.files import columnar, labelled, scan, store
 from leastwise.errors import LeastwiseWarning
+from leastwise.io.files import columnar, labelled, store
+from leastwise.io.files.opening import scan
 
 FRAME = pl.DataFrame({"x": [1 / 3, 1e-12, None], "k": [1, 2, 3], "g": ["NA", "b", "c"], "d": [date(2020, 1, 2)] * 3})
 

@@ -53,8 +53,8 @@ HOLDERS = UNTYPED | TYPED | STREAMED
 def held(request, tmp_path, monkeypatch):
     """Call it with columns and any options of `read`, to get them in each kind of file and frame in turn."""
     if request.param in STREAMED:
-        monkeypatch.setattr("leastwise.data.sources.WHOLE_BYTES", 0)
-        monkeypatch.setattr("leastwise.data.files.dataset.BATCH_ROWS", 8)
+        monkeypatch.setattr("leastwise.io.streams.WHOLE_BYTES", 0)
+        monkeypatch.setattr("leastwise.io.files.dataset.BATCH_ROWS", 8)
 
     def hold(columns, **options):
         data = HOLDERS[request.param](pd.DataFrame(columns), tmp_path)

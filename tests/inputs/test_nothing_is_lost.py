@@ -18,7 +18,7 @@ from oracles import close, make_data, same_fit
 from threadpoolctl import threadpool_info
 
 import leastwise as lw
-from leastwise.data import machine
+from leastwise.blocks import machine
 
 DATA = make_data()[["y", "x", "z", "g", "site"]]
 STORED = DATA.add_prefix("old_")

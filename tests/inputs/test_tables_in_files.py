@@ -53,7 +53,7 @@ def test_a_footer_does_not_hide_subtotals(table):
 
 
 def test_subtotals_in_a_long_file(tmp_path, monkeypatch):
-    monkeypatch.setattr("leastwise.data.files.delimited.BLOCK_BYTES", 200_000)
+    monkeypatch.setattr("leastwise.io.files.delimited.BLOCK_BYTES", 200_000)
     lines = "".join(f"{site},1.5,2\n" * 30_000 + f"{site} Total,45000,60000\n" for site in "ABC")
     (path := tmp_path / "a.csv").write_text("site,x,y\n" + lines)
     with pytest.raises(lw.LeastwiseError, match="'C Total'"):
@@ -163,9 +163,9 @@ def test_a_long_field(tmp_path, quote):
 @pytest.mark.parametrize("block", [60, 10**6])
 @pytest.mark.parametrize("padding", ["", ' 5" '])
 def test_every_record_gets_a_prediction(tmp_path, capsys, monkeypatch, block, padding):
-    monkeypatch.setattr("leastwise.data.files.delimited.BLOCK_BYTES", block)
-    monkeypatch.setattr("leastwise.data.files.dataset.BATCH_ROWS", 4)
-    monkeypatch.setattr("leastwise.data.sources.WHOLE_BYTES", 0)
+    monkeypatch.setattr("leastwise.io.files.delimited.BLOCK_BYTES", block)
+    monkeypatch.setattr("leastwise.io.files.dataset.BATCH_ROWS", 4)
+    monkeypatch.setattr("leastwise.io.streams.WHOLE_BYTES", 0)
     frame = pd.DataFrame(ROWS, columns=NAMES).assign(site=lambda d: d.site + padding)
     frame.loc[[0, 5, 6, 10, 14]] = None
     (path := tmp_path / "a.csv").write_text(frame.to_csv(index=False, quoting=csv.QUOTE_NONE, quotechar="~") + "\n")

@@ -307,7 +307,7 @@ def test_folder_names_are_cells(tmp_path):
     ("first", "late", "value"), [("5", "5,5", 5.5), ("5", "$1,200.50", 1200.5), ("5", "007", 7), ("", "2,25", 2.25)]
 )
 def test_a_late_cell_is_read_as_an_early_one(tmp_path, monkeypatch, first, late, value):
-    monkeypatch.setattr("leastwise.data.files.delimited.BLOCK_BYTES", 400)
+    monkeypatch.setattr("leastwise.io.files.delimited.BLOCK_BYTES", 400)
     (path := tmp_path / "a.csv").write_text("v;k\n" + f"{first};1\n" * 500 + f"{late};2\n")
     assert lw.read(path).collect()["v"].to_list() == [int(first) if first else None] * 500 + [value]
     close(lw.ols("v ~ 1", path, where="k == 2").coef, [value])

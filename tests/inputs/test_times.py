@@ -56,8 +56,8 @@ ZONED = {
 )
 def test_a_zoned_time_keeps_its_wall_clock(tmp_path, monkeypatch, kind, start, step, zone, streamed):
     if streamed:
-        monkeypatch.setattr("leastwise.data.sources.WHOLE_BYTES", 0)
-        monkeypatch.setattr("leastwise.data.files.dataset.BATCH_ROWS", 16)
+        monkeypatch.setattr("leastwise.io.streams.WHOLE_BYTES", 0)
+        monkeypatch.setattr("leastwise.io.files.dataset.BATCH_ROWS", 16)
     frame = pd.DataFrame({"t": pd.date_range(start, periods=N, freq=step, tz=zone), "x": X, "y": Y})
     data, local = ZONED[kind](frame, tmp_path), frame.t.dt.tz_localize(None)
     close(lw.ols("y ~ I(weekday(t) == 1)", data).coef, slopes(Y, local.dt.day_of_week == 0))

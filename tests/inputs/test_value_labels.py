@@ -21,8 +21,8 @@ LABELS = {"union": {0: "Nonunion", 1: "Union"}, "health": {1: "Poor", 2: "Fair",
 @pytest.fixture(params=["dta", "sav", "streamed.dta"])
 def labelled(request, tmp_path, monkeypatch):
     if "streamed" in request.param:
-        monkeypatch.setattr("leastwise.data.sources.WHOLE_BYTES", 0)
-        monkeypatch.setattr("leastwise.data.files.dataset.BATCH_ROWS", 8)
+        monkeypatch.setattr("leastwise.io.streams.WHOLE_BYTES", 0)
+        monkeypatch.setattr("leastwise.io.files.dataset.BATCH_ROWS", 8)
 
     def save(frame=CODES, labels=LABELS):
         path = str(tmp_path / f"a.{request.param}")

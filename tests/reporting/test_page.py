@@ -14,8 +14,8 @@ from reporting.every_fit import CALLS, DATA, fit_of, simulated
 
 import leastwise as lw
 from leastwise.causal.review import in_words
-from leastwise.model.formatting import number
-from leastwise.reporting.page.pictures import image_of
+from leastwise.document.formatting import number
+from leastwise.output.page.pictures import image_of
 
 WAGES = "log(wage) ~ education + experience + experience^2 + gender"
 
@@ -144,7 +144,7 @@ def test_the_coefficients_are_drawn_alike_in_any_units(tmp_path, monkeypatch):
         drawn.extend(line.get_xdata() for line in ax.lines if line.get_gid() == "fit")
         return image_of(panel)
 
-    monkeypatch.setattr("leastwise.reporting.page.contents.image_of", recording)
+    monkeypatch.setattr("leastwise.output.page.contents.image_of", recording)
     fit = lw.ols("y ~ x + d", DATA)
     written(lw.ols("y ~ x + d", DATA.with_columns(x=DATA["x"] * 1e6)), tmp_path)
     assert drawn[0] == pytest.approx([fit.coef[name] * DATA[name].std(ddof=0) for name in ("x", "d")])

@@ -14,8 +14,8 @@ from reporting.every_fit import CALLS, DATA, fit_of
 
 import leastwise as lw
 from leastwise.engine.sample import Sample
-from leastwise.reporting.plots import KINDS
-from leastwise.reporting.plots.canvas import PlainNumbers, render
+from leastwise.output.plots import KINDS
+from leastwise.output.plots.canvas import PlainNumbers, render
 
 NO_RESIDUALS = {"residuals", "regressors", "scale_location", "qq", "autocorrelation", "influence", "component_residual"}
 NO_REGRESSORS = {"fit", "regressors", "added_variable", "component_residual", "predictions", "surface", "collinearity"}
@@ -135,7 +135,7 @@ def test_a_figure_shows_in_a_notebook_and_pickles():
 
 def test_matplotlib_loads_on_use_and_other_heavy_modules_never(tmp_path):
     script = (
-        "import sys, leastwise as lw, leastwise.reporting.plots, leastwise.reporting.page\n"
+        "import sys, leastwise as lw, leastwise.output.plots, leastwise.output.page\n"
         "assert 'matplotlib' not in sys.modules\n"
         "fit = lw.ols('y ~ x', {'x': [1, 2, 3, 4, 5, 6], 'y': [1, 3, 2, 5, 4, 7]})\n"
         "lw.plot(fit, output='a.png'), lw.report(fit, 'a.html')\n"

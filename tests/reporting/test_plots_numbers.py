@@ -10,7 +10,7 @@ from reporting.every_fit import DATA, fit_of, simulated
 from scipy import signal, stats
 
 import leastwise as lw
-from leastwise.data import sources
+from leastwise.blocks import sources
 
 FRAME = DATA.to_pandas()
 
@@ -208,7 +208,7 @@ def test_blocks_and_streaming_do_not_change_a_plot(large, kind, monkeypatch, tmp
     expected = lw.plot(lw.ols("y ~ x", large), kind)
     large.write_parquet(tmp_path / "rows.parquet", row_group_size=7000)
     monkeypatch.setattr(sources, "BLOCK_ROWS", 1777)
-    monkeypatch.setattr(sources, "WHOLE_BYTES", 1000)
+    monkeypatch.setattr("leastwise.io.streams.WHOLE_BYTES", 1000)
     streamed = lw.plot(lw.ols("y ~ x", tmp_path / "rows.parquet"), kind)
     for one, other in zip(expected.axes[0].lines, streamed.axes[0].lines, strict=True):
         np.testing.assert_allclose(one.get_xydata(), other.get_xydata(), atol=1e-8)

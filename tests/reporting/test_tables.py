@@ -13,7 +13,7 @@ import statsmodels.formula.api as smf
 from linearmodels import IV2SLS
 
 import leastwise as lw
-from leastwise.reporting.tables import FORMAT_OF_SUFFIX
+from leastwise.output.tables import FORMAT_OF_SUFFIX
 
 WAGES = pl.read_csv(lw.example("wages"))
 SHORT = lw.ols("wage ~ education", WAGES, vcov="iid")

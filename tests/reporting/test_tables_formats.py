@@ -17,7 +17,7 @@ from markdown_it import MarkdownIt
 from reporting.every_fit import CALLS, fit_of
 
 import leastwise as lw
-from leastwise.reporting.tables import FORMAT_OF_SUFFIX
+from leastwise.output.tables import FORMAT_OF_SUFFIX
 
 WAGES = pl.read_csv(lw.example("wages"))
 ODD = ["<script>", "50% & $up$_", "[red]", "=1+1", "*a* | b_c_ #1", "\\input{x} ~^", "{=A1}"]

@@ -12,8 +12,9 @@ from distributed import Client, LocalCluster
 from scale.scale_cases import CASES, ROWS, assert_same_fit, awkward_frame
 
 import leastwise as lw
-from leastwise.data import cluster
-from leastwise.data.files import columnar, delimited
+from leastwise.io import dask as cluster
+from leastwise.io import scheduler
+from leastwise.io.files import columnar, delimited
 
 FRAME = awkward_frame()
 EDGES = [0, 0, 300, 600, 600, 601, 1100, ROWS, ROWS]
@@ -34,7 +35,7 @@ def loopback_cluster(workers):
 
 @pytest.fixture(scope="module")
 def client():
-    with loopback_cluster(2) as workers, cluster.connect(workers.scheduler_address) as client:
+    with loopback_cluster(2) as workers, scheduler.connect(workers.scheduler_address) as client:
         client.wait_for_workers(2)
         yield client
 
@@ -146,6 +147,6 @@ def test_a_worker_killed_in_mid_fit(client, tmp_path, monkeypatch):
 
 
 def test_a_scheduler_without_workers(monkeypatch):
-    monkeypatch.setattr(cluster, "WAIT_SECONDS", 1)
+    monkeypatch.setattr("leastwise.io.scheduler.WAIT_SECONDS", 1)
     with loopback_cluster(0) as empty, pytest.raises(lw.LeastwiseError, match="dask worker"):
-        cluster.connect(empty.scheduler_address)
+        scheduler.connect(empty.scheduler_address)

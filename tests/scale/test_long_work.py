@@ -8,20 +8,22 @@ import numpy as np
 import polars as pl
 import pytest
 
-from leastwise.data import progress
+from leastwise.blocks import progress
 
 posix = pytest.mark.skipif(os.name != "posix", reason="needs a pty and signals")
 
 SLOWED = """
 import sys, time, leastwise as lw
-from leastwise.data import progress, sources
-from leastwise.data.files import dataset
+from leastwise.blocks import sources
+from leastwise.io import streams
+from leastwise.blocks import progress
+from leastwise.io.files import dataset
 
-progress.DELAY_SECONDS, sources.WHOLE_BYTES, sources.BLOCK_ROWS, dataset.BATCH_ROWS = 0, 0, 64, 256
+progress.DELAY_SECONDS, streams.WHOLE_BYTES, sources.BLOCK_ROWS, dataset.BATCH_ROWS = 0, 0, 64, 256
 fit = lw.ols("y ~ x", sys.argv[1], vcov="iid")
 """
 ENDLESS = """
-chunk_of = sources._chunk_of
+chunk_of = streams._chunk_of
 
 def stalling(batch, names, offset=0):
     if offset:
@@ -29,7 +31,7 @@ def stalling(batch, names, offset=0):
         time.sleep(0.5)
     return chunk_of(batch, names, offset)
 
-sources._chunk_of = stalling
+streams._chunk_of = stalling
 fit.predict(output=sys.argv[2])
 """
 

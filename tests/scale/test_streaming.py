@@ -8,15 +8,15 @@ import pytest
 from scale.scale_cases import CASES, ROWS, assert_same_fit, awkward_frame
 
 import leastwise as lw
-from leastwise.data import memory, sources
-from leastwise.data.files import columnar, dataset, delimited, lazy, store
+from leastwise.blocks import memory
+from leastwise.io.files import columnar, dataset, delimited, lazy, store
 
 FRAME = awkward_frame()
 
 
 @pytest.fixture(autouse=True)
 def nothing_fits_in_memory(monkeypatch):
-    monkeypatch.setattr(sources, "WHOLE_BYTES", 0)
+    monkeypatch.setattr("leastwise.io.streams.WHOLE_BYTES", 0)
     monkeypatch.setattr(store, "MEMORY_BUDGET", 0)
     monkeypatch.setattr(dataset, "BATCH_ROWS", 256)
     monkeypatch.setattr(columnar, "PIECE_ROWS", 512)
@@ -69,8 +69,8 @@ def test_text_is_parsed_once(folder, monkeypatch):
 @pytest.mark.parametrize("kind", ["parquet", "lazy", "dask"])
 def test_holding_every_row_is_refused_early(folder, monkeypatch, kind):
     monkeypatch.setattr(memory, "memory_limit", lambda: 1e9)
-    for module in ("sources", "cluster"):
-        monkeypatch.setattr(f"leastwise.data.{module}.GATHERED_CELL_BYTES", 1e9 / ROWS)
+    for module in ("streams", "dask"):
+        monkeypatch.setattr(f"leastwise.io.{module}.GATHERED_CELL_BYTES", 1e9 / ROWS)
     with pytest.raises(lw.LeastwiseError, match="holds every row"):
         lw.ols("y ~ x", opened(folder, kind), time="t")
 

@@ -5,17 +5,17 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from leastwise.blocks.levels import Levels, seen_levels
 from leastwise.causal.dag import Dag
-from leastwise.data.levels import Levels, seen_levels
 from leastwise.design.design import labelled
 from leastwise.errors import LeastwiseError
 from leastwise.formula.expressions import Call, Constant, Name, Operation, columns_of, walk
 from leastwise.formula.terms import Formula, Term, Variable
-from leastwise.inference.distributions import holm_adjusted
-from leastwise.inference.records import Test
-from leastwise.inference.wald import joint_test
 from leastwise.model.fit import Fit
 from leastwise.model.sampling import key_columns
+from leastwise.vcov.distributions import holm_adjusted
+from leastwise.vcov.records import Test
+from leastwise.vcov.wald import joint_test
 
 MAX_TESTS = 20
 # Finding the independences takes time for each pair, so a large graph is cut down to the variables nearest the model.

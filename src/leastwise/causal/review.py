@@ -9,12 +9,12 @@ from leastwise.causal.controls import Specification
 from leastwise.causal.dag import Dag
 from leastwise.causal.independence import Independence, examine_independences
 from leastwise.causal.judgement import Judgement
+from leastwise.document.formatting import html_paragraph, notebook_html, paragraph
 from leastwise.errors import LeastwiseError, listing
-from leastwise.inference.records import Test
 from leastwise.model.export import plain
 from leastwise.model.fit import Fit
-from leastwise.model.formatting import html_paragraph, notebook_html, paragraph
 from leastwise.model.hypothesis_tests import require_fit
+from leastwise.vcov.records import Test
 
 Verdict = Literal["no evidence", "minor", "handled", "problem", "not testable"]
 

@@ -9,8 +9,8 @@ from leastwise.cli import options
 from leastwise.cli.helping import command
 from leastwise.cli.output import Destination, Worded, json_text, print_pieces
 from leastwise.cli.request import Request
+from leastwise.document.formatting import terminal_width
 from leastwise.errors import LeastwiseError
-from leastwise.model.formatting import terminal_width
 
 if TYPE_CHECKING:
     from leastwise.diagnostics.findings import Check
@@ -83,14 +83,14 @@ def report(**parameters: Any) -> int:
 
 
 def _kinds(context: click.Context, parameter: click.Parameter, start: str) -> list[str]:
-    from leastwise.reporting.plots import KINDS
+    from leastwise.output.plots import KINDS
 
     return options.offering(*KINDS)(context, parameter, start)
 
 
 def _list_kinds(context: click.Context, _: click.Parameter, asked: bool) -> None:
     if asked and not context.resilient_parsing:
-        from leastwise.reporting.plots import KINDS
+        from leastwise.output.plots import KINDS
 
         formatter = context.make_formatter()
         formatter.write_dl(list(KINDS.items()))

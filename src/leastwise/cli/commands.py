@@ -9,8 +9,8 @@ from leastwise import __version__
 from leastwise.cli import assess, compare, fit, graph, interpret, predict
 from leastwise.cli.helping import command, write_examples
 from leastwise.cli.output import print_pieces
-from leastwise.data.examples import EXAMPLES as DATA_SETS
 from leastwise.errors import in_prose
+from leastwise.io.examples import EXAMPLES as DATA_SETS
 
 EXAMPLES = (
     'report example:wages "log(wage) ~ education + experience + gender"',

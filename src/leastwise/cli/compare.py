@@ -11,12 +11,12 @@ from leastwise.cli import options
 from leastwise.cli.helping import command
 from leastwise.cli.output import PAPER_FORMATS, Destination, Sections, Worded, print_pieces
 from leastwise.cli.request import Request
+from leastwise.document.formatting import paragraph
 from leastwise.errors import LeastwiseError
-from leastwise.model.formatting import paragraph
 
 if TYPE_CHECKING:
     from leastwise.model.fit import Fit
-    from leastwise.reporting.tables import Table
+    from leastwise.output.tables import Table
 
 
 def _levels(context: click.Context, parameter: click.Parameter, text: str | None) -> list[float] | None:
@@ -57,7 +57,7 @@ def compare(**parameters: Any) -> None:
     A formula may end in options of its own, inside its quotes. Give nested models smallest first. Their F tests are
     part of text and JSON, and are printed when another format goes to a file.
     """
-    from leastwise.reporting.tables import FORMAT_OF_SUFFIX
+    from leastwise.output.tables import FORMAT_OF_SUFFIX
 
     request = Request(parameters)
     destination = Destination(request, FORMAT_OF_SUFFIX)

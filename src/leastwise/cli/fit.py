@@ -9,8 +9,8 @@ from leastwise.cli import options
 from leastwise.cli.helping import Command, command, together
 from leastwise.cli.output import Destination, Sections, Worded
 from leastwise.cli.request import Request
+from leastwise.document.formatting import paragraph
 from leastwise.errors import LeastwiseError
-from leastwise.model.formatting import paragraph
 
 if TYPE_CHECKING:
     import polars as pl

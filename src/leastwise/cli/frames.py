@@ -9,7 +9,7 @@ from typing import Any
 
 import polars as pl
 
-from leastwise.model.formatting import inert_cell, number, p_value, paragraph, text_table
+from leastwise.document.formatting import inert_cell, number, p_value, paragraph, text_table
 
 _HEADINGS = {"std_error": "Std. error", "p_value": "p", "statistic": "t", "conf_low": "Low", "conf_high": "High"}
 _HEADINGS |= {"term": "Term", "estimate": "Estimate"}

@@ -11,8 +11,8 @@ from leastwise.cli import options
 from leastwise.cli.helping import command
 from leastwise.cli.output import Destination, Worded, json_text, print_pieces
 from leastwise.cli.request import Request
+from leastwise.document.formatting import paragraph
 from leastwise.errors import LeastwiseError
-from leastwise.model.formatting import paragraph
 
 if TYPE_CHECKING:
     from leastwise.causal import Dag

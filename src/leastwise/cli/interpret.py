@@ -9,8 +9,8 @@ from leastwise.cli import options
 from leastwise.cli.helping import command
 from leastwise.cli.output import FORMAT_OF_SUFFIX, PAPER_FORMATS, Destination
 from leastwise.cli.request import Request
+from leastwise.document.formatting import percent
 from leastwise.errors import LeastwiseError
-from leastwise.model.formatting import percent
 
 _DESCRIPTIONS = ("summary", "dates", "categories", "levels", "covariance", "correlation", "groups", "differences")
 _term = click.option(
@@ -41,7 +41,7 @@ def describe(**parameters: Any) -> None:
 
     request, suffixes = Request(parameters), FORMAT_OF_SUFFIX
     if request.get("output") and request.get("format") in (None, *PAPER_FORMATS):
-        from leastwise.reporting import tables
+        from leastwise.output import tables
 
         suffixes = suffixes | tables.FORMAT_OF_SUFFIX
     destination = Destination(request, suffixes)

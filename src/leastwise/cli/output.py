@@ -10,13 +10,13 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from leastwise.cli.request import Request
+from leastwise.document.formatting import paragraph, printable
 from leastwise.errors import LeastwiseError
-from leastwise.model.formatting import paragraph, printable
 
 if TYPE_CHECKING:
     import polars as pl
 
-    from leastwise.reporting.tables import Table
+    from leastwise.output.tables import Table
 
 PAPER_FORMATS = ("markdown", "html", "latex", "word", "excel")
 FORMAT_OF_SUFFIX = {".txt": "text", ".json": "json", ".csv": "csv", ".parquet": "parquet"}
@@ -105,7 +105,7 @@ class Destination:
 
     def show_batches(self, batches: Iterable["pl.DataFrame"]) -> None:
         from leastwise.cli.frames import csv_pieces, json_pieces
-        from leastwise.data.writing import write_batches
+        from leastwise.io.writing import write_batches
 
         if self.format == "parquet" and self.path:
             write_batches(batches, self.path, self._request.inputs)
@@ -115,7 +115,7 @@ class Destination:
     def write(self, pieces: Iterable[str]) -> None:
         if self.path is None:
             return print_pieces(pieces, for_reading=self.format == "text")
-        from leastwise.data.atomic import atomic_file
+        from leastwise.io.atomic import atomic_file
 
         with atomic_file(self.path, self._request.inputs) as file:
             file.writelines(piece.encode(errors="replace") for piece in pieces)

@@ -12,11 +12,10 @@ from leastwise.cli.helping import command
 from leastwise.cli.output import Destination
 from leastwise.cli.request import CELL_OPTIONS, LAYOUT_OPTIONS, Request
 from leastwise.errors import LeastwiseError, listing
+from leastwise.io.files.dataset import Dataset
 
 if TYPE_CHECKING:
     import polars as pl
-
-    from leastwise.data.files import Dataset
 
 
 @command(
@@ -49,7 +48,7 @@ def predict(**parameters: Any) -> None:
     The output is streamed, as CSV or JSON or to a .parquet file.
     """
     from leastwise.cli.frames import Shown
-    from leastwise.data.writing import with_empty_records
+    from leastwise.io.writing import with_empty_records
 
     request = Request(parameters)
     destination = Destination(request)
@@ -108,7 +107,7 @@ def _copied(rows: "Dataset", kept: list[str], as_text: bool) -> Iterator["pl.Dat
     """With their spelling. A format that has types gets numbers where those would be written the same way again."""
     import polars as pl
 
-    from leastwise.data.files.converters import plain_floats
+    from leastwise.io.files.converters import plain_floats
 
     rows.prepare(kept, verbatim=kept)
     untyped = [] if as_text else [name for name in kept if not rows.conventions(name).typed]

@@ -14,8 +14,8 @@ from contextvars import copy_context
 from typing import Any
 
 from leastwise.cli.startup import defer_numpy_extras
+from leastwise.document.formatting import printable, respelling
 from leastwise.errors import LeastwiseError, LeastwiseWarning
-from leastwise.model.formatting import printable, respelling
 
 BAD_INPUT, INTERRUPTED, PIPE_CLOSED = 2, 130, 141
 _ENDING_SIGNALS = ("SIGTERM", "SIGHUP", "SIGQUIT", "SIGXCPU", "SIGALRM", "SIGUSR1", "SIGUSR2", "SIGBREAK")

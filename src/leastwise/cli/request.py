@@ -11,13 +11,14 @@ import click
 import leastwise as lw
 from leastwise.cli.options import EXAMPLE_PREFIX, OWN_OPTION, with_own_options
 from leastwise.cli.spelling import Speller
+from leastwise.document.formatting import respelling
 from leastwise.errors import LeastwiseError
-from leastwise.model.formatting import respelling
+from leastwise.io.files.dataset import Dataset, Distributed
+from leastwise.io.scheduler import connect
 
 if TYPE_CHECKING:
     from leastwise.causal import Dag
-    from leastwise.data.files import Dataset
-    from leastwise.data.origin import Origin
+    from leastwise.io.origin import Origin
     from leastwise.model.fit import Fit
 
 CELL_OPTIONS = ("decimal", "dates", "first_year", "missing", "literal", "spellings", "labels", "duplicates")
@@ -54,8 +55,8 @@ class Request:
 
     def protect(self, paths: list[Path]) -> None:
         """Refuse an output that cannot be written, or that is one of these inputs, before the work is done."""
-        from leastwise.data.atomic import check_output
-        from leastwise.data.origin import Origin
+        from leastwise.io.atomic import check_output
+        from leastwise.io.origin import Origin
 
         self.inputs.append(Origin.of_files(paths))
         if "output" in self._given:
@@ -75,8 +76,6 @@ class Request:
         dataset = self.dataset
         if "scheduler" not in self._given:
             return dataset
-        from leastwise.data.cluster import connect
-        from leastwise.data.inputs import Distributed
 
         click.get_current_context().with_resource(connect(self._given["scheduler"]))
         return Distributed(dataset)
@@ -87,7 +86,7 @@ class Request:
 
     def keywords(self, given: Mapping[str, Any] | None = None) -> dict[str, Any]:
         """The keywords of the estimator."""
-        from leastwise.model.call import OPTIONS
+        from leastwise.model.specification import OPTIONS
 
         given = self._given if given is None else given
         keywords = {name: given[name] for name in OPTIONS[_estimator(given)] if name in given}

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import product
 
-from leastwise.data.levels import Levels
+from leastwise.blocks.levels import Levels
 from leastwise.design.transforms import width
 from leastwise.errors import LeastwiseError
 from leastwise.formula.expressions import Call

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from leastwise.data.blocks import Block
+from leastwise.blocks.chunks import Block
 from leastwise.design.evaluate import Learned, evaluate
 from leastwise.formula.arithmetic import CALENDAR_FUNCTIONS
 from leastwise.formula.expressions import Call, Expression, Name, Operation, columns_of

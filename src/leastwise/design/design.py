@@ -6,10 +6,10 @@ from functools import cached_property
 
 import numpy as np
 
-from leastwise.data.arrays import Array
-from leastwise.data.blocks import Block
-from leastwise.data.columns import Coded, Numbers
-from leastwise.data.levels import Levels
+from leastwise.blocks.arrays import Array
+from leastwise.blocks.chunks import Block
+from leastwise.blocks.columns import Coded, Numbers
+from leastwise.blocks.levels import Levels
 from leastwise.design.coding import CodedTerm, code_terms
 from leastwise.design.evaluate import Learned, evaluate, evaluate_single
 from leastwise.design.labels import label_column, labels_in

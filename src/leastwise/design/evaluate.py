@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from leastwise.data.arrays import Array
-from leastwise.data.blocks import Block
-from leastwise.data.calendar import calendar_count
-from leastwise.data.columns import Numbers
+from leastwise.blocks.arrays import Array
+from leastwise.blocks.calendar import calendar_count
+from leastwise.blocks.chunks import Block
+from leastwise.blocks.columns import Numbers
 from leastwise.design.labels import LOGIC, compared_with_label, label_column
 from leastwise.design.transforms import Transform, width
 from leastwise.errors import LeastwiseError

@@ -6,15 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from leastwise.data.arrays import Array
-from leastwise.data.blocks import Block, Chunk
-from leastwise.data.columns import Coded, Numbers, label_text
-from leastwise.data.text.cells import tidy
-from leastwise.data.text.dates import DAY, Dates
-from leastwise.data.text.numbers import Plain
-from leastwise.data.text.periods import Periods
+from leastwise.blocks.arrays import Array
+from leastwise.blocks.chunks import Block, Chunk
+from leastwise.blocks.columns import Coded, Numbers, label_text
 from leastwise.errors import LeastwiseError
 from leastwise.formula.expressions import Call, Constant, Expression, Name, Operation, render, walk
+from leastwise.io.text.cells import tidy
+from leastwise.io.text.dates import DAY, Dates
+from leastwise.io.text.numbers import Plain
+from leastwise.io.text.periods import Periods
 
 LOGIC: dict[str, Any] = {
     "==": np.equal,

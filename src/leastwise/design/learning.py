@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from leastwise.data.arrays import Array
-from leastwise.data.blocks import Block
-from leastwise.data.columns import label_text
-from leastwise.data.levels import Levels, SeenLabels
-from leastwise.data.sources import Source
+from leastwise.blocks.arrays import Array
+from leastwise.blocks.chunks import Block
+from leastwise.blocks.columns import label_text
+from leastwise.blocks.levels import Levels, SeenLabels
+from leastwise.blocks.sources import Source
 from leastwise.design import transforms
 from leastwise.design.coding import code_terms
 from leastwise.design.design import Design, labelled, labels_of

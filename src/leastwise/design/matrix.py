@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from leastwise.data.arrays import Array, RowIndex
-from leastwise.data.grouping import Grouped
-from leastwise.data.products import cross, mixed
+from leastwise.blocks.arrays import Array, RowIndex
+from leastwise.blocks.grouping import Grouped
+from leastwise.blocks.products import cross, mixed
 
 
 class Indicators(NamedTuple):

@@ -6,9 +6,9 @@ from functools import reduce
 
 import numpy as np
 
-from leastwise.data.arrays import Array
-from leastwise.data.blocks import Block, new_token
-from leastwise.data.levels import Key
+from leastwise.blocks.arrays import Array
+from leastwise.blocks.chunks import Block, new_token
+from leastwise.blocks.levels import Key
 from leastwise.design.evaluate import evaluate
 from leastwise.errors import LeastwiseError
 from leastwise.formula.expressions import Expression, Name, Operation, columns_of, render

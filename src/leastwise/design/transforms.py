@@ -5,8 +5,8 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from leastwise.data.arrays import Array
-from leastwise.data.summaries import Range, Spread
+from leastwise.blocks.accumulators import Range, Spread
+from leastwise.blocks.arrays import Array
 from leastwise.errors import LeastwiseError
 from leastwise.formula.expressions import Call, render
 

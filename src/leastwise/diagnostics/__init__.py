@@ -1,14 +1,14 @@
 """Tests of a fit's assumptions, and `check`, which turns them into verdicts and remedies."""
 
 from leastwise.diagnostics.checking import check
-from leastwise.diagnostics.collinearity import condition_index, vif
 from leastwise.diagnostics.findings import Check, Finding, Remedy
-from leastwise.diagnostics.form import reset
-from leastwise.diagnostics.instruments import sargan, weak_instruments, wu_hausman
-from leastwise.diagnostics.normality import jarque_bera, kolmogorov_smirnov, shapiro_wilk
-from leastwise.diagnostics.outliers import influence
-from leastwise.diagnostics.serial import breusch_godfrey, durbin_watson, ljung_box
-from leastwise.diagnostics.variance import breusch_pagan, white
+from leastwise.diagnostics.tests.collinearity import condition_index, vif
+from leastwise.diagnostics.tests.heteroskedasticity import breusch_pagan, white
+from leastwise.diagnostics.tests.instruments import sargan, weak_instruments, wu_hausman
+from leastwise.diagnostics.tests.normality import jarque_bera, kolmogorov_smirnov, shapiro_wilk
+from leastwise.diagnostics.tests.outliers import influence
+from leastwise.diagnostics.tests.reset import reset
+from leastwise.diagnostics.tests.serial import breusch_godfrey, durbin_watson, ljung_box
 
 __all__ = [
     "Check",

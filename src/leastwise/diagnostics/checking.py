@@ -7,26 +7,27 @@ from typing import NamedTuple
 
 import numpy as np
 
+from leastwise.blocks.one_reading import OneReading
 from leastwise.causal import Dag, review_controls
-from leastwise.data.one_reading import OneReading
 from leastwise.design.coding import CodedTerm
-from leastwise.diagnostics import error_verdicts, model_verdicts
-from leastwise.diagnostics.curvature import Curvature
-from leastwise.diagnostics.data_notes import OutcomeEnds, missing_data, omitted_trend
 from leastwise.diagnostics.findings import TITLES, Check, Finding, Ruling
-from leastwise.diagnostics.form import Curves, FormProbe, FormTests, numeric_terms
-from leastwise.diagnostics.normality import Shape, ShapeProbe
-from leastwise.diagnostics.outliers import Extremes
-from leastwise.diagnostics.serial import SerialTests
-from leastwise.diagnostics.subject import NOT_LEAST_SQUARES, Probe, Subject, Untestable
+from leastwise.diagnostics.tests.analysis import NOT_LEAST_SQUARES, Probe, Subject, Untestable
+from leastwise.diagnostics.tests.curvature import Curvature
+from leastwise.diagnostics.tests.heteroskedasticity import VarianceProbe, VarianceTests
+from leastwise.diagnostics.tests.normality import Shape, ShapeProbe
+from leastwise.diagnostics.tests.outliers import Extremes
+from leastwise.diagnostics.tests.reset import Curves, FormProbe, FormTests, numeric_terms
+from leastwise.diagnostics.tests.serial import SerialTests
 from leastwise.diagnostics.thresholds import ALPHA, TRENDING
-from leastwise.diagnostics.variance import VarianceProbe, VarianceTests
+from leastwise.diagnostics.verdicts import errors as error_verdicts
+from leastwise.diagnostics.verdicts import model as model_verdicts
+from leastwise.diagnostics.verdicts.data_notes import OutcomeEnds, missing_data, omitted_trend
+from leastwise.document.formatting import number, p_value
 from leastwise.errors import LeastwiseError
-from leastwise.inference.distributions import holm_adjusted
-from leastwise.inference.records import Test
 from leastwise.model.fit import Fit
-from leastwise.model.formatting import number, p_value
 from leastwise.model.hypothesis_tests import require_fit
+from leastwise.vcov.distributions import holm_adjusted
+from leastwise.vcov.records import Test
 
 _ON_RESIDUALS = ("homoskedasticity", "autocorrelation", "normality", "influence")
 _NO_TIME = "Serial correlation is tested only with time=, since the order of the rows may mean nothing."

@@ -7,13 +7,7 @@ from typing import Any, NamedTuple
 
 from leastwise.causal import Dag
 from leastwise.causal.review import Verdict, in_words
-from leastwise.errors import LeastwiseError, in_prose, suggestion
-from leastwise.inference.records import Test
-from leastwise.model.call import Call
-from leastwise.model.export import plain
-from leastwise.model.fit import Fit
-from leastwise.model.fitting import run
-from leastwise.model.formatting import (
+from leastwise.document.formatting import (
     html_paragraph,
     html_table,
     notebook_html,
@@ -22,6 +16,12 @@ from leastwise.model.formatting import (
     printable,
     text_table,
 )
+from leastwise.errors import LeastwiseError, in_prose, suggestion
+from leastwise.model.export import plain
+from leastwise.model.fit import Fit
+from leastwise.model.fitting import run
+from leastwise.model.specification import Call
+from leastwise.vcov.records import Test
 
 TITLES = {
     "linearity": "Linearity",

@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from leastwise.data.arrays import Array
-from leastwise.data.blocks import Block
-from leastwise.data.grouping import Grouped
-from leastwise.data.levels import Key
-from leastwise.data.memory import require_memory
-from leastwise.data.threads import in_parallel
+from leastwise.blocks.arrays import Array
+from leastwise.blocks.chunks import Block
+from leastwise.blocks.grouping import Grouped
+from leastwise.blocks.levels import Key
+from leastwise.blocks.memory import require_memory
+from leastwise.blocks.threads import in_parallel
 from leastwise.design.learning import learn_design
 from leastwise.engine.cells import Cells, CellTally, essential, rank, without_singletons
 from leastwise.engine.effects_solver import SHARED_CELLS, EffectsSolver, dense_table

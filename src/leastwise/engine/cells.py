@@ -8,11 +8,11 @@ from itertools import combinations
 
 import numpy as np
 
-from leastwise.data.arrays import Array
-from leastwise.data.grouping import Grouped
-from leastwise.data.memory import require_memory
-from leastwise.data.summaries import distinct
-from leastwise.data.threads import in_parallel
+from leastwise.blocks.accumulators import distinct
+from leastwise.blocks.arrays import Array
+from leastwise.blocks.grouping import Grouped
+from leastwise.blocks.memory import require_memory
+from leastwise.blocks.threads import in_parallel
 
 # A grid of up to this many combinations is counted in place; a larger one is listed by row.
 GRID_CELLS = 1 << 20

@@ -13,10 +13,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from leastwise.data.arrays import Array
-from leastwise.data.machine import core_count
-from leastwise.data.products import cross
-from leastwise.data.threads import in_parallel
+from leastwise.blocks.arrays import Array
+from leastwise.blocks.machine import core_count
+from leastwise.blocks.products import cross
+from leastwise.blocks.threads import in_parallel
 from leastwise.engine.cells import GRID_CELLS, Cells
 from leastwise.errors import LeastwiseError
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from leastwise.data.arrays import Array
+from leastwise.blocks.arrays import Array
 from leastwise.errors import LeastwiseError
 
 MAX_ROUNDS = 12

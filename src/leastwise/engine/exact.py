@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from leastwise.data.arrays import Array
+from leastwise.blocks.arrays import Array
 
 SLICES = 4
 

@@ -5,8 +5,8 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from leastwise.data.arrays import Array
-from leastwise.data.products import cross
+from leastwise.blocks.arrays import Array
+from leastwise.blocks.products import cross
 from leastwise.engine.elimination import Elimination, eliminate_carefully, eliminate_directly
 from leastwise.engine.exact import Extended, congruence, inner_products
 from leastwise.engine.moments import Moments, take_moments

@@ -6,9 +6,9 @@ from typing import TypeAlias
 
 import numpy as np
 
-from leastwise.data.arrays import Array
-from leastwise.data.blocks import Block
-from leastwise.data.summaries import Spread, merge
+from leastwise.blocks.accumulators import Spread, merge
+from leastwise.blocks.arrays import Array
+from leastwise.blocks.chunks import Block
 from leastwise.design.learning import count_causes
 from leastwise.design.selection import Selection
 from leastwise.engine.rows import Recipe, Rows

@@ -8,10 +8,10 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from leastwise.data import one_reading
-from leastwise.data.arrays import Array
-from leastwise.data.blocks import Block
-from leastwise.data.levels import Key
+from leastwise.blocks import one_reading
+from leastwise.blocks.arrays import Array
+from leastwise.blocks.chunks import Block
+from leastwise.blocks.levels import Key
 from leastwise.design.design import Design
 from leastwise.design.matrix import Matrix
 from leastwise.design.selection import Selection, either

@@ -7,17 +7,17 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from leastwise.data import sources
-from leastwise.data.arrays import Array
-from leastwise.data.blocks import Block, Chunk
-from leastwise.data.clock import Clock
-from leastwise.data.machine import core_count
-from leastwise.data.ordering import Ignored, Times, in_time_order, panel_clock
-from leastwise.data.sources import Source
-from leastwise.data.summaries import merge
+from leastwise.blocks import sources
+from leastwise.blocks.accumulators import merge
+from leastwise.blocks.arrays import Array
+from leastwise.blocks.chunks import Block, Chunk
+from leastwise.blocks.machine import core_count
+from leastwise.blocks.sources import Source
 from leastwise.design.design import Design
 from leastwise.design.learning import no_rows_left
 from leastwise.design.matrix import Matrix
+from leastwise.engine.clock import Clock
+from leastwise.engine.ordering import Ignored, Times, in_time_order, panel_clock
 from leastwise.engine.rows import Recipe, Rows
 from leastwise.errors import DataChanged, LeastwiseError
 

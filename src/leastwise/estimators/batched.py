@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from leastwise.data.arrays import Array
+from leastwise.blocks.arrays import Array
 
 # A group that loses more than this to collinearity, or has a row this near leverage 1, needs the full engine.
 TOLERATED_LOSS = 1e4

@@ -11,14 +11,14 @@ from itertools import pairwise
 
 import numpy as np
 
-from leastwise.data.arrays import Array
+from leastwise.blocks.arrays import Array
 from leastwise.estimators.instruments import Stages, independent_columns
 from leastwise.estimators.solution import Solution, absorbed_rank
-from leastwise.inference.covariance import covariance, uncorrected_meat
-from leastwise.inference.distributions import chi2_p_value
-from leastwise.inference.estimate import Estimate, regress
-from leastwise.inference.records import Covariance, Plan, Test
-from leastwise.inference.wald import joint_test
+from leastwise.vcov.covariance import covariance, uncorrected_meat
+from leastwise.vcov.distributions import chi2_p_value
+from leastwise.vcov.estimate import Estimate, regress
+from leastwise.vcov.records import Covariance, Plan, Test
+from leastwise.vcov.wald import joint_test
 
 
 @dataclass(frozen=True)

@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from leastwise.data.arrays import Array
+from leastwise.blocks.arrays import Array
 from leastwise.engine.factor import Factor
 from leastwise.engine.sample import Sample
 from leastwise.errors import LeastwiseError, listing
 from leastwise.estimators.solution import Solution, absorbed_rank, require_enough_rows, require_regressor
-from leastwise.inference.estimate import regress
+from leastwise.vcov.estimate import regress
 
 _NEGLIGIBLE = 1e-9
 

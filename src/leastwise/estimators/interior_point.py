@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from leastwise.data.arrays import Array
-from leastwise.data.products import cross
+from leastwise.blocks.arrays import Array
+from leastwise.blocks.products import cross
 from leastwise.errors import LeastwiseError
 
 MAX_ITERATIONS = 200

@@ -5,7 +5,7 @@ import numpy as np
 from leastwise.engine.factor import Factor
 from leastwise.engine.sample import Sample
 from leastwise.estimators.solution import Solution, absorbed_rank, require_enough_rows, require_regressor
-from leastwise.inference.estimate import Estimate
+from leastwise.vcov.estimate import Estimate
 
 
 def least_squares(sample: Sample, factor: Factor) -> Solution:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from leastwise.data.arrays import Array
+from leastwise.blocks.arrays import Array
 from leastwise.design.matrix import Matrix
 from leastwise.engine.factor import Factor
 from leastwise.engine.rows import Rows
@@ -13,7 +13,7 @@ from leastwise.engine.sample import Sample
 from leastwise.errors import LeastwiseError
 from leastwise.estimators.least_squares import least_squares
 from leastwise.estimators.solution import Solution
-from leastwise.inference.estimate import Estimate
+from leastwise.vcov.estimate import Estimate
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from leastwise.data.arrays import Array
-from leastwise.data.memory import require_memory
-from leastwise.data.products import cross
+from leastwise.blocks.arrays import Array
+from leastwise.blocks.memory import require_memory
+from leastwise.blocks.products import cross
 from leastwise.design.matrix import Matrix
 from leastwise.engine.factor import Factor
 from leastwise.engine.rows import Rows
@@ -21,8 +21,8 @@ from leastwise.errors import LeastwiseError
 from leastwise.estimators.interior_point import check_loss, solve_quantile
 from leastwise.estimators.least_squares import least_squares
 from leastwise.estimators.solution import Solution
-from leastwise.inference.distributions import normal_quantile
-from leastwise.inference.estimate import Estimate
+from leastwise.vcov.distributions import normal_quantile
+from leastwise.vcov.estimate import Estimate
 
 DIRECT_ROWS = 5000
 # The bandwidth comes from all the residuals up to this many, and from an evenly spread subsample beyond.

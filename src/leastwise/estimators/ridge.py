@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from leastwise.data.arrays import Array
+from leastwise.blocks.arrays import Array
 from leastwise.engine.factor import Factor
 from leastwise.engine.sample import Sample
 from leastwise.errors import LeastwiseError
 from leastwise.estimators.solution import Solution, require_regressor
-from leastwise.inference.estimate import Estimate
+from leastwise.vcov.estimate import Estimate
 
 PATH_POINTS = 100
 _SECTIONS = np.linspace(0, 1, 65)

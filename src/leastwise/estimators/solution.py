@@ -7,7 +7,7 @@ from typing import Any
 from leastwise.engine.factor import Factor
 from leastwise.engine.sample import Sample
 from leastwise.errors import LeastwiseError, listing
-from leastwise.inference.estimate import Estimate
+from leastwise.vcov.estimate import Estimate
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from leastwise.data.arrays import Array
-from leastwise.data.levels import Key
+from leastwise.blocks.arrays import Array
+from leastwise.blocks.levels import Key
 from leastwise.estimators.solution import Solution
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from leastwise.data.arrays import Array
+from leastwise.blocks.arrays import Array
 from leastwise.errors import LeastwiseError, suggestion
 from leastwise.formula.hypotheses import loose
 

@@ -1,12 +1,12 @@
 """Choose the covariance. The choice follows from the call alone, never from a test on the data."""
 
-from leastwise.data.levels import Key
+from leastwise.blocks.levels import Key
 from leastwise.engine.sample import Sample
 from leastwise.errors import LeastwiseError
-from leastwise.inference.cluster_leverage import MAX_CROSSING_GROUPS, crossing_groups
-from leastwise.inference.records import Plan
-from leastwise.model.call import Call
 from leastwise.model.sampling import Keys, is_time
+from leastwise.model.specification import Call
+from leastwise.vcov.cluster_leverage import MAX_CROSSING_GROUPS, crossing_groups
+from leastwise.vcov.records import Plan
 
 MIN_DEFAULT_CLUSTERS = 5
 _NEED_LEVERAGE = ("HC2", "HC3", "CR2", "CR3", "bootstrap")

@@ -3,10 +3,8 @@
 import math
 from typing import TYPE_CHECKING
 
-from leastwise.data.one_reading import OneReading
-from leastwise.errors import DataChanged
-from leastwise.inference.distributions import t_critical
-from leastwise.model.formatting import (
+from leastwise.blocks.one_reading import OneReading
+from leastwise.document.formatting import (
     html_paragraph,
     html_table,
     notebook_html,
@@ -16,6 +14,8 @@ from leastwise.model.formatting import (
     percent,
     text_table,
 )
+from leastwise.errors import DataChanged
+from leastwise.vcov.distributions import t_critical
 
 if TYPE_CHECKING:
     from leastwise.model.fit import Fit

@@ -10,22 +10,22 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from leastwise.data.arrays import Array
-from leastwise.data.frames import build_frame
-from leastwise.data.origin import Origin
+from leastwise.blocks.arrays import Array
 from leastwise.design.design import Design
 from leastwise.engine.sample import Sample
 from leastwise.errors import LeastwiseError
 from leastwise.estimators.solution import Solution
 from leastwise.formula.expressions import Expression, Name
-from leastwise.inference.distributions import checked_level
-from leastwise.inference.records import Covariance, Plan, Test
-from leastwise.inference.wald import Inference, infer, joint_test
+from leastwise.io.frames import build_frame
+from leastwise.io.origin import Origin
 from leastwise.model.absorbed import AbsorbedEffect, effects_columns, estimated_effects
 from leastwise.model.by_term import ByTerm
-from leastwise.model.call import Call
 from leastwise.model.goodness import Goodness, goodness
 from leastwise.model.sampling import Keys
+from leastwise.model.specification import Call
+from leastwise.vcov.distributions import checked_level
+from leastwise.vcov.records import Covariance, Plan, Test
+from leastwise.vcov.wald import Inference, infer, joint_test
 
 if TYPE_CHECKING:
     from leastwise.model.instrumented import InstrumentSummary
@@ -341,7 +341,7 @@ class Fit:
 
     def anova(self) -> Any:
         """The explained, residual and total sums of squares. F is the classical one, whatever the covariance."""
-        from leastwise.model.variance_table import anova_columns
+        from leastwise.model.anova import anova_columns
 
         return self.frame(anova_columns(self))
 

@@ -6,8 +6,8 @@ from typing import Any, TypedDict, Unpack
 
 import numpy as np
 
-from leastwise.data.memory import within_memory
-from leastwise.data.one_reading import OneReading
+from leastwise.blocks.memory import within_memory
+from leastwise.blocks.one_reading import OneReading
 from leastwise.engine.factor import factorise
 from leastwise.engine.sample import Sample
 from leastwise.errors import LeastwiseError, suggestion
@@ -15,12 +15,12 @@ from leastwise.estimators.least_squares import least_squares
 from leastwise.estimators.solution import Solution
 from leastwise.formula.hypotheses import loose
 from leastwise.formula.terms import Formula
-from leastwise.inference.covariance import covariance
-from leastwise.inference.records import Covariance, Plan
-from leastwise.model.call import Call
 from leastwise.model.defaults import choose_plan
 from leastwise.model.fit import Fit
 from leastwise.model.sampling import open_sample
+from leastwise.model.specification import Call
+from leastwise.vcov.covariance import covariance
+from leastwise.vcov.records import Covariance, Plan
 
 
 class Options(TypedDict, total=False):
@@ -140,7 +140,7 @@ def _solve(call: Call, sample: Sample, plan: Plan) -> Solution:
         from leastwise.estimators.measurement_error import errors_in_variables
 
         return errors_in_variables(sample, factor, _reliability_by_column(sample, options["reliability"]))
-    from leastwise.estimators import generalised
+    from leastwise.estimators import gls as generalised
 
     if isinstance(errors := options["errors"], str):
         return (generalised.prais_winsten if errors == "ar1" else generalised.feasible_weights)(sample, factor)

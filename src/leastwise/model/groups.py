@@ -7,13 +7,12 @@ from typing import Any, Unpack
 
 import numpy as np
 
-from leastwise.data.arrays import Array
-from leastwise.data.blocks import Block, Chunk
-from leastwise.data.grouping import sort_order
-from leastwise.data.inputs import Input
-from leastwise.data.levels import Key, learn_keys
-from leastwise.data.sources import MemorySource
-from leastwise.data.threads import in_parallel
+from leastwise.blocks.arrays import Array
+from leastwise.blocks.chunks import Block, Chunk
+from leastwise.blocks.grouping import sort_order
+from leastwise.blocks.levels import Key, learn_keys
+from leastwise.blocks.sources import MemorySource
+from leastwise.blocks.threads import in_parallel
 from leastwise.design.design import Design
 from leastwise.design.learning import learn_design
 from leastwise.design.selection import Selection, either, outside
@@ -21,12 +20,13 @@ from leastwise.errors import LeastwiseError, LeastwiseWarning
 from leastwise.estimators.batched import Batch, fit_batch
 from leastwise.formula.expressions import Expression
 from leastwise.formula.terms import Formula
-from leastwise.inference.distributions import t_critical, t_p_value
-from leastwise.model.call import Call, names_in
+from leastwise.io.inputs import Input
 from leastwise.model.defaults import choose_plan
 from leastwise.model.fit import TIDY_COLUMNS, tidy_columns
 from leastwise.model.fitting import Options, run
 from leastwise.model.sampling import open_columns, open_sample
+from leastwise.model.specification import Call, names_in
+from leastwise.vcov.distributions import t_critical, t_p_value
 
 BATCH_CELLS = 250_000
 # A group this large gains nothing from batching.

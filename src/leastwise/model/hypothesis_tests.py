@@ -9,18 +9,18 @@ from typing import Any
 
 import numpy as np
 
-from leastwise.data.arrays import Array
-from leastwise.data.blocks import Block
+from leastwise.blocks.arrays import Array
+from leastwise.blocks.chunks import Block
 from leastwise.design.design import Design
 from leastwise.design.matrix import Matrix
+from leastwise.document import formatting
 from leastwise.engine.factor import factorise
 from leastwise.errors import DataChanged, LeastwiseError, listing
 from leastwise.formula.hypotheses import Linear, loose, parse_hypothesis
-from leastwise.inference.records import Test
-from leastwise.inference.wald import infer, joint_test
-from leastwise.model import formatting
 from leastwise.model.export import plain
 from leastwise.model.fit import Fit
+from leastwise.vcov.records import Test
+from leastwise.vcov.wald import infer, joint_test
 
 
 def require_fit(fit: Any, what: str) -> Fit:

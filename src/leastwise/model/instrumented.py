@@ -11,7 +11,7 @@ from leastwise.errors import LeastwiseError
 from leastwise.estimators.instrument_tests import ConfidenceSet, InstrumentTests
 from leastwise.formula.expressions import Call, Constant, Expression, Operation
 from leastwise.formula.terms import Variable
-from leastwise.inference.records import Test
+from leastwise.vcov.records import Test
 
 if TYPE_CHECKING:
     from leastwise.model.fit import Fit

@@ -10,27 +10,27 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from leastwise.data.arrays import Array
-from leastwise.data.blocks import Block
-from leastwise.data.columns import label_text
-from leastwise.data.frames import build_frame
-from leastwise.data.inputs import Input
-from leastwise.data.levels import Key
-from leastwise.data.machine import core_count
-from leastwise.data.memory import require_memory
-from leastwise.data.ordering import in_time_order
-from leastwise.data.sources import Source, fold_chunk
+from leastwise.blocks.arrays import Array
+from leastwise.blocks.chunks import Block
+from leastwise.blocks.columns import label_text
+from leastwise.blocks.levels import Key
+from leastwise.blocks.machine import core_count
+from leastwise.blocks.memory import require_memory
+from leastwise.blocks.sources import Source, fold_chunk
 from leastwise.design.design import Design, labelled, labels_of
 from leastwise.design.evaluate import evaluate
 from leastwise.design.labels import label_column
 from leastwise.design.matrix import Matrix
 from leastwise.design.selection import either
+from leastwise.engine.ordering import in_time_order
 from leastwise.engine.rows import Rows
 from leastwise.errors import LeastwiseError, LeastwiseWarning, listing
 from leastwise.formula.expressions import Call, Expression, columns_of
-from leastwise.inference.distributions import checked_level, t_critical
-from leastwise.inference.wald import degrees_of_freedom
+from leastwise.io.frames import build_frame
+from leastwise.io.inputs import Input
 from leastwise.model.sampling import key_columns
+from leastwise.vcov.distributions import checked_level, t_critical
+from leastwise.vcov.wald import degrees_of_freedom
 
 if TYPE_CHECKING:
     from leastwise.model.fit import Fit
@@ -309,7 +309,7 @@ def predict(
     data = _new_rows(fit, new)
     batches = predicted_batches(fit, data, interval, level, original_units)
     if output is not None:
-        from leastwise.data.writing import with_empty_records, write_batches
+        from leastwise.io.writing import with_empty_records, write_batches
 
         frames = with_empty_records((build_frame("polars", batch) for batch in batches), data.empty_records)
         return write_batches(frames, output, [data.origin, fit.origin])

@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
-from leastwise.data.blocks import Chunk
-from leastwise.data.levels import Key, learn_keys
-from leastwise.data.sources import Source
+from leastwise.blocks.chunks import Chunk
+from leastwise.blocks.levels import Key, learn_keys
+from leastwise.blocks.sources import Source
 from leastwise.design.design import labelled
 from leastwise.design.labels import compared_labels, label_column
 from leastwise.design.learning import learn_design, unusable
@@ -17,7 +17,7 @@ from leastwise.engine.rows import Recipe
 from leastwise.engine.sample import Sample, Timeline
 from leastwise.errors import LeastwiseError
 from leastwise.formula.terms import Formula
-from leastwise.model.call import Call
+from leastwise.model.specification import Call
 from leastwise.model.vetting import vet
 
 Keys = Mapping[tuple[str, ...], Key]

@@ -6,14 +6,10 @@ from functools import partial
 
 import numpy as np
 
-from leastwise.data.blocks import Block
-from leastwise.data.columns import label_text
-from leastwise.data.interpretation import Meanings, Text, ValueLabels
-from leastwise.data.levels import SeenLabels
-from leastwise.data.options import spelled
-from leastwise.data.sources import Source
-from leastwise.data.text.numbers import Plain
-from leastwise.data.text.periods import Periods
+from leastwise.blocks.chunks import Block
+from leastwise.blocks.columns import label_text
+from leastwise.blocks.levels import SeenLabels
+from leastwise.blocks.sources import Source
 from leastwise.design.design import labelled
 from leastwise.design.labels import compared_labels, day_of, known_labels, label_column
 from leastwise.design.learning import is_category
@@ -21,7 +17,11 @@ from leastwise.design.selection import outside
 from leastwise.errors import LeastwiseError, listing, suggestion
 from leastwise.formula.expressions import Constant, Expression, Name, Operation, children, columns_of, quote
 from leastwise.formula.terms import Formula
-from leastwise.model.call import Call
+from leastwise.io.interpretation import Meanings, Text, ValueLabels
+from leastwise.io.options import spelled
+from leastwise.io.text.numbers import Plain
+from leastwise.io.text.periods import Periods
+from leastwise.model.specification import Call
 
 # Text that is all whole numbers is a category up to this many levels, and ambiguous beyond.
 MAX_NUMERIC_LEVELS = 50

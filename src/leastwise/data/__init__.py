@@ -1,1 +1,0 @@
-"""Sources of rows: frames in memory, files and Dask."""

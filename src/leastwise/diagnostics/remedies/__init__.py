@@ -1,0 +1,1 @@
+"""Changed models to try, and how far they move the results."""

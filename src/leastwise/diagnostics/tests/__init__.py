@@ -1,0 +1,1 @@
+"""The statistics and their p-values. Nothing here passes judgement."""

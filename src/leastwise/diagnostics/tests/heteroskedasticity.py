@@ -1,0 +1,165 @@
+"""Constant variance: regressions of the squared residuals on the regressors and their products."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from leastwise.blocks.arrays import Array
+from leastwise.blocks.levels import Key
+from leastwise.diagnostics.tests.analysis import Subject, View, guarded, noted, unavailable
+from leastwise.diagnostics.tests.scores import (
+    Dependence,
+    Regressors,
+    Sums,
+    more_cautious,
+    new_directions,
+    regression_sums,
+)
+from leastwise.model.fit import Fit
+from leastwise.vcov.distributions import chi2_p_value
+from leastwise.vcov.records import Plan, Test
+
+NULL = "the errors have constant variance"
+# White's test takes every product of up to this many regressors, or of the larger number in a small sample.
+WHITE_REGRESSORS, SMALL_WHITE_REGRESSORS, SMALL_ROWS = 10, 30, 10_000
+# Allowing for serial correlation costs a pass of its own over all the products.
+SERIAL_WHITE_REGRESSORS = 4
+MAX_CLUSTER_CELLS = 1e7
+
+
+@dataclass(frozen=True, eq=False)
+class VarianceProbe:
+    """Columns are 1, the unweighted regressors, the squared fitted value, and then either all the regressors'
+    `products`, or else the squared distance from their centre and the log of any weight.
+
+    With `studentised`, each squared residual is divided by 1 - leverage, and the two squares are
+    damped by log(1 + ·). `scale` brings the mean of the squared residuals to about 1.
+    """
+
+    first: int
+    fitted: Array
+    size: float
+    scale: float
+    products: bool
+    studentised: bool
+    clusters: tuple[Key, ...]
+
+    @classmethod
+    def of(cls, subject: Subject, plan: Plan, *, products: bool = False, studentised: bool = False) -> "VarianceProbe":
+        estimate, first = subject.estimate, subject.intercept
+        count = len(estimate.coef) - first
+        most = SMALL_WHITE_REGRESSORS if estimate.nobs <= SMALL_ROWS else WHITE_REGRESSORS
+        most = SERIAL_WHITE_REGRESSORS if plan.kind in ("NW", "DK") and estimate.nobs > SMALL_ROWS else most
+        products &= count <= most and all(key.size * count**2 / 2 <= MAX_CLUSTER_CELLS for key in plan.clusters)
+        scale = (estimate.df_resid + (0 if studentised else len(estimate.coef))) / estimate.nobs
+        size = float(np.sqrt(subject.solution.factor.moments.gram[0, 0]))
+        return cls(first, subject.fitted[first:], size, scale, products, studentised, plan.clusters)
+
+    def _unweighting(self, view: View) -> float | Array:
+        return self.size if view.root is None else self.size / view.root
+
+    def regression(self, view: View) -> tuple[Array, Array]:
+        count, length = len(self.fitted), len(view.residual)
+        columns = np.empty((count + 2 + (count * (count + 1) // 2 if self.products else 2), length))
+        columns[0], regressors, at = 1.0, columns[1 : count + 1], count + 2
+        np.multiply(view.basis[self.first :], self._unweighting(view), regressors)
+        np.square(self.fitted @ regressors, out=columns[count + 1])
+        if self.products:
+            for index, regressor in enumerate(regressors):
+                np.multiply(regressors[index:], regressor, out=columns[at : at + count - index])
+                at += count - index
+        else:
+            np.einsum("ij,ij->j", regressors, regressors, out=columns[at])
+            columns[at + 1] = 0.0 if view.root is None else np.log(view.root)
+        if not self.studentised:
+            return columns, self.scale * np.square(view.even_residual) - 1
+        # Squares of a skewed regressor would let one row decide the test.
+        np.log1p(columns[count + 1 : count + 3], out=columns[count + 1 : count + 3])
+        return columns, self.scale * np.square(view.residual) * view.inflation - (view.inflation > 0)
+
+    def __call__(self, view: View) -> Sums:
+        regressors = Regressors(1, self.first, self._unweighting(view))
+        return regression_sums(self.clusters, view, *self.regression(view), regressors)
+
+
+class VarianceTests:
+    """Tests on the columns of a `VarianceProbe`, given its summary."""
+
+    def __init__(self, subject: Subject, plan: Plan, probe: VarianceProbe, summary: Sums | None = None) -> None:
+        self._probe, self._sums = probe, Sums(*(summary or subject.measure(probe)))
+        self._dependence = Dependence(subject, subject.scope(), plan, probe.regression, self._sums)
+        self._nobs, self._count = subject.estimate.nobs, len(probe.fitted)
+        self._columns = np.eye(len(self._sums.totals))
+        self._fitted = np.vstack([probe.fitted @ self._columns[1 : self._count + 1], self._columns[self._count + 1]])
+
+    @cached_property
+    def _every_direction(self) -> Array:
+        return self._directions(self._columns[1:])
+
+    def _directions(self, combinations: Array) -> Array:
+        gram, centred = self._sums.gram, combinations.copy()
+        if not len(combinations):
+            return combinations
+        centred[:, 0] -= combinations @ gram[0] / self._nobs
+        return new_directions(gram, centred, ((combinations @ gram) * combinations).sum(axis=1))
+
+    def _test(self, directions: Array, name: str, *, cautious: bool = False) -> Test:
+        sums = self._sums
+        count, spread = len(directions), sums.squares - sums.totals[0] ** 2 / self._nobs
+        if not count:
+            return unavailable(name, NULL, "The model has no regressor that the variance could depend on.")
+        if count > 0.75 * (self._nobs - 1):
+            return unavailable(name, NULL, f"There are too few rows for {count} restrictions.")
+        if spread <= 1e-14 * self._nobs:
+            return unavailable(name, NULL, "Every residual has the same size.")
+        statistic = float(self._nobs * np.square(directions @ sums.totals).sum() / spread)
+        independent = Test(f"{name}, Koenker's n·R²", NULL, statistic, count, chi2_p_value(statistic, count), "χ²")
+        if not self._dependence:
+            return independent
+        dependent = self._dependence.test(directions, name, NULL)
+        return more_cautious(dependent, independent) if cautious else dependent
+
+    def breusch_pagan(self) -> Test:
+        return self._test(self._directions(self._columns[1 : self._count + 1]), "Breusch-Pagan")
+
+    def white(self) -> Test:
+        if self._probe.products and (full := self._test(self._every_direction, "White")).p >= 0:
+            return full
+        test = self._test(self._directions(self._fitted), "White on fitted values")
+        reason = "The regressors have too many products, so it uses the fitted values and their square."
+        return noted(test, reason) if test.p >= 0 else test
+
+    def deciding(self) -> Test:
+        """Breusch-Pagan, with columns for a variance that grows in both directions. Few clusters get a short list."""
+        test = self._test(self._every_direction, "Breusch-Pagan with curvature", cautious=True)
+        if test.p >= 0 and not (isinstance(test.df, tuple) and test.df[1] < 2 * test.df[0]):
+            return test
+        short = self._directions(np.vstack([self._fitted, self._columns[self._count + 2 :]]))
+        return self._test(short, "Breusch-Pagan on fitted values with curvature", cautious=True)
+
+    @property
+    def variation(self) -> float:
+        """The standard deviation of the predicted variance, as a share of its mean."""
+        return float(np.linalg.norm(self._every_direction @ self._sums.totals) / np.sqrt(self._nobs))
+
+
+def breusch_pagan(fit: Fit) -> Test:
+    """Do the regressors predict the squared residuals? Koenker's studentised form, as R's `lmtest::bptest`.
+
+    A clustered, Newey-West or Driscoll-Kraay fit gets a score test on that kind of covariance.
+    """
+
+    def run(subject: Subject) -> Test:
+        return VarianceTests(subject, fit.plan, VarianceProbe.of(subject, fit.plan)).breusch_pagan()
+
+    return guarded(fit, "breusch_pagan", "Breusch-Pagan", NULL, run)
+
+
+def white(fit: Fit) -> Test:
+    """`breusch_pagan` with the regressors' squares and products, or on the fitted values if those are too many."""
+
+    def run(subject: Subject) -> Test:
+        return VarianceTests(subject, fit.plan, VarianceProbe.of(subject, fit.plan, products=True)).white()
+
+    return guarded(fit, "white", "White", NULL, run)

@@ -1,0 +1,134 @@
+"""Leverage, studentised residuals, Cook's distance and DFBETAS: what leaving out one row would do."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from leastwise.blocks.arrays import Array
+from leastwise.blocks.memory import require_memory
+from leastwise.diagnostics.tests.analysis import Subject, View, apply_probes
+from leastwise.model.fit import Fit
+from leastwise.model.hypothesis_tests import require_fit
+from leastwise.vcov.distributions import t_p_value
+from leastwise.vcov.heteroskedastic import Leverage
+from leastwise.vcov.records import Test, unit_rows
+
+NULL = "no row is an outlier"
+MOST_ROWS = 10
+
+
+class Deletions(NamedTuple):
+    """One entry per row; `dfbetas` is coefficients × rows. A row that is fitted exactly has only its leverage."""
+
+    leverage: Array
+    cooks_d: Array
+    studentized: Array
+    dfbetas: Array
+
+
+def _studentised(nobs: int, df: int, deleted_square: Any) -> Any:
+    """The size of the leave-one-out t, from e²/(1 - h) with residuals whose squares sum to `nobs`."""
+    return np.sqrt(deleted_square * (df - 1) / np.maximum(nobs - deleted_square, 1e-16 * nobs))
+
+
+def _deletions(
+    nobs: int, df: int, contrasts: Array, residual: Array, leverage: Array, inflation: Array, basis: Array
+) -> Deletions:
+    inflation = np.where(inflation > 0, inflation, np.nan)
+    deleted_square = residual**2 * inflation
+    studentised = np.sign(residual) * _studentised(nobs, df, deleted_square)
+    cooks = deleted_square * df / nobs * leverage * inflation / (nobs - df)
+    return Deletions(leverage, cooks, studentised, contrasts @ basis * (studentised * np.sqrt(inflation)))
+
+
+class Extremes:
+    """The rows that move the coefficients most, the largest e²/(1 - h), and the rows that are fitted exactly.
+
+    Rows are ranked by their pull on all the coefficients together. The one that moves a single slope most is kept too.
+    """
+
+    def __init__(self, view: View) -> None:
+        deleted_square, nobs = np.square(view.residual) * view.inflation, view.lens.leverage.estimate.nobs
+        own = view.leverage if view.absorbed is None else view.leverage - view.absorbed
+        pull = deleted_square * view.inflation * own
+        top = np.argpartition(pull, -MOST_ROWS)[-MOST_ROWS:] if len(pull) > MOST_ROWS else np.arange(len(pull))
+        scale = deleted_square * view.inflation / np.maximum(nobs - deleted_square, 1e-16 * nobs)
+
+        def on_one_slope(rows: Array) -> Array:
+            """In proportion to the square of the largest DFBETAS, which cannot exceed `scale * own`."""
+            return np.asarray(np.square(view.lens.slopes @ view.basis[:, rows]).max(axis=0, initial=0.0) * scale[rows])
+
+        rivals = np.append(top, np.flatnonzero(scale * own > on_one_slope(top).max()))
+        top = np.union1d(top, rivals[np.argmax(on_one_slope(rivals))])
+        block = view.rows.block
+        self.largest = float(deleted_square.max())
+        self.exact: list[int] = block.take(np.flatnonzero(view.inflation == 0)[:MOST_ROWS]).positions.tolist()
+        parts = [view.residual[top], view.leverage[top], view.inflation[top], view.basis[:, top]]
+        self._table = np.vstack([pull[top], on_one_slope(top), block.take(top).positions, *parts])
+
+    def merge(self, other: "Extremes") -> "Extremes":
+        self.largest, self.exact = max(self.largest, other.largest), sorted(self.exact + other.exact)[:MOST_ROWS]
+        self._table = np.hstack([self._table, other._table])
+        self._table = self._ranked()
+        return self
+
+    def _ranked(self) -> Array:
+        pull, on_one_slope, positions = self._table[:3]
+        kept = np.lexsort([positions, -pull])[:MOST_ROWS]
+        if (strongest := np.lexsort([positions, -on_one_slope])[0]) not in kept:
+            kept = np.append(kept, strongest)
+        return self._table[:, kept]
+
+    def rows(self, subject: Subject) -> tuple[Array, Deletions]:
+        """Input row numbers, the strongest pull first, and their measures, with DFBETAS for the slopes."""
+        table, estimate = self._ranked(), subject.estimate
+        return table[2].astype(np.int64), _deletions(
+            estimate.nobs, estimate.df_resid, subject.lens.slopes, table[3], table[4], table[5], table[6:]
+        )
+
+    def test(self, subject: Subject) -> Test:
+        nobs, df = subject.estimate.nobs, subject.estimate.df_resid
+        statistic = float(_studentised(nobs, df, self.largest))
+        p = float(outlier_p(subject, statistic))
+        note = f"The p-value is adjusted for the choice among {nobs:,} rows."
+        return Test("Largest studentised residual, Bonferroni", NULL, statistic, df - 1, p, "t", note)
+
+
+def outlier_p(subject: Subject, studentised: Any) -> Any:
+    return np.minimum(subject.estimate.nobs * t_p_value(studentised, subject.estimate.df_resid - 1), 1.0)
+
+
+@dataclass(frozen=True, eq=False)
+class _EveryRow:
+    nobs: int
+    df: int
+    contrasts: Array
+
+    def __call__(self, view: View) -> list[tuple[Array, Array]]:
+        measures = _deletions(
+            self.nobs, self.df, self.contrasts, view.residual, view.leverage, view.inflation, view.basis
+        )
+        return [(view.rows.block.positions, np.vstack(measures))]
+
+
+def influence(fit: Fit, *, dfbetas: bool = True) -> Any:
+    """A frame with `leverage`, `cooks_d`, `studentized` and `dfbetas[term]` for every input row, as R gives them.
+
+    A dropped row is missing. With `freq`, the values are for one copy of the row; after `gls`, for the transformed
+    row. With instruments they are approximations from the first-stage fits, and after `ridge`, `lad` or `eiv`
+    they describe least squares on the same model.
+    """
+    require_fit(fit, "influence")
+    subject = Subject.of(fit)
+    estimate, count = subject.estimate, fit.input_rows
+    terms = [fit.design.names[column] for column in subject.solution.columns] if dfbetas else []
+    names = ["leverage", "cooks_d", "studentized", *(f"dfbetas[{term}]" for term in terms)]
+    require_memory(24.0 * count * len(names), "The influence of every row", "Use dfbetas=False, or lw.check.")
+    lens = replace(subject.lens, leverage=Leverage.of(subject.sample, estimate))
+    probe = _EveryRow(estimate.nobs, estimate.df_resid, unit_rows(estimate.to_terms)[: len(terms)])
+    table = np.full((len(names), count), np.nan)
+    for positions, values in subject.sample.fold(partial(apply_probes, lens, {"rows": probe}))["rows"]:
+        table[:, positions] = values
+    return fit.call.input.build_frame(dict(zip(names, table, strict=True)), fit.call.input.index)

@@ -1,0 +1,1 @@
+"""Whether a fault that a test found changes the answer."""

@@ -1,0 +1,239 @@
+"""Verdicts on the model itself: its functional form, its exogeneity and its collinearity."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from leastwise.causal import ControlReview
+from leastwise.diagnostics.findings import Remedy, Ruling
+from leastwise.diagnostics.remedies.changes import comparable_terms, largest_move, try_refit, try_vcov
+from leastwise.diagnostics.remedies.respecify import Proposal, proposals
+from leastwise.diagnostics.remedies.squares import ready_made_squares
+from leastwise.diagnostics.tests.analysis import Subject, Untestable
+from leastwise.diagnostics.tests.collinearity import condition_index, inflation_between_variables, term_positions
+from leastwise.diagnostics.tests.curvature import Curvature
+from leastwise.diagnostics.tests.reset import FormTests, numeric_terms
+from leastwise.diagnostics.thresholds import ALPHA, HIGH_VIF, MATERIAL_CHANGE, MATERIAL_R2, NOTABLE_VIF
+from leastwise.document.formatting import number
+from leastwise.errors import listing
+from leastwise.formula.expressions import Call, columns_of, walk
+from leastwise.formula.terms import term_name
+from leastwise.model.fit import Fit
+from leastwise.model.instrumented import InstrumentSummary
+from leastwise.vcov.records import Test
+from leastwise.vcov.wald import joint_test
+
+MOST_INSTRUMENTS_TRIED = 6
+LARGE_CURVE = 0.2
+
+
+def _straight(fit: Fit) -> bool:
+    """Whether a fit would escape the verdict `problem` on its functional form."""
+    try:
+        subject = Subject.of(fit)
+        terms = numeric_terms(subject)
+        curvature = Curvature.of(FormTests.run(subject, subject.robust_plan, terms), terms)
+        return curvature.tests[0].p >= ALPHA or curvature.partial_r2 < MATERIAL_R2
+    except Untestable:
+        return True
+
+
+def _respecified(subject: Subject, curvature: Curvature) -> tuple[Proposal, Fit, bool] | None:
+    """The first proposal that removes the curvature, or else the most promising one."""
+    first, squares = None, ready_made_squares(subject)
+    for found in proposals(subject, curvature.curved, squares):
+        twins = {square.name for square, root in squares.items() if root.name in found.touched}
+        proposal = found._replace(touched=found.touched | twins)
+        if better := try_refit(subject.fit, str(proposal.formula)):
+            if _straight(better):
+                return proposal, better, True
+            first = first or (proposal, better, False)
+    return first
+
+
+def _effect_of(proposal: Proposal, fit: Fit, better: Fit) -> str:
+    if proposal.formula.outcome != fit.design.formula.outcome:
+        return "Under the remedy, effects are proportional changes in the outcome."
+    reads = {
+        name: {column for variable in term.term for column in columns_of(variable.expression)}
+        for term in fit.design.terms
+        for name in term.names
+    }
+    others = [term for term in comparable_terms(fit, better) if not reads.get(term, set()) & proposal.touched]
+    move = largest_move(fit, better, others)
+    spread = f"the residual standard deviation goes from {number(fit.sigma, 3)} to {number(better.sigma, 3)}"
+    if move is None:
+        return f"Under the remedy, {spread}."
+    moved = move if move.errors >= 0.5 else "no other variable's estimate moves by half a standard error"
+    return f"Under the remedy, {spread}, and {moved}."
+
+
+def judge_linearity(subject: Subject, curvature: Curvature, significant: bool) -> Ruling:
+    if not significant:
+        summary = "No curve in the fitted values or in a regressor improves the fit by more than chance could."
+        if curvature.partial_r2 >= LARGE_CURVE:
+            summary += (
+                f" One explains {curvature.partial_r2:.0%} of the residual variation, but rests on too few "
+                "independent rows to tell, so plot the residuals."
+            )
+        return Ruling("no evidence", summary)
+    share = curvature.partial_r2
+    size = f"The relation is curved: a curve explains {number(100 * share, 2)}% of the residual variation"
+    if share < MATERIAL_R2:
+        return Ruling("minor", f"{size}, too little to matter.")
+    if (found := _respecified(subject, curvature)) is None:
+        advice = "No power, log or product that was tried removes it. Plot the residuals against each regressor."
+        return Ruling("problem", f"{size}. {advice}")
+    proposal, better, cured = found
+    left = "" if cured else " Some curvature remains after it, so plot the residuals too."
+    summary = f"{size}. {_effect_of(proposal, subject.fit, better)}{left}"
+    return Ruling("problem", summary, Remedy.of(proposal.description, better.call))
+
+
+def has_lagged_outcome(fit: Fit) -> bool:
+    outcome = set(columns_of(fit.design.formula.outcome.expression))
+    nodes = (node for term in fit.design.formula.terms for variable in term for node in walk(variable.expression))
+    return any(isinstance(n, Call) and n.function == "lag" and outcome & set(columns_of(n)) for n in nodes)
+
+
+def without_instruments(fit: Fit) -> Ruling:
+    summary = (
+        "Residuals cannot show an omitted cause, reverse causation or a mismeasured regressor, because fitting "
+        "makes them uncorrelated with the regressors. A causal graph (dag=), an instrument or a sensitivity "
+        "analysis would help."
+    )
+    if fit.method == "eiv":
+        summary += " The fit corrects for measurement error, if the reliabilities given are right."
+    if fit.design.formula.effects and has_lagged_outcome(fit):
+        summary += " A lagged outcome with absorbed unit effects is biased, by about 1/T for T periods (Nickell)."
+    return Ruling("not testable", summary)
+
+
+def robust_instrument_summary(fit: Fit) -> InstrumentSummary:
+    summary = ((try_vcov(fit) or fit.with_vcov("HC1")) if fit.vcov == "iid" else fit).instrument_summary
+    assert summary is not None
+    return summary
+
+
+def _disagreement(fit: Fit, endogenous: list[str]) -> Ruling:
+    """How far the estimate moves when one instrument is left out."""
+    formula, moves = fit.design.formula, []
+    for left_out in formula.instruments[:MOST_INSTRUMENTS_TRIED]:
+        rest = tuple(term for term in formula.instruments if term != left_out)
+        other = try_refit(fit, str(replace(formula, instruments=rest))) if rest else None
+        if other and (move := largest_move(fit, other, [term for term in endogenous if term in other.terms])):
+            moves.append((abs(move.after - move.before) / max(abs(move.before), 1e-300), term_name(left_out), move))
+    summary = "The instruments disagree, so at least one is invalid or the effect differs between groups."
+    if not moves:
+        return Ruling("problem", summary)
+    share, name, move = max(moves, key=lambda entry: entry[0])
+    if share < MATERIAL_CHANGE:
+        return Ruling("minor", f"{summary} Leaving out any one moves the estimate by at most {share:.1%}.")
+    return Ruling("problem", f"{summary} Without {name}, {move}. The data cannot say which instrument to trust.")
+
+
+def judge_instruments(fit: Fit, summary: InstrumentSummary, endogeneity: bool, disagreement: bool) -> Ruling:
+    own = fit.instrument_summary
+    if np.isnan(summary.weakest.statistic):
+        return Ruling("not testable", f"The instruments' strength cannot be measured. {summary.weakest.note}")
+    if own and own.weak:
+        interval = summary.anderson_rubin
+        advice = f"Report the Anderson-Rubin interval, {interval}, which" if interval else "Only a stronger instrument"
+        if interval and list(interval.intervals) == [(-np.inf, np.inf)]:
+            advice = "The Anderson-Rubin interval excludes no value at all. Only a stronger instrument"
+        return Ruling(
+            "problem",
+            f"The instruments are weak (first-stage F = {number(own.weakest.statistic, 3)}), so the estimate is "
+            f"biased towards least squares and its interval is too narrow. {advice} avoids this.",
+            decided_by=own.weakest,
+        )
+    if disagreement:
+        return _disagreement(fit, list(summary.strength))._replace(decided_by=summary.sargan)
+    if np.isnan(summary.wu_hausman.p):
+        return Ruling("not testable", summary.wu_hausman.note or "The fit is exact.")
+    return _against_least_squares(fit, summary, endogeneity)
+
+
+def _against_least_squares(fit: Fit, summary: InstrumentSummary, endogeneity: bool) -> Ruling:
+    """For instruments that pass their tests."""
+    formula = fit.design.formula
+    text = f"The instruments are strong enough (first-stage F = {number(summary.weakest.statistic, 3)})"
+    text += f" and agree with each other (p = {summary.sargan.p:.2g})." if summary.sargan.p >= ALPHA else "."
+    if endogeneity:
+        text += " Least squares would be biased, and the instruments correct that."
+    else:
+        text += f" Chance could explain their gap from least squares (p = {summary.wu_hausman.p:.2g})."
+    plain = try_refit(
+        fit, str(replace(formula, terms=formula.terms + formula.endogenous, endogenous=(), instruments=()))
+    )
+    if plain and (move := largest_move(plain, fit, [term for term in summary.strength if term in plain.terms])):
+        text += f" From least squares to instruments, {move}."
+    caveat = "This assumes that the instruments affect the outcome by no other path."
+    return Ruling("handled" if endogeneity else "no evidence", f"{text} {caveat}")
+
+
+def with_graph(fit: Fit, review: ControlReview, instruments: Ruling | None) -> Ruling:
+    """The graph's verdict, or the instruments' if that is graver."""
+    remedy = None
+    if review.formula:
+        remedy = Remedy.of("Fit the model that the graph calls for.", fit.call.changed(review.formula))
+    if instruments is None:
+        return Ruling(review.verdict, review.summary, remedy)
+    gravity = ["no evidence", "not testable", "handled", "minor", "problem"]
+    verdict = max(review.verdict, instruments.verdict, key=gravity.index)
+    return Ruling(verdict, f"{review.summary} {instruments.summary}", remedy, instruments.decided_by)
+
+
+def _masked(subject: Subject, positions: list[int]) -> bool:
+    """Whether these coefficients matter together while at least two of them seem not to on their own."""
+    fit = subject.fit
+    if (fit.inference.p[positions] >= ALPHA).sum() < 2:
+        return False
+    unclear = [at for at in positions if fit.inference.p[at] >= ALPHA]
+    weights = np.eye(len(fit.terms))[unclear]
+    return joint_test(fit.spread, weights, fit.inference.estimate[unclear], "", "").p < ALPHA / 5
+
+
+def judge_collinearity(subject: Subject) -> tuple[tuple[Test, ...], Ruling]:
+    fit, inflation = subject.fit, inflation_between_variables(subject)
+    if max(inflation.values(), default=1.0) >= NOTABLE_VIF and (squares := ready_made_squares(subject)):
+        inflation = inflation_between_variables(subject, squares)
+    used = set(subject.solution.columns)
+    aliased = [fit.design.names[c] for c in fit.design.columns["exogenous"] if c not in used]
+    exact = f" Other terms or effects determine {listing(aliased, prose=True)} exactly." if aliased else ""
+    if len(inflation) < 2:
+        alone = "There are no two variables that could be collinear."
+        return (), Ruling("minor", exact.strip()) if aliased else Ruling("no evidence", alone)
+    worst = max(inflation, key=inflation.__getitem__)
+    largest, null = inflation[worst], "the regressors are uncorrelated"
+    note = f"For {worst.name}, per column. A variable's own powers and interactions are left out."
+    tests = (
+        Test("Largest variance inflation factor", null, largest, None, np.nan, "VIF", note),
+        Test(
+            "Condition index", null, condition_index(fit), None, np.nan, "κ", "Uncentred, so it rises with the means."
+        ),
+    )
+    size = (
+        f"Overlap with the other regressors makes the standard error of {worst.name} {number(largest**0.5, 2)} "
+        f"times as large (VIF {number(largest, 3)}).{exact}"
+    )
+    if largest < NOTABLE_VIF:
+        little = f"regressors overlap little: the largest VIF is {largest:.1f}."
+        return tests, Ruling("minor", f"{exact.strip()} The other {little}") if aliased else Ruling(
+            "no evidence", f"The {little}"
+        )
+    if fit.method == "ridge":
+        return tests, Ruling("handled", f"Ridge steadies the estimates. Under least squares: {size}")
+    entangled = [term for term, value in inflation.items() if value >= HIGH_VIF]
+    positions = term_positions(subject)
+    if not _masked(subject, [at for term in entangled for at in positions[term]]):
+        return tests, Ruling("minor", f"{size} The intervals already show this, and it biases nothing.")
+    summary = (
+        f"{listing([term.name for term in entangled], prose=True)} matter together, but the data cannot tell "
+        f"their effects apart. {size} Test them jointly with lw.wald. Keep any that is a confounder: dropping it "
+        "adds bias."
+    )
+    if fit.method != "ols" or fit.design.formula.effects:
+        return tests, Ruling("problem", summary)
+    call = fit.call.changed(estimator="ridge", vcov=None, lags=None, draws=None)
+    return tests, Ruling("problem", summary, Remedy.of("If the aim is prediction, shrink the estimates.", call))

@@ -1,0 +1,1 @@
+"""How results are shown: numbers as text, and one document model with its renderers."""

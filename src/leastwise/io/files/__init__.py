@@ -1,0 +1,1 @@
+"""Readers of each file format, behind one interface."""

@@ -1,0 +1,1 @@
+"""What the estimates mean: slopes, contrasts, sentences, sensitivity and description."""

@@ -1,0 +1,153 @@
+"""Linear combinations of coefficients: how each average effect is made, and its interval."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from leastwise.blocks.arrays import Array
+from leastwise.margins.jacobian import Lever
+from leastwise.margins.profile import Survey
+from leastwise.model.fit import Fit
+from leastwise.vcov.wald import degrees_of_freedom, infer
+
+# Beyond this many degrees of freedom, an error of a tenth in them moves an interval by under 0.02%.
+AMPLE_DF = 1000
+EXACT_DF_ROWS = 20_000
+
+
+@dataclass(frozen=True, eq=False)
+class Contrast:
+    """Weights on some of the design's columns."""
+
+    columns: Array
+    weights: Array
+
+    @classmethod
+    def of(cls, columns: Any, weights: Any) -> "Contrast":
+        used = np.flatnonzero(weights)
+        return cls(np.asarray(columns)[used], np.asarray(weights, dtype=float)[used])
+
+    @classmethod
+    def unknown(cls) -> "Contrast":
+        return cls.of([0], [math.nan])
+
+    @property
+    def finite(self) -> bool:
+        return bool(np.isfinite(self.weights).all())
+
+
+class Answer(NamedTuple):
+    """`tangled` names the dropped terms that the contrast cannot be told apart from."""
+
+    estimate: float = math.nan
+    se: float = math.nan
+    t: float = math.nan
+    df: float = math.nan
+    p: float = math.nan
+    low: float = math.nan
+    high: float = math.nan
+    tangled: tuple[str, ...] = ()
+
+
+def changes_at(survey: Survey, lever: Lever, chosen: dict[str, Any], between: tuple[float, float] | None) -> Array:
+    """Columns × points: the lever's slope or, `between` two of its settings, the second less the first."""
+    with np.errstate(all="ignore"):
+        if between is None:
+            return survey.surface.slopes_at(lever, survey.points(lever, chosen))
+        first, second = (
+            survey.surface.values_at(lever, survey.points(lever, chosen | {lever.slot: setting})) for setting in between
+        )
+        return np.asarray(second - first)
+
+
+def average_slope(survey: Survey, lever: Lever) -> Contrast:
+    """For a 0/1 number, the change from 0 to 1, which is its slope unless it sits inside a curve."""
+    stepped = lever.curved and survey.extents[lever.slot].binary
+    if not len(lever.columns) or lever.slot in survey.absorbed:
+        return Contrast.unknown()
+    if lever.plain or stepped:
+        weights = changes_at(survey, lever, {}, (0, 1) if stepped else None)[:, 0]
+        # Columns that never move were dropped, and must give no estimate rather than zero.
+        return Contrast.of(lever.columns, weights if weights.any() else np.ones(len(weights)))
+    return Contrast.of(lever.columns, np.concatenate([mean.ravel("F") for mean in survey.averages[lever.slot]]))
+
+
+def average_difference(survey: Survey, lever: Lever, level: int, against: int) -> Contrast:
+    """Every row at one level of a category, less every row at another."""
+    if lever.slot in survey.absorbed:
+        return Contrast.unknown()
+    columns, weights = [], []
+    for term, mean in zip(lever.terms, survey.averages.get(lever.slot, [np.ones(1)]), strict=True):
+        axis = next(at for at, part in enumerate(term.parts) if part.variable == lever.category)
+        sizes = [part.size for part in term.parts]
+        cells = np.indices(mean.shape).reshape(mean.ndim, -1)
+        for own, sign in ((level, 1), (against, -1)):
+            if own >= term.parts[axis].reference and mean.size:
+                cells[axis] = own - term.parts[axis].reference
+                columns.append(term.start + np.ravel_multi_index(tuple(cells), sizes, order="F"))
+                weights.append(sign * mean.ravel())
+    return Contrast.of(np.concatenate(columns), np.concatenate(weights)) if columns else Contrast.of([], [])
+
+
+def coefficients(fit: Fit) -> Array:
+    """By design column, with zero for a dropped one."""
+    full = np.zeros(fit.design.width)
+    full[fit.solution.columns] = fit.solution.estimate.coef
+    return full
+
+
+def answer(fit: Fit, contrasts: Sequence[Contrast]) -> dict[Contrast, Answer]:
+    """All at once, since degrees of freedom may take a pass. One that leans on a dropped term has no answer."""
+    position = np.full(fit.design.width, -1)
+    position[fit.solution.columns] = np.arange(len(fit.terms))
+    regressors = fit.design.columns["exogenous"] + fit.design.columns["endogenous"]
+    dropped = [column for column in regressors if position[column] < 0]
+    answers, combined = {}, []
+    for contrast in contrasts:
+        usable = contrast.finite and len(contrast.columns)
+        tangled = _tangled(fit, contrast, dropped) if usable and dropped else ()
+        places = position[contrast.columns] if usable else position[:0]
+        if not len(contrast.columns):
+            answers[contrast] = Answer(0.0, 0.0, low=0.0, high=0.0)
+        elif not usable or (tangled and (places < 0).any()):
+            answers[contrast] = Answer(tangled=tangled)
+        elif len(places) == 1 and places[0] >= 0:
+            answers[contrast] = _multiple(fit, int(places[0]), float(contrast.weights[0]))._replace(tangled=tangled)
+        else:
+            weights = np.zeros(len(fit.terms))
+            weights[places[places >= 0]] = contrast.weights[places >= 0]
+            combined.append((contrast, weights, tangled))
+    if combined:
+        results = _combinations(fit, np.array([weights for _, weights, _ in combined]))
+        answers |= {one[0]: result._replace(tangled=one[2]) for one, result in zip(combined, results, strict=True)}
+    return answers
+
+
+def _tangled(fit: Fit, contrast: Contrast, dropped: list[int]) -> tuple[str, ...]:
+    """A contrast is estimable only if it is orthogonal to each combination of columns that is zero in every row."""
+    factor = fit.solution.factor
+    lengths = np.sqrt(factor.moments.gram.diagonal())
+    nulls = factor.mix[contrast.columns[:, None], dropped]
+    real = np.abs(nulls) * lengths[contrast.columns, None] > 1e-7 * lengths[dropped]
+    # A column that the absorbed effects leave as rounding error is tied to no other.
+    real &= factor.coordinates[:, dropped].any(axis=0)
+    parts = contrast.weights[:, None] * nulls * (real | (contrast.columns[:, None] == dropped))
+    leaning = np.abs(parts.sum(axis=0)) > 1e-7 * np.abs(parts).sum(axis=0)
+    return tuple(fit.design.names[dropped[at]] for at in np.flatnonzero(leaning))
+
+
+def _multiple(fit: Fit, place: int, weight: float) -> Answer:
+    estimate, se, t, df, p, low, high = (float(values[place]) for values in fit.inference)
+    low, high = (low, high) if weight > 0 else (high, low)
+    return Answer(estimate * weight, se * abs(weight), t * math.copysign(1, weight), df, p, low * weight, high * weight)
+
+
+def _combinations(fit: Fit, weights: Array) -> list[Answer]:
+    spread = fit.spread
+    if fit.nobs > EXACT_DF_ROWS and (degrees_of_freedom(spread, weights, exact=False) > AMPLE_DF).all():
+        spread = replace(spread, degrees=None)
+    inference = infer(spread, weights @ fit.solution.estimate.coef, fit.level, weights)
+    return [Answer(*row) for row in np.array(inference).T.tolist()]

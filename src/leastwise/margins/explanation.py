@@ -1,0 +1,143 @@
+"""`explain`: one account of each variable, in its own name and units."""
+
+import math
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import replace
+from numbers import Real
+from typing import Any
+
+from leastwise.causal import ControlReview, Dag, review_controls
+from leastwise.errors import LeastwiseError, suggestion
+from leastwise.formula.expressions import Call, Name, columns_of, render, walk
+from leastwise.formula.hypotheses import loose
+from leastwise.margins.accounts import Account, Context
+from leastwise.margins.contrasts import answer, coefficients
+from leastwise.margins.estimands import Question, ask, ask_interactions
+from leastwise.margins.focal import threshold
+from leastwise.margins.intercepts import intercepts
+from leastwise.margins.jacobian import Lever
+from leastwise.margins.profile import Survey
+from leastwise.margins.records import Explanation
+from leastwise.margins.remarks import remarks
+from leastwise.margins.wording import Outcome, Subject, Vocabulary, as_names, figure
+from leastwise.margins.working import NO_WORKING, working
+from leastwise.model.fit import Fit
+from leastwise.model.hypothesis_tests import require_fit
+
+
+def explain(
+    fit: Fit,
+    *,
+    labels: Mapping[str, str] | None = None,
+    units: Mapping[str, str] | None = None,
+    smallest: float | Mapping[str, float] | None = None,
+    dag: Dag | str | None = None,
+    exposure: str | None = None,
+    steps: bool = False,
+) -> Explanation:
+    """What each variable's estimate means, as a mapping from variable to `Effect`.
+
+    Args:
+        labels, units: By column, such as `{"educ": "schooling"}` and `{"educ": "years"}`. A file's own variable
+            labels are the default.
+        smallest: The smallest effect of interest, in the scale of the estimate: one number, or one by variable.
+        dag, exposure: A causal graph, and the variable whose effect it may identify. Only that one is read causally.
+        steps: Also show the arithmetic of a simple regression.
+    """
+    require_fit(fit, "explain")
+    if exposure is not None and dag is None:
+        raise LeastwiseError("exposure= needs dag=, the causal graph that says whether its effect is identified.")
+    words = Vocabulary(as_names(fit.call.input.labels) | _texts(fit, labels, "labels"), _texts(fit, units, "units"))
+    review = None if dag is None else review_controls(fit, dag, exposure)
+    survey, coef = Survey.of(fit, logs=True), coefficients(fit)
+    subjects = _subjects(survey, words)
+    questions = [question for lever in survey.surface.levers.values() for question in ask(survey, lever, coef)]
+    questions += ask_interactions(survey)
+    answers = answer(fit, [contrast for question in questions for contrast in question.contrasts])
+    context = Context(fit, survey, Outcome.of(fit, survey.outcome.binary, words), subjects, answers)
+    keyed = {_key(question, subjects): question for question in questions}
+    names = {key: _other_names(survey, key, question) for key, question in keyed.items()}
+    thresholds = _thresholds(smallest, names)
+    effects = {
+        key: Account(context, question, key, _is_cause(fit, question.lever, review), thresholds.get(key)).effect()
+        for key, question in keyed.items()
+    }
+    baselines = {effect.variable: effect for effect in intercepts(context)}
+    effects |= baselines
+    notes = list(remarks(context, list(effects.values()), review))
+    if 0 in fit.solution.columns and not baselines:
+        notes.insert(-1, "The intercept only anchors the fit: it describes a case unlike those in the data.")
+    shown = working(fit) if steps else None
+    uses = Counter(name for own in names.values() for name in own)
+    aliases = {name: key for key, own in names.items() for name in own if uses[name] == 1}
+    return Explanation(fit, dag, exposure, (*notes, *[NO_WORKING] * (steps and not shown)), shown, effects, aliases)
+
+
+def _texts(fit: Fit, given: Any, option: str) -> dict[str, str]:
+    if given is None:
+        return {}
+    if not isinstance(given, Mapping) or not all(isinstance(text, str) for pair in given.items() for text in pair):
+        raise LeastwiseError(f"{option} maps column names to text, such as {option}={{'x': '...'}}.")
+    nodes = (render(node) for variable in fit.design.formula.variables for node in walk(variable.expression))
+    known = dict.fromkeys([*fit.call.input.columns, *nodes])
+    for name in (name for name in given if name not in known):
+        raise LeastwiseError(f"{option} names {name!r}, which is not a column. {suggestion(name, known)}")
+    return {name: text for name, text in given.items() if text}
+
+
+def _subjects(survey: Survey, words: Vocabulary) -> dict[str, Subject]:
+    subjects = {slot: Subject.of(survey, lever, words) for slot, lever in survey.surface.levers.items()}
+    uses = Counter(subject.key for subject in subjects.values())
+    return {slot: replace(one, key=one.lever.name) if uses[one.key] > 1 else one for slot, one in subjects.items()}
+
+
+def _key(question: Question, subjects: dict[str, Subject]) -> str:
+    subject = subjects[question.lever.slot]
+    if question.across:
+        other, setting = question.across
+        second = other.level_term(setting) if other.levels else subjects[other.slot].key
+        return f"{_key(replace(question, across=None), subjects)}:{second}"
+    if question.between is None or question.kind == "indicator":
+        return subject.key
+    level = question.between[1]
+    return f"{subject.key} > {figure(level, 12)}" if question.kind == "jump" else question.lever.level_term(int(level))
+
+
+def _other_names(survey: Survey, key: str, question: Question) -> set[str]:
+    """Loosely spelled: the key, the variables that the lever enters, and its column."""
+    lever, surface = question.lever, survey.surface
+    if question.across:
+        columns = question.contrast.columns
+        terms = [key, surface.design.names[columns[0]]] if len(columns) == 1 else [key]
+        return set(map(loose, terms))
+    own = {variable for term in lever.terms for variable in term.term if surface.reads[variable] == [lever.slot]}
+    jumps = {v: found[1] for v in own if v in surface.formulas and (found := threshold(surface.formulas[v]))}
+    if question.kind == "jump":
+        return set(map(loose, [key, *(v.name for v, bound in jumps.items() if (bound, bound) == question.between)]))
+    return set(map(loose, [key, *(v.name for v in own if v not in jumps), *columns_of(lever.expression)]))
+
+
+def _thresholds(smallest: Any, names: dict[str, set[str]]) -> dict[str, float]:
+    """By key. A category's name covers all its levels."""
+    if smallest is None:
+        return {}
+    by_name = smallest if isinstance(smallest, Mapping) else dict.fromkeys(names, smallest)
+    found: dict[str, float] = {}
+    for name, size in by_name.items():
+        if not isinstance(size, Real) or isinstance(size, bool) or not 0 < float(size) < math.inf:
+            raise LeastwiseError(f"smallest takes a positive number, or one for each variable; not {size!r}.")
+        keys = [name] if name in names else [key for key, own in names.items() if loose(str(name)) in own]
+        if not keys:
+            raise LeastwiseError(f"smallest names {name!r}, which is not explained. {suggestion(str(name), names)}")
+        found |= {key: float(size) for key in keys if key == name or key not in found}
+    return found
+
+
+def _is_cause(fit: Fit, lever: Lever, review: ControlReview | None) -> bool:
+    if review is None or not review.supports_cause or fit.method == "ridge":
+        return False
+    nodes = list(walk(lever.expression))
+    lags = [render(node) for node in nodes if isinstance(node, Call) and node.function == "lag"]
+    whole = any(render(node) == review.exposure for node in nodes if not isinstance(node, Name))
+    return whole or (not lags and columns_of(lever.expression) == [review.exposure])

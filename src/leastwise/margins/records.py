@@ -1,0 +1,147 @@
+"""What `explain` returns, and the display that this package's results share."""
+
+import html
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple
+
+from leastwise.causal import Dag
+from leastwise.document.formatting import html_paragraph, html_table, notebook_html, paragraph, text_table
+from leastwise.errors import suggestion
+from leastwise.formula.hypotheses import loose
+from leastwise.model.by_term import UnknownTerm
+from leastwise.model.export import plain
+from leastwise.model.fit import Fit
+
+Importance = Literal["matters", "ruled out", "cannot tell"]
+
+
+class Table(NamedTuple):
+    header: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    left: int = 1
+
+
+def as_text(blocks: Sequence[str | Table]) -> str:
+    return "\n\n".join(paragraph(one, hanging="") if isinstance(one, str) else text_table(*one) for one in blocks)
+
+
+class Displayed(ABC):
+    """A result that shows itself as paragraphs and tables."""
+
+    @abstractmethod
+    def blocks(self) -> list[str | Table]: ...
+
+    def to_dict(self) -> dict[str, Any]:
+        """The result as plain values that strict JSON can hold."""
+        return dict(plain(self))
+
+    def __str__(self) -> str:
+        return as_text(self.blocks())
+
+    __repr__ = __str__
+
+    def _repr_html_(self) -> str:
+        return notebook_html(*(html_paragraph(b) if isinstance(b, str) else html_table(*b) for b in self.blocks()))
+
+
+@dataclass(frozen=True)
+class Conditional:
+    """An effect where `variable` has one value or level, with the other variables at their means."""
+
+    variable: str
+    value: float | str
+    estimate: float
+    low: float
+    high: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class Effect:
+    """One variable's account. The numbers are changes in the outcome, counted in `scale`, for the stated `change`.
+
+    For an interaction they are how that change differs `across` a second variable.
+    Missing numbers are NaN. `per_sd` is the change for one standard deviation, and `importance` compares the interval
+    with the smallest effect of interest. `turning_points` are in the variable's own units, as are their
+    `turning_intervals`, whose ends are infinite (or 0, for a variable in logs) where they lie outside the data.
+    """
+
+    variable: str
+    estimate: float
+    low: float
+    high: float
+    sentence: str
+    change: str
+    scale: str
+    across: str | None = None
+    p: float = math.nan
+    causal: bool = False
+    elasticity: float | None = None
+    per_sd: float | None = None
+    importance: Importance | None = None
+    conditional: tuple[Conditional, ...] = ()
+    turning_points: tuple[float, ...] = ()
+    turning_intervals: tuple[tuple[float, float], ...] = ()
+
+    def __str__(self) -> str:
+        return self.sentence
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Explanation(Mapping[str, Effect]):
+    """Effects by variable, or for a category by the level's term. A term such as `log(x)` finds its variable too.
+
+    `interactions` can be looked up by key too, such as `x:z`, but are no variables, so iteration leaves them out.
+    `accounts` has both, in the order shown. `fit`, `dag` and `exposure` are as they were given.
+    """
+
+    fit: Fit
+    dag: Dag | str | None
+    exposure: str | None
+    notes: tuple[str, ...]
+    steps: str | None
+    accounts: Mapping[str, Effect]
+    _aliases: dict[str, str]
+
+    @property
+    def formula(self) -> str:
+        return self.fit.formula
+
+    @property
+    def interactions(self) -> dict[str, Effect]:
+        return {key: one for key, one in self.accounts.items() if one.across}
+
+    def __getitem__(self, name: str) -> Effect:
+        key = name if name in self.accounts else self._aliases.get(loose(str(name)))
+        if key is None:
+            raise UnknownTerm(f"There is no effect for {name!r}. {suggestion(str(name), self.accounts)}")
+        return self.accounts[key]
+
+    def __iter__(self) -> Iterator[str]:
+        return (key for key, one in self.accounts.items() if not one.across)
+
+    def __len__(self) -> int:
+        return len(self.accounts) - len(self.interactions)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The result as plain values that strict JSON can hold."""
+        record = {"formula": self.formula, "effects": dict(self), "interactions": self.interactions}
+        return dict(plain(record | {"notes": self.notes, "steps": self.steps}))
+
+    def __str__(self) -> str:
+        accounts = [f"{paragraph(key)}\n{paragraph(one.sentence, '  ', '')}" for key, one in self.accounts.items()]
+        notes = "\n".join(paragraph(f"- {note}") for note in self.notes)
+        return "\n\n".join([paragraph(self.formula), *accounts, notes, *([self.steps] if self.steps else [])])
+
+    __repr__ = __str__
+
+    def _repr_html_(self) -> str:
+        accounts = "".join(
+            f"<dt><b>{html.escape(key)}</b></dt><dd>{html.escape(one.sentence)}</dd>"
+            for key, one in self.accounts.items()
+        )
+        notes = "".join(f"<li>{html.escape(note)}</li>" for note in self.notes)
+        steps = f"<pre>{html.escape(self.steps)}</pre>" if self.steps else ""
+        return notebook_html(html_paragraph(self.formula), f"<dl>{accounts}</dl><ul>{notes}</ul>", steps)

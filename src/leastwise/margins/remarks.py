@@ -1,0 +1,220 @@
+"""Notes on a fit as a whole: how well it fits, what its estimates mean, and how far they reach."""
+
+import math
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from leastwise.causal import ControlReview
+from leastwise.document.formatting import number
+from leastwise.errors import in_prose, listing
+from leastwise.formula.expressions import Call, Expression, Name, children, columns_of, walk
+from leastwise.margins.accounts import Context
+from leastwise.margins.contrasts import Contrast, answer, average_slope
+from leastwise.margins.focal import present, substituted
+from leastwise.margins.records import Effect
+from leastwise.margins.wording import Subject
+
+
+def remarks(context: Context, effects: Sequence[Effect], review: ControlReview | None) -> Iterator[str]:
+    yield from _ties(context)
+    yield from _ready_made_squares(context)
+    yield from _method(context)
+    yield from _scale(context)
+    yield from _timing(context)
+    if context.subjects:
+        yield _causation(context, review)
+    if any(effect.change and effect.low <= 0 <= effect.high for effect in effects):
+        yield (
+            "An interval that includes zero does not show that a variable is unimportant: every value in it is "
+            "compatible with the data."
+            + " Give smallest= to ask whether a size that matters is ruled out."
+            * all(effect.importance is None for effect in effects)
+        )
+    yield from _r_squared(context)
+    yield from _typical_miss(context)
+    yield (
+        f"The estimates generalise only as far as these {context.fit.nobs:,} observations are representative of the "
+        "cases that you care about, and only over the range of values that they cover."
+    )
+
+
+def _method(context: Context) -> Iterator[str]:
+    fit = context.fit
+    if fit.method == "ridge":
+        yield "Ridge shrinks the estimates towards zero on purpose, so they understate sizes and have no intervals."
+    elif fit.method == "lad":
+        yield f"The estimates describe the {context.outcome.statistic}, not its mean."
+    elif fit.method == "eiv":
+        names = in_prose(list(fit.call.options["reliability"]))
+        yield f"The estimates are for the true values of {names}, and are only as good as the reliabilities given."
+    elif fit.method == "iv":
+        yield (
+            f"An instrumented estimate is a causal effect only if the instruments ({context.instruments}) are related "
+            "to the outcome through the instrumented variables alone. It applies to the cases that they move."
+        )
+        if fit.instrument_summary and fit.instrument_summary.weak and len(context.subjects) > 1:
+            yield "Weak instruments can also distort the estimates and intervals of the other variables."
+    if fit.absorbed_groups:
+        yield (
+            f"The estimates use only variation within the groups of {in_prose(list(fit.absorbed_groups))}. "
+            "They say nothing about differences between those groups."
+        )
+
+
+def _scale(context: Context) -> Iterator[str]:
+    outcome, expression = context.outcome, context.fit.design.formula.outcome.expression
+    function = expression.function if isinstance(expression, Call) else ""
+    if function == "log1p":
+        yield f"The percentages are of {outcome.name}. They depend on its units, and mislead where it is near 1."
+    elif outcome.mode == "log" and outcome.quantile is None:
+        yield (
+            f"The percentages compare geometric means of {outcome.name}. For predictions of its ordinary mean, "
+            "use fit.predict(original_units=True)."
+        )
+    elif outcome.mode == "growth":
+        yield "Growth is 100 times the change in the natural log, which is close to the percentage change when small."
+    elif outcome.mode == "probability":
+        yield "A line for a probability is best near the middle of the data; it can predict below 0 or above 1."
+    elif function in ("sqrt", "asinh", "exp", "abs"):
+        yield f"The changes are in {outcome.name}, and not in the units of {in_prose(columns_of(expression))} itself."
+
+
+def _timing(context: Context) -> Iterator[str]:
+    outcome, numeric = context.fit.design.formula.outcome.expression, context.survey.surface.numeric
+    nodes = (node for lever in numeric for node in walk(lever.expression))
+    lagged = {name for node in nodes if isinstance(node, Call) and node.function == "lag" for name in columns_of(node)}
+    if lagged & set(columns_of(outcome)):
+        yield "The outcome's own past is held fixed, so these estimates are for the short run only."
+    elif lagged:
+        sums = list(_lasting_changes(context))
+        advice = sums or ["For a lasting change, add up a variable's lags."]
+        yield " ".join(["Each lag is read with the other periods fixed.", *advice])
+    differences = [e for e in (outcome, *(lever.expression for lever in numeric)) if isinstance(e, Call)]
+    if numeric and sum(e.function == "diff" for e in differences) > len(numeric):
+        yield "Both sides are differenced, so each estimate also relates the variable's level to the outcome's."
+
+
+def _unlagged(expression: Expression) -> tuple[Expression, set[int]]:
+    """The expression without its lags, and how far back they reach in all."""
+    if isinstance(expression, Name):
+        return expression, {0}
+    inner = {child: _unlagged(child) for child in children(expression)}
+    steps = {step for _, own in inner.values() for step in own}
+    if isinstance(expression, Call) and expression.function == "lag":
+        return inner[expression.argument][0], {step + expression.option("steps", 1) for step in steps}
+    return substituted(expression, {child: bare for child, (bare, _) in inner.items()}), steps
+
+
+def _lasting_changes(context: Context) -> Iterator[str]:
+    """The sum over a variable's lags, where each has one slope and nothing else moves with the variable."""
+    fit, outcome = context.fit, context.outcome
+    families: dict[Expression, list[tuple[Subject, set[int]]]] = {}
+    for subject in context.subjects.values():
+        base, steps = _unlagged(subject.lever.expression)
+        families.setdefault(base, []).append((subject, steps))
+    readers = Counter(column for base in families for column in set(columns_of(base)))
+    for base, members in families.items():
+        lags = [lag for _, steps in members for lag in steps]
+        alike = all(one.lever.plain and not one.lever.levels and len(steps) == 1 for one, steps in members)
+        if len(members) < 2 or not alike or min(lags) < 0 or any(readers[name] > 1 for name in columns_of(base)):
+            continue
+        parts = [average_slope(context.survey, one.lever) for one, _ in members]
+        total = Contrast.of(np.concatenate([p.columns for p in parts]), np.concatenate([p.weights for p in parts]))
+        found, first = answer(fit, [total])[total], members[lags.index(min(lags))][0]
+        if math.isnan(found.estimate) or found.tangled or (fit.instrument_summary and fit.instrument_summary.weak):
+            continue
+        estimate, *ends = (outcome.convert(first.step * value) for value in (found.estimate, found.low, found.high))
+        yield (
+            f"If it lasts, {first.change} adds up to {outcome.brief(estimate)}"
+            f"{outcome.interval(min(ends), max(ends), fit.level)} by lag {max(lags)}."
+        )
+
+
+def _ties(context: Context) -> Iterator[str]:
+    """Variables that the sentences read apart, although one cannot move without the other."""
+    readers: dict[str, list[str]] = {}
+    for lever in context.survey.surface.levers.values():
+        # A month or a weekday recurs, but the year is tied to its date.
+        nodes = (n.argument if isinstance(n, Call) and n.function == "year" else n for n in present(lever.expression))
+        for column in dict.fromkeys(node.column for node in nodes if isinstance(node, Name)):
+            readers.setdefault(column, []).append(lever.name)
+    for column, names in readers.items():
+        if len(names) > 1:
+            yield f"{listing(names, prose=True)} all move with {column}. Each is read as if the rest could stay fixed."
+
+
+def _ready_made_squares(context: Context) -> Iterator[str]:
+    """A column with the mean and the highest value of another's square is taken to be that square."""
+    survey, nobs = context.survey, context.fit.nobs
+    extents = {
+        survey.surface.levers[slot].name: one for slot, one in survey.extents.items() if one.sd and not one.binary
+    }
+    names, seen = list(extents), np.array([(one.mean, one.high) for one in extents.values()])
+    for name, one in extents.items():
+        square = (one.mean**2 + one.sd**2 * (nobs - 1) / nobs, max(-one.low, one.high) ** 2)
+        for other in {names[at] for at in np.flatnonzero((np.abs(seen - square) < 1e-6 * seen).all(axis=1))} - {name}:
+            yield (
+                f"{other} is the square of {name}, so neither can be held fixed while the other moves. "
+                f"Write {name}^2 in its place to get one account of both."
+            )
+
+
+def _causation(context: Context, review: ControlReview | None) -> str:
+    if review is None:
+        scope = "The estimates that are not instrumented" if context.fit.method == "iv" else "These"
+        return (
+            f"{scope} are associations, which something left out of the model could produce. To read one as a cause, "
+            "state your assumptions with dag= and exposure=."
+        )
+    if not review.supports_cause or context.fit.method == "ridge":
+        remedy = f" Use: {review.formula}" if review.formula else ""
+        return f"{review.exposure} is not read as a cause. {review.summary}{remedy}"
+    others = f" Only {review.exposure} is read as a cause: the coefficients of its controls need not be effects."
+    return review.summary + others * (len(context.subjects) > 1)
+
+
+def _r_squared(context: Context) -> Iterator[str]:
+    fit, name = context.fit, context.fit.design.names[-1]
+    if math.isnan(fit.r2) or not context.subjects:
+        return
+    lead, share = f"R² is {fit.r2:.3f}", f"{100 * fit.r2:.1f}%"
+    weighted = "weighted " * ("weights" in fit.call.options or fit.method in ("hetero", "known", "ar1"))
+    if fit.method == "iv":
+        yield f"{lead}, but instruments do not aim to fit the outcome closely, so it is no guide to the model."
+    elif fit.absorbed_groups:
+        yield (
+            f"{lead}: with the absorbed effects, the model accounts for {share} of the {weighted}variation in {name}."
+            + f" Of the variation within groups it accounts for {100 * fit.r2_within:.1f}%."
+            * (not math.isnan(fit.r2_within))
+        )
+    elif not fit.design.formula.intercept:
+        yield f"{lead}, measured around zero since there is no intercept, so it cannot be compared with the usual R²."
+    elif fit.method == "ar1":
+        yield f"{lead}: the model accounts for {share} of the variation in {name} once the autocorrelation is removed."
+    else:
+        yield (
+            f"{lead}: the model accounts for {share} of the {weighted}variation in {name} in this sample. "
+            "That measures fit, not whether the model is right."
+        )
+
+
+def _typical_miss(context: Context) -> Iterator[str]:
+    fit, outcome = context.fit, context.outcome
+    if math.isnan(fit.sigma):
+        return
+    lead = f"The standard error of the regression is {number(fit.sigma, 3)}"
+    if "weights" in fit.call.options or fit.method in ("hetero", "known"):
+        yield f"{lead}, for a row of weight 1. Rows of greater weight lie closer to their fitted values."
+    elif fit.method == "ar1":
+        yield f"{lead}: the typical size of the part of an error that the previous error does not predict."
+    elif outcome.mode == "log":
+        with np.errstate(over="ignore"):
+            factor = number(float(np.exp(fit.sigma * abs(outcome.factor))), 3)
+        yield f"{lead} in logs: {outcome.name} typically differs from its fitted value by a factor of about {factor}."
+    elif outcome.mode == "probability":
+        yield f"{lead}: the typical distance from the 0 or 1 to its fitted probability."
+    else:
+        miss = outcome.amount(outcome.convert(fit.sigma))
+        yield f"{lead}: {outcome.name} typically lies about {miss} from its fitted value."

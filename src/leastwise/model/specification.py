@@ -1,0 +1,236 @@
+"""The record of a call, which can be checked, changed, repeated and shown."""
+
+import os
+import re
+import shlex
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from itertools import islice
+from numbers import Integral
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from leastwise.design.design import Design
+from leastwise.errors import LeastwiseError, suggestion
+from leastwise.formula.arithmetic import parse_option
+from leastwise.formula.expressions import Expression, Name, columns_of
+from leastwise.formula.parser import parse
+from leastwise.formula.terms import Formula
+from leastwise.io.examples import example_name
+from leastwise.io.files.dataset import Dataset
+from leastwise.io.inputs import Input
+from leastwise.vcov.distributions import checked_level
+from leastwise.vcov.records import KINDS
+
+_COMMON = ("vcov", "cluster", "weights", "freq", "time", "panel", "lags", "level", "draws", "seed", "exclude", "where")
+OPTIONS = {
+    "ols": _COMMON,
+    "gls": (*_COMMON, "errors"),
+    "ridge": (*_COMMON, "penalty"),
+    "lad": (*_COMMON, "quantile"),
+    "eiv": (*_COMMON, "reliability"),
+}
+MAX_EXCLUDED = 5_000_000
+_KINDS = {kind.lower(): kind for kind in KINDS}
+_WHOLE = {"lags": (0, 10**8), "draws": (99, 1_000_000), "seed": (0, 2**63 - 1)}
+
+
+def names_in(value: Any, option: str) -> tuple[str, ...]:
+    """One column name or a list of them."""
+    names = tuple(value) if isinstance(value, list | tuple) else (value,)
+    if not all(isinstance(name, str) for name in names):
+        raise LeastwiseError(f"{option} takes the name of a column, not {type(value).__name__}. Add it to the data.")
+    return tuple(dict.fromkeys(names))
+
+
+def _row_numbers(value: Any) -> list[int]:
+    rows = list(islice(value, MAX_EXCLUDED + 1)) if hasattr(value, "__iter__") else [value]
+    if len(rows) > MAX_EXCLUDED:
+        raise LeastwiseError(f"exclude takes at most {MAX_EXCLUDED:,} rows. Mark them in a column, and use where=.")
+    kinds = set(map(type, rows))
+    whole = bool not in kinds and all(issubclass(kind, Integral) for kind in kinds)
+    if not whole or min(rows, default=0) < 0 or max(rows, default=0) >= 2**62:
+        raise LeastwiseError("exclude takes row numbers, counted from 0, and not a mask.")
+    return list(map(int, rows))
+
+
+def _checked(estimator: str, name: str, value: Any) -> Any:
+    if name not in OPTIONS[estimator]:
+        raise LeastwiseError(f"{estimator} has no option {name!r}. {suggestion(name, OPTIONS[estimator])}")
+    if name == "vcov":
+        if str(value).lower() not in _KINDS:
+            stata = " Stata's robust is HC1, and its cluster is CR1." * (str(value).lower() in ("robust", "cluster"))
+            raise LeastwiseError(f"Unknown vcov {value!r}. Choose from {', '.join(KINDS)}, or leave it out.{stata}")
+        return _KINDS[value.lower()]
+    if name in ("cluster", "weights", "freq", "time", "panel"):
+        names = names_in(value, name)
+        if len(names) > (2 if name == "cluster" else 1):
+            raise LeastwiseError(f"{name} takes {'at most two columns' if name == 'cluster' else 'one column'}.")
+        return list(names) if len(names) == 2 else names[0] if names else None
+    if name == "where" and not isinstance(value, str):
+        raise LeastwiseError(f"where takes a condition as text, such as 'age >= 18'; not {type(value).__name__}.")
+    if name in _WHOLE:
+        low, high = _WHOLE[name]
+        if not isinstance(value, Integral) or not low <= int(value) <= high:
+            raise LeastwiseError(f"{name} must be a whole number from {low} to {high:,}, not {value!r}.")
+        return int(value)
+    if name == "exclude":
+        return _row_numbers(value)
+    if name == "errors" and not isinstance(value, str):
+        try:
+            return np.asarray(value, dtype=np.float64)
+        except (TypeError, ValueError):
+            raise LeastwiseError("errors must be 'ar1', 'hetero', or a dense matrix of numbers.") from None
+    return checked_level(value) if name == "level" else value
+
+
+@dataclass(frozen=True, eq=False)
+class Call:
+    """`options` holds only what was given. `data` is None once pickled.
+
+    With `within`, only rows that this other design can use are fitted.
+    """
+
+    estimator: str
+    formula: str
+    data: Input | None
+    options: Mapping[str, Any]
+    within: Design | None = None
+
+    @classmethod
+    def of(cls, estimator: str, formula: Any, data: Any, options: Mapping[str, Any]) -> "Call":
+        if not isinstance(formula, str):
+            raise LeastwiseError(f"The first argument is a formula such as 'y ~ x', not {type(formula).__name__}.")
+        checked = {name: _checked(estimator, name, value) for name, value in options.items() if value is not None}
+        return cls(estimator, formula, Input.of(data), {k: v for k, v in checked.items() if v is not None})
+
+    def changed(self, formula: str | None = None, estimator: str | None = None, **options: Any) -> "Call":
+        """An option set to None is removed, as are those that the new estimator lacks."""
+        estimator = estimator or self.estimator
+        if estimator not in OPTIONS:
+            raise LeastwiseError(f"Unknown estimator {estimator!r}. {suggestion(str(estimator), OPTIONS)}")
+        kept = {name: value for name, value in self.options.items() if name in OPTIONS[estimator]}
+        call = Call.of(estimator, formula or self.formula, self.input, kept | options)
+        data = self.input.including([*parse(call.formula).columns, *call.option_columns])
+        return replace(call, data=data, within=self.within)
+
+    @property
+    def input(self) -> Input:
+        if self.data is None:
+            raise LeastwiseError("This needs the data, which a pickled fit leaves behind. Fit the model again.")
+        return self.data
+
+    def grouping(self, name: str) -> tuple[str, ...]:
+        """The columns of a cluster or panel, which may be a combination such as state^year."""
+        return (name,) if "^" not in name or self.input.find(name) else tuple(map(str.strip, name.split("^")))
+
+    @property
+    def clusters(self) -> list[tuple[str, ...]]:
+        return [self.grouping(name) for name in names_in(self.options.get("cluster", ()), "cluster")]
+
+    @property
+    def panel(self) -> tuple[str, ...]:
+        return self.grouping(self.options["panel"]) if "panel" in self.options else ()
+
+    def expression(self, option: str) -> Expression | None:
+        """`weights` or `where`: the column of that name or, if there is none, what the text computes."""
+        if (text := self.options.get(option)) is None:
+            return None
+        if not re.search(r"[-+*/^<>=!&|(`]", text) or self.input.find(text):
+            return Name(text)
+        return parse_option(option, text)
+
+    @property
+    def key_columns(self) -> list[str]:
+        """The columns that say when each row was observed, and with which others it belongs."""
+        time = [self.options["time"]] if "time" in self.options else []
+        return [*time, *self.panel, *(name for cluster in self.clusters for name in cluster)]
+
+    @property
+    def option_columns(self) -> list[str]:
+        freq = [self.options["freq"]] if "freq" in self.options else []
+        computed = filter(None, map(self.expression, ("weights", "where")))
+        return [*(name for expression in computed for name in columns_of(expression)), *freq, *self.key_columns]
+
+    def parsed(self, reserved: tuple[str, ...] = ()) -> Formula:
+        """'.' stands for the columns that have no other role in the call."""
+        formula = parse(self.formula)
+        if formula.has_dot:
+            # A column may choose the rows, or enter the weights, and still be a regressor.
+            roles = [self.options.get("weights"), self.options.get("freq"), *self.key_columns, *reserved]
+            taken = {self.input.find(name) for name in (*replace(formula, terms=()).columns, *roles) if name}
+            spelled = {self.input.find(name): name for name in (*formula.columns, *formula.removed)}
+            others = (spelled.get(name, name) for name in self.input.columns if name not in taken)
+            formula = parse(self.formula, tuple(others))
+        self.input.require(formula.removed)
+        return formula
+
+    def __getstate__(self) -> dict[str, Any]:
+        options = {
+            **self.options,
+            **({} if isinstance(self.options.get("errors", ""), str) else {"errors": "a matrix"}),
+        }
+        return {**self.__dict__, "data": None, "options": options}
+
+    def _files(self) -> tuple["Dataset | None", list[str]]:
+        """The dataset if it is on disk, and its paths as they were given."""
+        dataset = self.data.dataset if self.data else None
+        if not (dataset and dataset.paths):
+            return None, []
+        return dataset, dataset.names
+
+    def python(self, *, portable: bool = False) -> str:
+        """The call as it would be typed. A frame is called `data`. A `portable` one holds no absolute path."""
+        dataset, paths = self._files()
+        paths = _relative(paths) if portable else paths
+        data = "data" if not paths else _literal(paths[0] if len(paths) == 1 else paths)
+        data = f"lw.example({_literal(name)})" if dataset and (name := example_name(dataset.paths)) else data
+        distributed = self.data is not None and self.data.distributed
+        if (reading := self.data.reading_options if self.data else {}) or distributed:
+            data = f"lw.read({data}{''.join(f', {k}={_literal(v)}' for k, v in reading.items())})"
+            data += ".on_cluster()" * distributed
+        options = "".join(f", {name}={_literal(value)}" for name, value in self.options.items())
+        return f"lw.{self.estimator}({_literal(self.formula)}, {data}{options})"
+
+    def command(self, name: str = "fit") -> str:
+        """The same call on the command line."""
+        dataset, paths = self._files()
+        example = example_name(dataset.paths) if dataset else None
+        words = [
+            "leastwise",
+            name,
+            f"example:{example}" if example else paths[0] if len(paths) == 1 else "DATA",
+            self.formula,
+        ]
+        words += ["--estimator", self.estimator] * (self.estimator != "ols")
+        for option, value in {**self.options, **(self.data.reading_options if self.data else {})}.items():
+            values = [f"{k}={v}" for k, v in value.items()] if isinstance(value, Mapping) else value
+            values = ",".join(map(str, value)) if option == "exclude" else values
+            for one in values if isinstance(values, list) else ["FILE" if hasattr(value, "shape") else values]:
+                words += ["--input-format" if option == "format" else f"--{option.replace('_', '-')}", str(one)]
+        return shlex.join(words)
+
+
+def _relative(paths: list[str]) -> list[str]:
+    """Absolute paths from the last folder that they share, which says nothing about the author's machine."""
+    absolute = [Path(path) for path in paths if os.path.isabs(path)]
+    if not absolute:
+        return paths
+    folders = absolute[0].parents
+    fixed = (folder for folder in folders if not re.search(r"[*?]", str(folder)))
+    shared = next((folder for folder in fixed if all(folder in path.parents for path in absolute)), None)
+    return [
+        path if not os.path.isabs(path) else str(Path(path).relative_to(shared or Path(path).parent)) for path in paths
+    ]
+
+
+def _literal(value: Any) -> str:
+    if isinstance(value, str):
+        return f'"{repr(value)[1:-1]}"' if '"' not in value else repr(value)
+    if isinstance(value, Mapping):
+        return "{" + ", ".join(f"{_literal(key)}: {_literal(entry)}" for key, entry in value.items()) + "}"
+    if isinstance(value, list):
+        return f"[{', '.join(map(_literal, value))}]"
+    return "covariance" if getattr(value, "ndim", 0) else str(value)

@@ -1,0 +1,179 @@
+"""Each finding as the page shows it: the verdict, its plot, and what the remedy changes."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from leastwise.causal.review import in_words
+from leastwise.diagnostics import Finding, Remedy, check
+from leastwise.document.formatting import number, percent
+from leastwise.errors import LeastwiseError
+from leastwise.margins.sensitivity import sensitivity
+from leastwise.model.fit import Fit
+from leastwise.output.page.pictures import Image, image_of
+from leastwise.output.plots.kinds import panels_for
+from leastwise.output.plots.panel import WIDTH, Panel
+from leastwise.output.plots.request import Request
+from leastwise.output.plots.sensitivity import treatment
+
+MAX_TESTS, MAX_COMPARED = 8, 6
+_PLOTS = {
+    "linearity": "residuals",
+    "homoskedasticity": "scale_location",
+    "autocorrelation": "autocorrelation",
+    "multicollinearity": "collinearity",
+    "normality": "qq",
+    "influence": "influence",
+}
+# Each has a sign as well as a colour.
+_LOOKS = {
+    "no evidence": ("good", "✓"),
+    "handled": ("good", "✓"),
+    "minor": ("doubt", "△"),
+    "problem": ("bad", "✕"),
+    "not testable": ("none", "–"),
+}
+
+
+class Badge(NamedTuple):
+    tone: str
+    words: str
+
+    @classmethod
+    def of(cls, finding: Finding) -> "Badge":
+        tone, sign = _LOOKS[finding.verdict]
+        return cls(tone, f"{sign} {in_words(finding.verdict)}{'*' * finding.provisional}")
+
+
+@dataclass(frozen=True)
+class RemedyView:
+    """`rows` pair a name with its value and interval, before and after."""
+
+    description: str
+    call: str
+    note: str
+    verdict: Badge | None = None
+    rows: tuple[tuple[str, list[tuple[str, str]]], ...] = ()
+    image: Image | None = None
+
+
+@dataclass(frozen=True)
+class FindingView:
+    """Each test is its name, the parts of its result, and a note. A `wide` image goes below the text."""
+
+    key: str
+    title: str
+    verdict: Badge
+    paragraphs: list[str]
+    tests: list[tuple[str, list[str], str]]
+    image: Image | None
+    wide: bool
+    remedy: RemedyView | None
+
+
+def first_panel(kind: str, request: Request) -> Panel | None:
+    """None if the kind does not apply; the text around it already says why."""
+    try:
+        return panels_for(kind, request)[0]
+    except LeastwiseError:
+        return None
+
+
+def _panel(request: Request, finding: Finding) -> Panel | None:
+    fit = request.fit
+    if finding.assumption != "exogeneity":
+        untimed = finding.assumption == "autocorrelation" and (finding.verdict == "not testable" or not finding.tests)
+        return None if untimed else first_panel(_PLOTS[finding.assumption], request)
+    if request.dag:
+        return first_panel("graph", request)
+    if fit.method == "iv":
+        return first_panel("added_variable", replace(request, terms=fit.terms[-1:]))
+    return first_panel("sensitivity", request)
+
+
+def signed(text: str) -> str:
+    """With a true minus sign, which a line never breaks after."""
+    return text.replace("-", "−")
+
+
+def _estimate(fit: Fit, term: str) -> tuple[str, str]:
+    if term not in fit.coef:
+        return "–", ""
+    low, high = fit.ci_low[term], fit.ci_high[term]
+    interval = "" if math.isnan(low) else f"{number(low, 3)} to {number(high, 3)}"
+    return signed(number(fit.coef[term], 3)), signed(interval)
+
+
+def _compared_terms(before: Fit, after: Fit) -> tuple[list[str], int]:
+    """New and removed terms, then those that move most against their standard error; in the formula's order."""
+    slopes = [fit.terms[int(fit.design.formula.intercept) :] or fit.terms for fit in (before, after)]
+    terms = list(dict.fromkeys(slopes[0] + slopes[1]))
+
+    def movement(term: str) -> float:
+        if term not in before.coef or term not in after.coef:
+            return math.inf
+        change = abs(after.coef[term] - before.coef[term]) + abs(after.se[term] - before.se[term])
+        return change / before.se[term] if before.se[term] > 0 and math.isfinite(change) else 0.0
+
+    shown = set(sorted(terms, key=movement, reverse=True)[:MAX_COMPARED])
+    return [term for term in terms if term in shown], len(terms)
+
+
+def _remedy(request: Request, finding: Finding, remedy: Remedy) -> RemedyView:
+    before, graph = request.fit, (request.dag, request.exposure) if finding.assumption == "exogeneity" else ()
+    try:
+        after = remedy.apply()
+        outcome = check(after, *graph)[finding.assumption]
+    except LeastwiseError as error:
+        return RemedyView(remedy.description, remedy.portable_call, f"It could not be fitted here. {error}")
+    terms, count = _compared_terms(before, after)
+    both = replace(request, fits={"Before": before, "After": after}, terms=tuple(terms))
+    rows = [(both.label(term), [_estimate(before, term), _estimate(after, term)]) for term in terms]
+    notes = [f"Under each estimate is its {percent(before.level)} interval."]
+    notes += [f"These are the {len(terms)} of {count:,} terms that change most."] * (len(terms) < count)
+    if before.nobs != after.nobs:
+        rows.append(("Observations", [(f"{fit.nobs:,}", "") for fit in (before, after)]))
+    if (new := after.design.names[-1]) != before.design.names[-1]:
+        notes.append(f"The outcome becomes {both.label(new)}, so the two columns are on different scales.")
+    panel = _changed_panel(both, outcome)
+    image = image_of(panel) if panel else None
+    return RemedyView(remedy.description, remedy.portable_call, " ".join(notes), Badge.of(outcome), tuple(rows), image)
+
+
+def _changed_panel(both: Request, outcome: Finding) -> Panel | None:
+    """The finding's own plot again or, where that would look the same, both sets of estimates."""
+    before, after = both.fits.values()
+    # Ridge and quantile fits are checked by least squares, and new standard errors move no residual.
+    if before.coef != after.coef and outcome.assumption in _PLOTS and after.method not in ("ridge", "lad"):
+        panel = _panel(replace(both, fits={"": after}, terms=()), outcome)
+        return replace(panel, title=f"After: {panel.title[0].lower()}{panel.title[1:]}") if panel else None
+    return first_panel("coefficients", both)
+
+
+def _paragraphs(request: Request, finding: Finding, panel: Panel | None) -> list[str]:
+    paragraphs = [finding.summary]
+    if panel and finding.assumption == "exogeneity" and not request.dag and request.fit.method == "ols":
+        paragraphs.append(str(sensitivity(request.fit, treatment(request)).blocks()[0]))
+    return paragraphs
+
+
+def finding_view(request: Request, finding: Finding) -> FindingView:
+    panel = _panel(request, finding)
+    tests = [(test.name, _parts(test.result), test.note) for test in finding.tests[:MAX_TESTS]]
+    if rest := finding.tests[MAX_TESTS:]:
+        tests.append((f"lw.check lists {len(rest):,} more.", [], ""))
+    return FindingView(
+        key=finding.assumption,
+        title=finding.title,
+        verdict=Badge.of(finding),
+        paragraphs=_paragraphs(request, finding, panel),
+        tests=tests,
+        image=image_of(panel) if panel else None,
+        wide=panel is not None and panel.width > 1.1 * WIDTH,
+        remedy=_remedy(request, finding, finding.remedy) if finding.remedy else None,
+    )
+
+
+def _parts(result: str) -> list[str]:
+    """The statistic and the p-value, which may go on separate lines."""
+    return result.replace(", p ", ",\np ").splitlines()

@@ -1,0 +1,139 @@
+"""Plots of the estimates themselves: intervals for one or several fits, and the ridge path."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from leastwise.blocks.arrays import Array
+from leastwise.document.formatting import number, percent
+from leastwise.errors import LeastwiseError
+from leastwise.model.fit import Fit
+from leastwise.output.plots.panel import (
+    COLOURS,
+    DASHES,
+    MARKERS,
+    PALE,
+    Panel,
+    legend,
+    name_rows_of_chart,
+    reference_line,
+)
+from leastwise.output.plots.request import Request, named
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+MAX_TERMS = 30
+NAMED_PATHS = 8
+
+
+def chosen_terms(request: Request) -> list[str]:
+    """Those asked for, where a category stands for all its levels; else every slope."""
+    known: dict[str, list[str]] = {}
+    for fit in request.fits.values():
+        for term in fit.design.terms:
+            if own := [name for name in term.names if name in fit.coef]:
+                known.setdefault(term.name, []).extend(own)
+    terms = list(dict.fromkeys(term for fit in request.fits.values() for term in fit.terms))
+    known |= {term: [term] for term in terms}
+    if request.terms:
+        return list(dict.fromkeys(term for name in request.terms for term in named(name, known, "term")))
+    slopes = (term for fit in request.fits.values() for term in fit.terms[int(fit.design.formula.intercept) :])
+    return list(dict.fromkeys(slopes))
+
+
+def _interval_note(fits: list[Fit]) -> str:
+    levels = sorted({fit.level for fit in fits if fit.method != "ridge"})
+    notes = [f"Lines are {' and '.join(map(percent, levels))} confidence intervals."] * bool(levels)
+    notes += ["Ridge estimates have no intervals."] * any(fit.method == "ridge" for fit in fits)
+    if any(fit.instrument_summary and fit.instrument_summary.weak for fit in fits):
+        notes.append("Those from weak instruments are unreliable.")
+    return " ".join(notes)
+
+
+def _spreads(fit: Fit) -> Array:
+    """Each term's standard deviation as the fit sees it: weighted, and within any absorbed effects."""
+    gram = fit.solution.factor.moments.gram
+    squares = np.maximum(gram.diagonal() - gram[0] ** 2 / gram[0, 0], 0.0)
+    return np.asarray(np.sqrt(squares / gram[0, 0])[fit.solution.columns])
+
+
+def coefficient_panels(request: Request) -> list[Panel]:
+    fits = list(request.fits.values()) or [request.fit]
+    if len(fits) > len(COLOURS):
+        raise LeastwiseError(f"More than {len(COLOURS)} fits cannot be told apart in one plot. Use lw.table for them.")
+    every = chosen_terms(request) or [term for term in ("Intercept",) if any(term in fit.coef for fit in fits)]
+    if not every:
+        raise LeastwiseError("The model has only absorbed effects, so there are no coefficients to plot.")
+    terms = every[: 10 * MAX_TERMS if request.terms else MAX_TERMS]
+    standardised = request.standardised and len(terms) > 1
+    # A term has the same scale in every fit, so that a shift is one in its estimate.
+    spreads = {
+        term: sd for fit in fits[::-1] if standardised for term, sd in zip(fit.terms, _spreads(fit), strict=True)
+    }
+
+    def draw(ax: "Axes") -> None:
+        handles = []
+        for at, fit in enumerate(fits):
+            rows = np.arange(len(terms)) + (at - (len(fits) - 1) / 2) * min(0.24, 0.72 / len(fits))
+            middle, low, high = (
+                [own.get(term, np.nan) * (spreads.get(term) or 1.0) for term in terms]
+                for own in (fit.coef, fit.ci_low, fit.ci_high)
+            )
+            ax.hlines(rows, low, high, color=COLOURS[at], linewidth=1.6, zorder=3, gid="band")
+            handles += ax.plot(middle, rows, MARKERS[at], color=COLOURS[at], markersize=4.5, zorder=3, gid="fit")
+        reference_line(ax, upright=True)
+        name_rows_of_chart(ax, [request.label(term) for term in terms])
+        ax.locator_params(axis="x", nbins=4)
+        ax.hlines(
+            np.arange(len(terms) - 1) + 0.5, 0, 1, color="#edf0f2", linewidth=0.7, transform=ax.get_yaxis_transform()
+        )
+        if len(fits) > 1:
+            legend(ax, list(zip(handles, request.fits, strict=True)), loc="upper left", bbox_to_anchor=(1, 1))
+
+    note = _interval_note(fits) + f" The first {len(terms)} of {len(every):,} terms." * (len(terms) < len(every))
+    note += " Each is multiplied by its term's standard deviation in the fit." * standardised
+    outcomes = dict.fromkeys(request.label(fit.design.names[-1]) for fit in fits)
+    height = 1.4 + max(len(terms), 2) * (0.2 + 0.1 * len(fits))
+    label = f"Estimate{' per standard deviation' * standardised}, for {' or '.join(outcomes)}"
+    return [Panel(draw, "Coefficients", label, "", note, 4.8 + 0.7 * (len(fits) > 1), height, margin=1.8)]
+
+
+def ridge_path_panels(request: Request) -> list[Panel]:
+    """Each coefficient times its term's standard deviation, which is the scale on which the penalty acts."""
+    fit = request.fit
+    if fit.penalty is None:
+        raise LeastwiseError("Only a ridge fit has a path of penalties. Fit the model with lw.ridge.")
+    penalties, _, _, path = fit.solution.details["path"]
+    penalty = fit.penalty
+    terms = chosen_terms(request)
+    places = {term: at for at, term in enumerate(fit.terms)}
+    paths = (path * _spreads(fit))[:, [places[term] for term in terms]]
+    # Far to either side nothing moves any more.
+    size = np.abs(paths).max(initial=0.0)
+    moving = (np.abs(paths - paths[0]).max(1, initial=0) > 2e-3 * size) & (
+        np.abs(paths).max(1, initial=0) > 2e-3 * size
+    )
+    ends = np.flatnonzero((moving | (penalties == penalty) | (moving.sum() < 3)) & (penalties > 0))
+    shown = slice(max(ends[0] - 4, int(penalties[0] == 0)), ends[-1] + 2)
+    leading = np.argsort(-np.abs(paths).max(axis=0), kind="stable")
+
+    def draw(ax: "Axes") -> None:
+        entries = []
+        if len(rest := leading[NAMED_PATHS:200]):
+            ax.plot(penalties[shown], paths[shown][:, rest], color=PALE, linewidth=0.6, rasterized=len(rest) > 50)
+        for at, column in enumerate(leading[:NAMED_PATHS]):
+            style: Any = {"color": COLOURS[at], "linestyle": DASHES[at % len(DASHES)], "linewidth": 1.6, "gid": "fit"}
+            entries.append((ax.plot(penalties[shown], paths[shown, column], **style)[0], request.label(terms[column])))
+        ax.set_xscale("log")
+        ax.locator_params(axis="x", numticks=6)
+        ax.xaxis.set_major_formatter("{x:g}")
+        ax.minorticks_off()
+        reference_line(ax)
+        if penalty > 0:
+            reference_line(ax, penalty, upright=True)
+        legend(ax, entries, loc="upper left", bbox_to_anchor=(1, 1))
+
+    note = f"The upright line is the penalty used, {number(penalty, 3)}." if penalty else "The penalty used is 0."
+    note += f" The 200 largest of {len(terms):,} terms." * (len(terms) > 200)
+    return [Panel(draw, "Ridge path", "Penalty", "Coefficient per standard deviation", note, 5.8, margin=2)]

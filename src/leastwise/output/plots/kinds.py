@@ -1,0 +1,153 @@
+"""The kinds of plot, and the function that draws one."""
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from importlib import import_module
+from pathlib import Path
+from types import MappingProxyType
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from leastwise.errors import LeastwiseError, suggestion
+from leastwise.io.atomic import atomic_file
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+    from leastwise.causal import Dag
+    from leastwise.model.fit import Fit
+    from leastwise.output.plots.panel import Panel
+    from leastwise.output.plots.request import Request
+
+
+class _Kind(NamedTuple):
+    """`home` names the module and function that make the panels. `options` are those that it uses."""
+
+    shows: str
+    home: str
+    options: tuple[str, ...] = ()
+
+
+_KINDS = {
+    "fit": _Kind("The data with the fitted line and its band", "curves.fit_panels", ("term",)),
+    "residuals": _Kind("Residuals against fitted values", "residuals.residual_panels", ("term",)),
+    "regressors": _Kind("Residuals against each regressor", "residuals.regressor_panels", ("term",)),
+    "scale_location": _Kind("The size of the residuals against fitted values", "standardised.scale_location_panels"),
+    "qq": _Kind("Residuals against normal quantiles, with an envelope", "standardised.qq_panels"),
+    "autocorrelation": _Kind("The residuals' autocorrelation by lag", "dependence.autocorrelation_panels"),
+    "collinearity": _Kind("Variance inflation by term", "dependence.collinearity_panels"),
+    "influence": _Kind("Leverage and residuals, with influential rows numbered", "influence.influence_panels"),
+    "added_variable": _Kind("The outcome on a term, given the rest", "added_variable.added_variable_panels", ("term",)),
+    "component_residual": _Kind("A variable's part of the fit, plus residuals", "curves.component_panels", ("term",)),
+    "coefficients": _Kind("Estimates and intervals of one or more fits", "coefficients.coefficient_panels", ("term",)),
+    "predictions": _Kind("Predicted curves for squares and interactions", "curves.prediction_panels", ("term", "by")),
+    "surface": _Kind("The fitted surface over two variables", "surface.surface_panels", ("term",)),
+    "ridge_path": _Kind("Ridge coefficients against the penalty", "coefficients.ridge_path_panels", ("term",)),
+    "graph": _Kind("The causal graph with roles", "graph.graph_panels", ("dag", "exposure", "outcome")),
+    "sensitivity": _Kind(
+        "The estimate under an omitted confounder", "sensitivity.sensitivity_panels", ("term", "exposure", "benchmark")
+    ),
+}
+KINDS: Mapping[str, str] = MappingProxyType({name: kind.shows for name, kind in _KINDS.items()})
+FORMATS = ("png", "svg", "pdf")
+
+
+def panels_for(kind: str, request: "Request", **options: Any) -> list["Panel"]:
+    module, function = _KINDS[kind].home.split(".")
+    make: Callable[..., list[Panel]] = getattr(import_module(f"{__package__}.{module}"), function)
+    return make(request, **options)
+
+
+def _checked_kind(kind: Any, options: Mapping[str, Any]) -> str:
+    name = str(kind).lower().replace("-", "_").replace(" ", "_")
+    if name not in _KINDS:
+        near = suggestion(name, _KINDS)
+        near = near if near.startswith("Did") else f"Choose from {', '.join(_KINDS)}."
+        raise LeastwiseError(f"There is no plot of kind {kind!r}. {near}")
+    for option in (option for option, value in options.items() if value is not None):
+        if option not in _KINDS[name].options:
+            takers = ", ".join(other for other, own in _KINDS.items() if option in own.options)
+            raise LeastwiseError(f"The {name} plot has no use for {option}=. Leave it out; it is for {takers}.")
+    return name
+
+
+def _checked_format(output: Any) -> str:
+    suffix = Path(output).suffix.lower()[1:] if isinstance(output, str | os.PathLike) else ""
+    if suffix not in FORMATS:
+        raise LeastwiseError(f"A plot is saved to a path that ends in .png, .svg or .pdf, not to {str(output)!r}.")
+    return suffix
+
+
+def plot(
+    fit: "Fit | Sequence[Fit] | Mapping[str, Fit] | Dag",
+    kind: str | None = None,
+    *,
+    ax: "Axes | None" = None,
+    term: str | Sequence[str] | None = None,
+    output: str | os.PathLike[str] | None = None,
+    by: str | None = None,
+    dag: "Dag | str | None" = None,
+    exposure: str | None = None,
+    outcome: str | None = None,
+    benchmark: str | Sequence[str] | None = None,
+    labels: Mapping[str, str] | None = None,
+) -> "Figure":
+    """Draw one of `KINDS`, and return its Matplotlib figure.
+
+    Args:
+        fit: A fit; a list of fits, or a dict of them by name; or a causal graph.
+        kind: By default "residuals" for a fit, "coefficients" for several, and "graph" for a graph.
+        ax: Axes to draw on. A kind with one panel per variable then draws the first.
+        term: The variables or terms to show.
+        output: A PNG, SVG or PDF file to write.
+        by: For "predictions", the variable that gets one curve per value.
+        dag, exposure, outcome: For "graph". The outcome is the fit's unless it is named.
+        benchmark: For "sensitivity", the regressors that a confounder is compared with.
+        labels: Text to show in place of the names of variables and terms.
+    """
+    from leastwise.output.plots.request import Request
+
+    options = {"term": term, "by": by, "dag": dag, "exposure": exposure, "outcome": outcome, "benchmark": benchmark}
+    request = Request.of(fit, labels=labels, **options)
+    usual = "coefficients" if len(request.fits) > 1 else "graph" if request.dag else "residuals"
+    kind = _checked_kind(usual if kind is None else kind, options)
+    suffix = None if output is None else _checked_format(output)
+
+    from leastwise.output.plots import canvas
+
+    with canvas.settings({}):
+        figure = _figure(kind, request) if ax is None else _drawn_on(ax, kind, request)
+    if output is not None and suffix:
+        with atomic_file(output, [own.origin for own in request.fits.values()]) as file:
+            file.write(canvas.render(figure, suffix))
+    return figure
+
+
+def _figure(kind: str, request: "Request") -> "Figure":
+    from leastwise.output.plots.canvas import figure_of
+
+    if len(request.terms) > request.most and kind not in ("coefficients", "ridge_path"):
+        raise LeastwiseError(f"A figure holds at most {request.most} panels. Name fewer in term=.")
+    # One more than fits shows whether any were left out.
+    panels = panels_for(kind, replace(request, most=request.most + 1))
+    remark = f": the first {request.most}; name terms to see others" * (len(panels) > request.most)
+    return figure_of(panels[: request.most], remark)
+
+
+def _drawn_on(ax: Any, kind: str, request: "Request") -> "Figure":
+    from matplotlib.axes import Axes
+
+    from leastwise.output.plots.canvas import draw
+
+    if not isinstance(ax, Axes):
+        raise LeastwiseError(f"ax takes one Matplotlib Axes, not {type(ax).__name__}. Pick one, as in axes[0].")
+    if ax.name != "rectilinear" and (kind, ax.name) != ("surface", "3d"):
+        raise LeastwiseError(f"The {kind} plot needs ordinary flat axes, and these are {ax.name}.")
+    options = {"solid": ax.name == "3d"} if kind == "surface" else {}
+    panels = panels_for(kind, replace(request, most=2 if request.terms else 1), **options)
+    if len(panels) > 1:
+        raise LeastwiseError("One Axes holds one panel. Name one variable in term=, or leave out ax=.")
+    draw(panels[0], ax)
+    figure: Figure = ax.figure.figure
+    return figure

@@ -1,0 +1,87 @@
+"""The fitted value over two variables: a surface in space, or a contour map on flat axes."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from leastwise.blocks.arrays import Array
+from leastwise.engine.rows import Rows
+from leastwise.errors import LeastwiseError
+from leastwise.margins.jacobian import Lever
+from leastwise.output.plots.cloud import Highest
+from leastwise.output.plots.marks import dots
+from leastwise.output.plots.panel import BLUE, GREY, INK, RED, SKY, SMALL, Panel, fitted_text
+from leastwise.output.plots.request import Request
+from leastwise.output.plots.response import Response, lever_values
+from leastwise.output.plots.row_values import Reading, RowValues, fold_rows
+
+STEPS = 25
+SAMPLED_ROWS, EXTREME_ROWS = 1500, 40
+
+
+def _rows_to_show(reading: Reading, response: Response, pair: list[Lever], rows: Rows) -> tuple[Any, ...]:
+    """A sample, and the rows that lie farthest from the surface or along either variable."""
+    values = RowValues(reading, rows)
+    at = {lever: lever_values(lever, values) for lever in pair}
+    residual = values.plain_residual
+    columns = (values.block.positions, *at.values(), response.value(at) + residual, residual)
+    scores = (np.abs(residual), *(np.abs(own - response.extent(lever).mean) for lever, own in at.items()))
+    extremes = (Highest(EXTREME_ROWS, score, *columns) for score in scores)
+    return rows.block.length, Highest(SAMPLED_ROWS, values.lottery, *columns), *extremes
+
+
+def _draw_solid(ax: Any, grid: tuple[Array, Array, Array], points: Array, height_label: str) -> None:
+    ax.computed_zorder = False
+    ax.plot_surface(
+        *grid, color=SKY, alpha=0.45, shade=False, edgecolor=BLUE, linewidth=0.25, rstride=2, cstride=2, zorder=2
+    )
+    size = np.interp(points.shape[1], [30, 1500], [5, 3])
+    for side, marker, colour, layer in ((points[3] < 0, "o", GREY, 1), (points[3] >= 0, "^", RED, 3)):
+        ax.plot(*points[:3, side], marker, color=colour, markersize=size, markeredgewidth=0, alpha=0.7, zorder=layer)
+    for axis in (ax.xaxis, ax.yaxis, ax.zaxis):
+        axis.set_pane_color("white")
+        axis.line.set_color(GREY)
+    ax.grid(False)
+    # Look from the low corner, so that the surface rises away from the reader.
+    corners = np.nan_to_num(grid[2][[0, 0, -1, -1], [0, -1, -1, 0]], nan=np.inf)
+    ax.view_init(elev=20, azim=-128 + 90 * int(np.argmin(corners)))
+    ax.set_box_aspect((4, 4, 3.4), zoom=0.92)
+    ax.zaxis.set_rotate_label(False)
+    ax.set_zlabel(fitted_text(height_label, 26), rotation=90)
+
+
+def _draw_flat(ax: Any, grid: tuple[Array, Array, Array], points: Array) -> None:
+    dots(ax, points[0], points[1])
+    if np.nanmax(grid[2]) > np.nanmin(grid[2]):
+        lines = ax.contour(*grid, levels=8, colors=INK, linewidths=0.8, linestyles="solid", zorder=3)
+        ax.clabel(lines, fontsize=SMALL, fmt="%g")
+    ax.use_sticky_edges = False
+
+
+def surface_panels(request: Request, *, solid: bool = True) -> list[Panel]:
+    fit = request.fit
+    response = Response.of(fit, logs=False)
+    pair = response.chosen(request) if request.terms else [one for one in response.levers if not one.category][:2]
+    if len(pair) != 2 or any(lever.category for lever in pair):
+        raise LeastwiseError(
+            "A surface needs two numeric variables of the model, as in term=['x', 'z']. For one, use kind='fit'."
+        )
+    x, y = np.meshgrid(*(response.grid(lever, STEPS) for lever in pair))
+    z = response.value({pair[0]: x.ravel(), pair[1]: y.ravel()}).reshape(x.shape)
+    grid = (x, y, np.where(np.isfinite(z), z, np.nan))
+    count, *kept = fold_rows(fit, partial(_rows_to_show, Reading.of(fit), response, pair))
+    table = np.hstack([part.table for part in kept])
+    points = table[1:, np.unique(table[0], return_index=True)[1]]
+    adjusted = len(response.levers) > 2 or bool(fit.design.formula.effects)
+    notes = [
+        "Triangles lie above the surface, dots below." if solid else f"Contours of {request.outcome_label}.",
+        "Other variables at their means." * adjusted,
+        f"{points.shape[1]:,} of {count:,} rows, with the most extreme." * (points.shape[1] < count),
+    ]
+    label = request.outcome_label + ", adjusted" * adjusted
+    draw = partial(_draw_solid, height_label=label) if solid else _draw_flat
+    first, second = (request.label(lever.name) for lever in pair)
+    return [
+        Panel(partial(draw, grid=grid, points=points), "Fitted surface", first, second, " ".join(notes), 5, 4.6, solid)
+    ]

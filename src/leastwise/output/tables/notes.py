@@ -1,0 +1,135 @@
+"""The notes under a table: all that a reader needs to know and the cells do not show."""
+
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+from leastwise.document.formatting import percent
+from leastwise.errors import in_prose, listing
+from leastwise.model.display import method_title
+from leastwise.model.fit import Fit
+from leastwise.output.naming import Namer, SharedTerm
+
+_BELOW = {"se": "Standard errors in parentheses", "t": "t statistics in parentheses", "p": "p-values in parentheses"}
+
+
+def _some(names: Iterable[str], most: int = 6) -> str:
+    return listing(dict.fromkeys(names), most, prose=True)
+
+
+@dataclass(frozen=True)
+class Notes:
+    fits: Sequence[Fit]
+    names: Sequence[str]
+    namer: Namer
+    statistics: Sequence[str]
+
+    def _each(self, lead: str, describe: Callable[[int, Fit], str]) -> Iterator[str]:
+        """One sentence that says what holds in which columns, or nothing if no fit has anything to say."""
+        columns: dict[str, list[str]] = {}
+        for position, (name, fit) in enumerate(zip(self.names, self.fits, strict=True)):
+            if text := describe(position, fit):
+                columns.setdefault(text, []).append(name)
+        everywhere = len(self.fits)
+        if clauses := [text + f" in {in_prose(own)}" * (len(own) < everywhere) for text, own in columns.items()]:
+            yield f"{lead}{'; '.join(clauses)}."
+
+    def method(self, outcome: str | None) -> Iterator[str]:
+        """`outcome` is given if the header does not show it."""
+        if outcome:
+            yield f"Dependent variable: {outcome}."
+        if len(titles := set(map(method_title, self.fits))) == 1:
+            yield f"{titles.pop()}."
+        for option, lead in (("weights", "Weighted by "), ("freq", "Rows repeated by ")):
+            yield from self._each(lead, partial(self._option, option))
+        yield from self._each("Rows where ", lambda _, fit: fit.call.options.get("where", ""))
+        yield from self._each("Left out by choice: ", lambda _, fit: _excluded(fit))
+        yield from self._each("Instruments: ", lambda _, fit: self._instruments(fit))
+        yield from self._each("Instruments are weak", lambda _, fit: _weakness(fit))
+        yield from self._each("Assumed reliability: ", lambda _, fit: self._reliability(fit))
+
+    def _option(self, name: str, _: int, fit: Fit) -> str:
+        return self.namer.column(fit.call.options.get(name, ""))
+
+    def _instruments(self, fit: Fit) -> str:
+        formula = fit.design.formula
+        endogenous, instruments = (
+            list(map(self.namer.crossed, terms)) for terms in (formula.endogenous, formula.instruments)
+        )
+        return f"{_some(instruments)} for {in_prose(endogenous)}" if endogenous else ""
+
+    def _reliability(self, fit: Fit) -> str:
+        shares = fit.solution.details.get("reliability", {})
+        return ", ".join(f"{self.namer.column(name)} {share:g}" for name, share in shares.items())
+
+    def errors(self, below: str | None, stars: Sequence[float]) -> Iterator[str]:
+        if below == "se":
+            yield from self._each(f"{_BELOW[below]}: ", self._errors)
+        elif below or stars:
+            if below == "ci":
+                yield from self._each("In brackets: ", lambda _, fit: _level(fit))
+            elif below:
+                yield f"{_BELOW[below]}."
+            yield from self._each("Standard errors: ", self._errors)
+        yield from self._each("", lambda _, fit: "Shrunken estimates have no standard errors" * (fit.method == "ridge"))
+
+    def _errors(self, _: int, fit: Fit) -> str:
+        label, counts = fit.spread.label, list(fit.spread.groups.values())
+        if "clusters" in self.statistics and len(counts) == 1:
+            label = label.replace(f" ({counts[0]:,} clusters)", "")
+        return "" if fit.method == "ridge" else "kernel sandwich, " * (fit.method == "lad") + label
+
+    def terms(self, every: Sequence[SharedTerm], shown: Sequence[SharedTerm]) -> Iterator[str]:
+        if references := self.namer.references(shown):
+            yield f"Reference {'category' if len(references) == 1 else 'categories'}: {', '.join(references)}."
+        visible, begun = set(shown), {term.group for term in shown}
+        hidden = {
+            term: self.namer.term(term) if term.group in begun else self.namer.group(term)
+            for term in every
+            if term not in visible and term.factors
+        }
+        yield from self._each(
+            "Included but not shown: ",
+            lambda at, _: _some((label for term, label in hidden.items() if at in term.own), 12),
+        )
+        absorbing = any(fit.design.formula.effects and fit.dropped_terms for fit in self.fits)
+        causes = "absorbed by the fixed effects, or collinear" if absorbing else "collinear or constant"
+        yield from self._each(f"Dropped as {causes}: ", lambda _, fit: _some(map(self.namer.column, fit.dropped_terms)))
+        yield from self._each("No standard error can be estimated for ", lambda at, fit: self._bare(shown, at, fit))
+
+    def _bare(self, shown: Sequence[SharedTerm], at: int, fit: Fit) -> str:
+        own = [term for term in shown if at in term.own and fit.method != "ridge"]
+        return _some(self.namer.term(term) for term in own if math.isnan(fit.se[term.own[at]]))
+
+    def measures(self) -> Iterator[str]:
+        def lacks_constant(fit: Fit) -> bool:
+            return not (fit.design.formula.intercept or fit.design.formula.effects or math.isnan(fit.r2))
+
+        if {"r2", "adj_r2"} & set(self.statistics):
+            yield from self._each("", lambda _, fit: "R² is uncentred" * lacks_constant(fit))
+        if "overid_p" in self.statistics:
+            yield from self._each("Over-identification test: ", lambda _, fit: _overidentification(fit))
+
+
+def _level(fit: Fit) -> str:
+    return f"{percent(fit.level)} confidence intervals" * (fit.method != "ridge")
+
+
+def _excluded(fit: Fit) -> str:
+    count = fit.dropped_rows.get("excluded", 0)
+    return f"{count:,} row{'s' * (count > 1)}" * bool(count)
+
+
+def _overidentification(fit: Fit) -> str:
+    test = fit.instrument_summary.sargan if fit.instrument_summary else None
+    return test.name.split(",")[0] if test and test.df else ""
+
+
+def _weakness(fit: Fit) -> str:
+    summary = fit.instrument_summary
+    if not summary or not summary.weak:
+        return ""
+    if not summary.anderson_rubin:
+        return ", so the tests are unreliable"
+    return f", with a {percent(fit.level)} Anderson-Rubin interval of {summary.anderson_rubin}"

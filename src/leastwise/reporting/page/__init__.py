@@ -1,5 +1,0 @@
-"""The report: one HTML file with the conclusion, the estimates, the checks and their plots."""
-
-from leastwise.reporting.page.writing import report
-
-__all__ = ["report"]

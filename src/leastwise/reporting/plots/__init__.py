@@ -1,5 +1,0 @@
-"""Pictures of a fit. Matplotlib is loaded when the first one is drawn."""
-
-from leastwise.reporting.plots.kinds import KINDS, plot
-
-__all__ = ["KINDS", "plot"]
