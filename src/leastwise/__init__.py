@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 # Imported now, to know this process from the children that it may fork.
 from leastwise.blocks import forking  # noqa: F401
 from leastwise.errors import LeastwiseError, LeastwiseWarning
+from leastwise.version import __version__ as __version__
 
 if TYPE_CHECKING:
     from leastwise import diagnostics
@@ -26,8 +27,6 @@ if TYPE_CHECKING:
     from leastwise.output.plots import plot
     from leastwise.output.tables import table
     from leastwise.vcov.records import Test
-
-__version__ = "0.2.0"
 
 # Each name is imported on first use, so that a plain fit loads neither plots nor graphs.
 _HOMES = {

@@ -15,6 +15,11 @@ class DataChanged(LeastwiseError):
         return "The data has changed since the model was fitted. Fit it again, or fit a copy."
 
 
+class DataLeftBehind(LeastwiseError):
+    def __str__(self) -> str:
+        return "This needs the data, which a pickled fit leaves behind. Fit the model again."
+
+
 class LeastwiseWarning(UserWarning):
     """Something that the caller should know about a result that is still valid."""
 

@@ -176,7 +176,7 @@ def test_residuals_of_a_streamed_file(run, monkeypatch, model):
     expected = np.column_stack([fit.fitted(), fit.residuals()])
     monkeypatch.setattr("leastwise.io.streams.WHOLE_BYTES", 0)
     monkeypatch.setattr("leastwise.io.files.dataset.BATCH_ROWS", 32)
-    monkeypatch.setattr("leastwise.model.prediction.aligned", None)
+    monkeypatch.setattr("leastwise.model.fit.aligned", None)
     found = pl.read_csv(io.StringIO(run(f"predict rows.parquet {model} --residuals").out))
     np.testing.assert_allclose(found.to_numpy(), expected, atol=1e-7)
 

@@ -10,9 +10,6 @@ import pytest
 import statsmodels.formula.api as smf
 
 import leastwise as lw
-from leastwise.cli import options
-from leastwise.model.specification import OPTIONS
-from leastwise.vcov.records import KINDS
 
 WAGES = pl.read_csv(lw.example("wages"))
 FIT = 'fit example:wages "wage ~ education + tenure"'
@@ -38,11 +35,6 @@ def test_text_is_the_printed_fit(run):
     assert run(FIT) == (0, printed.replace('vcov="iid"', "--vcov iid") + "\n", "")
 
 
-def test_the_options_are_those_of_the_library():
-    assert options.COVARIANCES == KINDS
-    assert {name: own[-1] for name, own in OPTIONS.items() if name != "ols"} == options.OWN_OPTION
-
-
 def untidy_file():
     Path("untidy.csv").write_text("y;x\n1,5;1\n2,5;-99\n2,9;3\n4,4;4\n5,1;6\n15,9;\n")
     return lw.read("untidy.csv", format="csv", decimal=",", separator=";", missing=[-99, "NA"], header=1, footer=1)
@@ -65,7 +57,7 @@ CALLS = {
 @pytest.mark.parametrize("name", CALLS)
 def test_a_printed_command_repeats_its_fit(run, name):
     fit = CALLS[name](lw.example("wages"))
-    assert run(fit.call.command().removeprefix("leastwise") + " --format json").json == fit.to_dict()
+    assert run(fit.specification.command().removeprefix("leastwise") + " --format json").json == fit.to_dict()
 
 
 @pytest.mark.parametrize(

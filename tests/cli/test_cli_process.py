@@ -47,26 +47,13 @@ def test_a_fit_loads_only_what_it_needs_and_survives_an_ascii_terminal():
     done = process(
         *FIT, flags=["-X", "importtime"], env={"PYTHONIOENCODING": "ascii", "COLUMNS": "50", "NO_COLOR": "1"}
     )
-    heavy = {"pandas", "pyarrow", "matplotlib", "networkx", "rich", "jinja2", "scipy.stats", "numpy.f2py", "numpy.ma"}
+    heavy = {"pandas", "pyarrow", "matplotlib", "networkx", "rich", "jinja2", "scipy.stats"}
     assert "scipy.special._ufuncs" in imported(done)
     assert not imported(done) & heavy
     assert done.returncode == 0
     assert b"R^2 = " in done.stdout
     assert b"\x1b" not in done.stdout
     assert max(map(len, done.stdout.splitlines())) <= 52
-
-
-def test_deferred_parts_of_numpy_still_work():
-    script = (
-        "from leastwise.cli.startup import defer_numpy_extras; defer_numpy_extras()\n"
-        "import numpy as np, scipy.special\n"
-        "from numpy import ma\n"
-        "import numpy.polynomial.legendre, pickle, scipy.stats\n"
-        "assert np.polynomial is __import__('sys').modules['numpy.polynomial']\n"
-        "assert isinstance(pickle.loads(pickle.dumps(np.random.default_rng(0))), np.random.Generator)\n"
-        "print(ma.masked_less([1, 2, 3], 2).sum(), np.random.default_rng(0).integers(1), np.fft.fft([1.0]).real)"
-    )
-    assert subprocess.check_output([sys.executable, "-c", script], text=True).split() == ["5", "0", "[1.]"]
 
 
 def test_standard_input_and_utf8_for_programs(tmp_path):
@@ -166,7 +153,7 @@ def test_completion_keeps_warnings_off_the_prompt(run, monkeypatch, capsys):
     assert capsys.readouterr() == ("plain,région\n", "")
 
 
-def test_a_quick_exit_loses_neither_output_nor_warnings(tmp_path):
+def test_the_exit_loses_neither_output_nor_warnings(tmp_path):
     (tmp_path / "old.csv").write_bytes(b"y,g\n" + b"1,\xe9\n2,a\n4,a\n3,\xe9\n" * 10_000)
     done = process("predict", "old.csv", "y ~ g", cwd=tmp_path, env={"PYTHONUNBUFFERED": ""})
     assert (done.returncode, pl.read_csv(done.stdout)["fit"].to_list()) == (0, pytest.approx([2, 3, 3, 2] * 10_000))

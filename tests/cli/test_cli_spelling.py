@@ -1,6 +1,7 @@
 """Hints are spelled for the shell, and users' words are not taken for hints."""
 
 import ast
+import pickle
 import re
 from pathlib import Path
 
@@ -9,49 +10,55 @@ import pytest
 
 import leastwise as lw
 from leastwise.cli.commands import leastwise
-from leastwise.cli.spelling import FLAGS, Speller
+from leastwise.hints import flag, function, joined, keyword
 
 WAGES = pl.read_csv(lw.example("wages"))
 REAL_FLAGS = {flag for command in leastwise.commands.values() for option in command.params for flag in option.opts}
 
 
 @pytest.mark.parametrize(
-    ("python", "shell"),
+    ("hint", "python", "shell"),
     [
-        ('vcov="iid" gives these.', "--vcov iid gives these."),
-        ("Use vcov='HC1' or 'CR1'.", "Use --vcov HC1 or CR1."),
-        ("Errors' lags need time= or rows' (cluster=).", "Errors' lags need --time or rows' (--cluster)."),
-        ("as in term=['x', 'z']", "as in --term x --term z"),
-        ("such as reliability={'x': 0.8}.", "such as --reliability x=0.8."),
-        ("as in dag='z -> x'.", "as in --dag 'z -> x'."),
-        ("Give `lw.read(data, header=2)` or `--header 2`.", "Give `--header 2`."),
-        ("Test them with lw.wald.", "Test them with leastwise fit --wald."),
+        (keyword("time"), "time=", "--time"),
+        (keyword("vcov", "HC1"), "vcov='HC1'", "--vcov HC1"),
+        (keyword("original_units", True), "original_units=True", "--original-units"),
+        (keyword("term", ["x", "z"]), "term=['x', 'z']", "--term x --term z"),
+        (keyword("reliability", {"x": 0.8}), "reliability={'x': 0.8}", "--reliability x=0.8"),
+        (keyword("dag", "z -> x"), "dag='z -> x'", "--dag 'z -> x'"),
+        (function("wald", "fit --wald"), "lw.wald", "leastwise fit --wald"),
     ],
 )
-def test_each_form_of_hint(python, shell):
-    assert Speller()(python) == shell
+def test_a_hint_keeps_both_spellings_through_a_sentence_an_error_and_a_pickle(hint, python, shell):
+    error = pickle.loads(pickle.dumps(lw.LeastwiseError("Use " + joined(" or ", [hint, "time= as typed"]) + ".")))
+    assert str(error) == f"Use {python} or time= as typed."
+    assert str(error).shell == f"Use {shell} or time= as typed."
 
 
-@pytest.mark.parametrize(
-    "text", ["I(time==3)", "time = 3", "time=3/a.csv", "overtime=", "a column 'the time= x'", "x=1"]
-)
-def test_what_only_looks_like_a_hint(text):
-    assert Speller()(text) == text
-
-
-def library_texts():
+def library_nodes():
     for path in Path(lw.__file__).parent.rglob("*.py"):
-        nodes = list(ast.walk(ast.parse(path.read_text("utf-8"))))
-        docstrings = {node.value for node in nodes if isinstance(node, ast.Expr)}
-        texts = (node.value for node in nodes if isinstance(node, ast.Constant) and node not in docstrings)
-        yield from (text for text in texts if isinstance(text, str) and path.parent.name != "cli")
+        if path.parent.name != "cli":
+            yield from ast.walk(ast.parse(path.read_text("utf-8")))
 
 
-def test_every_option_that_a_message_names_is_respelled_as_a_real_flag():
-    assert set(FLAGS.values()) <= REAL_FLAGS
-    named = {name for text in library_texts() for name in re.findall(r"(?<= )([a-z_]+)=(?=[ .,']|$)", text)}
+def calls(nodes, *names):
+    return [node for node in nodes if isinstance(node, ast.Call) and getattr(node.func, "id", "") in names]
+
+
+def test_every_option_that_a_message_names_is_a_real_flag():
+    named = {call.args[0].value for call in calls(library_nodes(), "keyword") if isinstance(call.args[0], ast.Constant)}
     assert {"time", "vcov"} <= named
-    assert {name for name in named if f"--{name.replace('_', '-')}" in REAL_FLAGS} <= set(FLAGS)
+    assert {keyword(name).shell for name in named} <= REAL_FLAGS
+
+
+def test_no_message_has_only_the_python_spelling():
+    nodes = list(library_nodes())
+    exempt = {node.value for node in nodes if isinstance(node, ast.Expr)}
+    exempt |= {argument for call in calls(nodes, "Message") for argument in call.args}
+    texts = [str(node.value) for node in nodes if isinstance(node, ast.Constant) and node not in exempt]
+    named = {name for text in texts for name in re.findall(r"(?<= )([a-z_]+)=(?=[ .,']|$)", text)}
+    assert not {flag(name) for name in named} & REAL_FLAGS
+    formatted = (node.value for node in nodes if isinstance(node, ast.FormattedValue))
+    assert not calls(formatted, "keyword", "function", "spelled", "joined")
 
 
 def test_notes_errors_and_verdicts_on_the_command_line(run):

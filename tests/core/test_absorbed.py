@@ -171,7 +171,7 @@ def test_unclustered_degrees_of_freedom_without_explicit_effects_stay_conservati
 
 @pytest.mark.parametrize("design", [three_way, age_period_cohort])
 def test_the_rank_of_three_large_effects_is_never_too_low(design, monkeypatch):
-    monkeypatch.setattr("leastwise.engine.absorption.EXACT_RANK_GROUPS", 0)
+    monkeypatch.setattr("leastwise.engine.fixed_effects.EXACT_RANK_GROUPS", 0)
     data, kept, effects, part = prepared(design)
     exact = len(kept) - 1 - np.linalg.matrix_rank(effects)
     assert exact - 2 <= lw.ols(f"y ~ x | {part}", data, vcov="iid").df_resid <= exact

@@ -201,7 +201,7 @@ def test_calls(call, message):
 @pytest.mark.parametrize(
     ("limit", "call"),
     [
-        ("gls", lambda: lw.gls("y ~ x", DATA, errors="ar1", time="row")),
+        ("prais_winsten", lambda: lw.gls("y ~ x", DATA, errors="ar1", time="row")),
         ("interior_point", lambda: lw.lad("y ~ x", DATA)),
     ],
 )

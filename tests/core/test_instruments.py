@@ -44,13 +44,13 @@ def test_against_linearmodels(formula, weights):
 @pytest.mark.parametrize("formula", [ONE, TWO])
 def test_sargan_and_hansen(formula):
     test, peer = (
-        lw.ols(formula, DATA, vcov="iid").instrument_summary.sargan,
+        lw.ols(formula, DATA, vcov="iid").statistics.instruments.sargan,
         peer_of(IV2SLS, formula, None).fit().sargan,
     )
     close([test.statistic, test.df, test.p], [peer.stat, peer.df, peer.pval])
     clustered = {"weight_type": "clustered", "clusters": DATA.site}
     for weights, cluster, settings in ((None, None, {}), ("w", None, {}), (None, "site", clustered)):
-        test = lw.ols(formula, DATA, weights=weights, cluster=cluster).instrument_summary.sargan
+        test = lw.ols(formula, DATA, weights=weights, cluster=cluster).statistics.instruments.sargan
         peer = peer_of(IVGMM, formula, weights, **settings).fit().j_stat
         close([test.statistic, test.p], [peer.stat, peer.pval])
 
@@ -60,13 +60,13 @@ def test_sargan_and_hansen(formula):
 def test_first_stage_and_wu_hausman(options, weights):
     w, instruments = weights and DATA.w, columns(DATA, "x", "z1", "z2", "z3")
     fit = lw.ols(ONE, DATA, weights=weights, **options)
-    first, test = Dense(instruments, DATA.d, w), fit.instrument_summary.weakest
+    first, test = Dense(instruments, DATA.d, w), fit.statistics.instruments.weakest
     close([test.statistic, test.p], f_test(first, 3, options))
     close(fit.first_stages["d"].coef, first.coef)
     close(lw.wald(fit.first_stages["d"], "z1", "z2", "z3").statistic, test.statistic)
     leftovers = [DATA[name] - instruments @ Dense(instruments, DATA[name], w).coef for name in ("d", "d2")]
     control = Dense(np.column_stack([columns(DATA, "x", "d", "d2"), *leftovers]), DATA.y, w)
-    test = lw.ols(TWO, DATA, weights=weights, **options).instrument_summary.wu_hausman
+    test = lw.ols(TWO, DATA, weights=weights, **options).statistics.instruments.wu_hausman
     close([test.statistic, test.p], f_test(control, 2, options))
 
 
@@ -74,7 +74,7 @@ def test_conditional_first_stage():
     instruments = columns(DATA, "x", "z1", "z2", "z3")
     leftover = Dense(columns(DATA, "x", "d2"), DATA.d, instruments=instruments).residuals
     expected = f_test(Dense(instruments, leftover), 3, {"vcov": "iid"})[0] * 3 / 2
-    close(lw.ols(TWO, DATA, vcov="iid").instrument_summary.strength["d"].statistic, expected)
+    close(lw.ols(TWO, DATA, vcov="iid").statistics.instruments.strength["d"].statistic, expected)
 
 
 @pytest.mark.parametrize("options", COVARIANCES, ids=str)
@@ -120,7 +120,7 @@ def test_weak_instruments_lead_the_printed_fit():
 
 
 def summary_numbers(fit):
-    own = fit.instrument_summary
+    own = fit.statistics.instruments
     ends = np.ravel(own.anderson_rubin.intervals) if own.anderson_rubin else []
     return [*values(fit.se), own.weakest.statistic, own.wu_hausman.statistic, own.sargan.statistic, *ends]
 
@@ -147,7 +147,7 @@ def test_both_spellings_and_a_redundant_instrument():
     fit = lw.ols("y ~ x | d ~ z1 + z2 + z3 + I(z1 + z2)", DATA)
     same_fit(fit, lw.ols(ONE, DATA))
     assert fit.dropped_terms == ("I(z1 + z2)",)
-    assert fit.instrument_summary.sargan.df == 2
+    assert fit.statistics.instruments.sargan.df == 2
 
 
 def test_categories_on_both_sides():
@@ -173,14 +173,14 @@ def test_first_stages_use_the_second_stages_rows():
 def test_a_regressor_that_the_instruments_fit_exactly():
     fit = lw.ols("y ~ x | d ~ z1 + z2", DATA.assign(d=DATA.z1 + DATA.z2))
     close(fit.se, lw.ols("y ~ x + I(z1 + z2)", DATA, vcov="HC1").se)
-    assert not fit.instrument_summary.weak
+    assert not fit.statistics.instruments.weak
     assert "weak" not in str(fit)
 
 
 def test_an_exact_fit():
     fit = lw.ols("y ~ x | d ~ z1 + z2", DATA.assign(y=0.1 * DATA.d + DATA.x))
     close(np.ravel(fit.anderson_rubin.intervals), [0.1, 0.1])
-    assert np.isnan(fit.instrument_summary.sargan.p)
+    assert np.isnan(fit.statistics.instruments.sargan.p)
 
 
 def test_hansens_j_allows_for_absorbed_effects():
@@ -188,4 +188,4 @@ def test_hansens_j_allows_for_absorbed_effects():
     z1, z2, v, e = np.random.default_rng(0).normal(size=(4, 20_000))
     data = {"z1": z1, "z2": z2, "d": z1 + z2 + v, "y": e + 0.02 * z1, "pair": np.arange(20_000) // 2}
     robust, classical = (lw.ols("y ~ 1 | pair | d ~ z1 + z2", data, vcov=vcov) for vcov in ("HC1", "iid"))
-    close(robust.instrument_summary.sargan.statistic, classical.instrument_summary.sargan.statistic, 0.1)
+    close(robust.statistics.instruments.sargan.statistic, classical.statistics.instruments.sargan.statistic, 0.1)

@@ -90,7 +90,6 @@ def test_large_categories_in_any_position(terms, vcov, monkeypatch):
     fit = lw.ols(formula, data, freq="f", **options)
     assert fit.f.df[0] >= 18  # Computed on first use, so it must precede the switch.
     monkeypatch.setattr("leastwise.design.coding.SPARSE_FROM", 10**6)
-    monkeypatch.setattr("leastwise.design.learning.SHARED_LEVELS", 0)
     dense = lw.ols(formula, data, freq="f", **options)
     assert dense.design.dense_width == dense.design.width
     same_fit(fit, dense)

@@ -17,7 +17,7 @@ import leastwise as lw
 from leastwise.blocks import accumulators as summaries
 from leastwise.blocks import grouping
 from leastwise.blocks.columns import concatenate
-from leastwise.engine import absorption, effects_solver
+from leastwise.engine import demeaning, effects_solver
 from leastwise.engine.cells import Cells
 from leastwise.io import streams
 from leastwise.io.files import dataset
@@ -89,11 +89,11 @@ def test_saving_the_pass_over_absorbed_columns_changes_nothing(effects, options,
     block_rows(2000)
     data, formula, passes = long_panel(offset), f"y ~ x + z + g | {effects}", []
     data = {name: column.to_numpy(copy=True) for name, column in data.items()}
-    take_moments = absorption.take_moments
-    monkeypatch.setattr(absorption, "take_moments", lambda sample: passes.append(1) or take_moments(sample))
+    take_moments = demeaning.take_moments
+    monkeypatch.setattr(demeaning, "take_moments", lambda sample: passes.append(1) or take_moments(sample))
     fit = lw.ols(formula, data, **options)
     assert bool(passes) == bool(offset)
-    monkeypatch.setattr(absorption, "SUBTRACTED_FROM_ROWS", np.inf)
+    monkeypatch.setattr(demeaning, "SUBTRACTED_FROM_ROWS", np.inf)
     expected = lw.ols(formula, data, **options)
     same_fit(fit, expected, 1e-11)
     assert fit.dropped_rows == expected.dropped_rows
@@ -164,7 +164,7 @@ def test_one_treated_cluster_among_thousands_has_no_standard_error(cluster, form
 def test_effects_solved_on_several_cores_are_the_same(monkeypatch):
     data, formula = long_panel(), "y ~ x + z | worker + firm + year"
     expected = lw.ols(formula, data, weights="w")
-    for module in (absorption, effects_solver):
+    for module in (demeaning, effects_solver):
         monkeypatch.setattr(module, "SHARED_CELLS", 0)
     monkeypatch.setattr(effects_solver, "core_count", lambda: 3)
     same_fit(lw.ols(formula, data, weights="w"), expected, 1e-10)

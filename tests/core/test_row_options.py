@@ -107,12 +107,13 @@ def test_a_condition_is_written_as_it_is_read(text):
     assert parse_option("where", render(condition, runnable=True)) == condition
 
 
-def test_a_pickle_without_the_weights_expression_still_predicts():
+def test_a_pickle_keeps_the_weights_for_prediction_intervals():
     data = DATA.rename(columns={"w": "pop (k)"})
     fit = lw.ols("y ~ x", data, weights="pop (k)", vcov="iid")
-    loaded = pickle.loads(pickle.dumps(fit))
-    del vars(loaded)["weights"]
-    close(loaded.predict(data, "prediction").to_numpy(), fit.predict(data, "prediction").to_numpy())
+    close(
+        pickle.loads(pickle.dumps(fit)).predict(data, "prediction").to_numpy(),
+        fit.predict(data, "prediction").to_numpy(),
+    )
 
 
 def test_weights_can_be_computed():

@@ -135,7 +135,9 @@ def test_a_fit_without_residuals_or_data_is_not_testable():
 def numbers(fit):
     check = lw.check(fit)
     tests = [test for finding in check.values() for test in finding.tests]
-    tests += [getattr(lw.diagnostics, name)(fit) for name in TESTS if "time" in fit.call.options or name in TESTS[:3]]
+    tests += [
+        getattr(lw.diagnostics, name)(fit) for name in TESTS if "time" in fit.specification.options or name in TESTS[:3]
+    ]
     return [finding.verdict for finding in check.values()], [value for t in tests for value in (t.statistic, t.p)]
 
 

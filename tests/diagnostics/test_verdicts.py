@@ -135,7 +135,7 @@ def test_an_influential_row_is_named_by_its_place_in_the_input(base):
     finding = lw.check(lw.ols("y ~ x + z", base, exclude=[5]))["influence"]
     assert "row 40 " in finding.summary
     assert "x becomes significant" in finding.summary
-    assert cured(finding, base).call.options["exclude"] == [5, 40]
+    assert cured(finding, base).specification.options["exclude"] == [5, 40]
 
 
 def test_the_bound_on_any_rows_pull_is_the_true_one(rng):

@@ -9,6 +9,7 @@ from datetime import date
 import polars as pl
 import pytest
 
+import leastwise as lw
 from leastwise import read
 from leastwise.errors import LeastwiseError, LeastwiseWarning
 from leastwise.io.files import dataset, delimited, store
@@ -151,18 +152,23 @@ def test_windows_1252_needs_no_option_and_warns_once(saved, word, lead):
     assert len(caught) == 1
 
 
-@pytest.mark.parametrize("apart", [0, 20_000])
-@pytest.mark.parametrize("damaged", [b"2,Z\xfcrich\n" * 100, b"2,Z\xc3rich\n"], ids=["mixed", "cut"])
 @pytest.mark.parametrize("order", [1, -1])
-def test_damaged_utf8_is_refused_wherever_the_damage_lies(saved, monkeypatch, apart, damaged, order):
-    monkeypatch.setattr(delimited, "BLOCK_BYTES", 4000)
-    with pytest.raises(LeastwiseError, match=r"partly UTF-8.*--encoding"):
-        saved(b"x,g\n" + b"".join(["1,Zürich\n".encode(), b"3,Bern\n" * apart, damaged][::order])).collect()
+def test_a_file_of_two_encodings_gives_no_label_two_spellings(saved, order):
+    lines = [b"1,Z\xfcrich\n" * 9, b"3,Bern\n" * 20_000, "2,Zürich\n".encode() * 9]
+    with pytest.warns(LeastwiseWarning, match="--encoding"), pytest.raises(LeastwiseError, match="Zürich"):
+        lw.ols("x ~ g", saved(b"x,g\n" + b"".join(lines[::order])))
 
 
-def test_a_byte_order_mark_rules_out_windows_1252(saved):
-    with pytest.raises(LeastwiseError, match="partly UTF-8"):
-        saved(b"\xef\xbb\xbfx,g\n1,Z\xfcrich\n")
+def test_other_bytes_after_a_long_start_in_utf8_are_refused(saved):
+    with pytest.raises(LeastwiseError, match=r"not valid UTF-8.*--encoding"):
+        saved("x,g\n1,Zürich\n".encode() + b"3,Bern\n" * 700_000 + b"2,Z\xfcrich\n").collect()
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "utf-32"])
+def test_a_long_file_is_judged_by_its_start(saved, encoding):
+    assert saved(("x,g\n" + "1,Zürich東京\n" * 300_001).encode(encoding)).collect()["g"].unique().to_list() == [
+        "Zürich東京"
+    ]
 
 
 def test_workers_use_the_encoding_that_the_head_showed(saved, monkeypatch):
@@ -171,8 +177,6 @@ def test_workers_use_the_encoding_that_the_head_showed(saved, monkeypatch):
     with pytest.warns(LeastwiseWarning):
         parts = saved(b"x,g\n" + accented + plain + accented).parts(["g"])
     assert pickle.loads(pickle.dumps(parts[-1]))()["g"][-1] == "Zürich"
-    with pytest.raises(LeastwiseError, match="--encoding"):
-        saved(b"x,g\n" + plain + accented).parts(["g"])[-1]()
 
 
 @pytest.mark.parametrize("row", [",, ", ",,", " , , ", ",,\r"])

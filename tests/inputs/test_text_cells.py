@@ -87,7 +87,7 @@ def test_a_key_keeps_its_spelling(held, labels):
     absorbed = lw.ols("y ~ x | k", data, vcov="iid")
     assert sorted(absorbed.effects()["level"]) == sorted(labels)
     close(absorbed.coef["x"], np.linalg.lstsq(np.column_stack([X, dummies(keys)]), Y)[0][0])
-    assert lw.ols("y ~ x", data, cluster="k").spread.groups == {"k": len(labels)}
+    assert lw.ols("y ~ x", data, cluster="k").variance.groups == {"k": len(labels)}
     assert lw.ols("y ~ x", data, where=f"k == '{labels[-1]}'").nobs == keys.count(labels[-1])
     assert len(lw.ols_by("y ~ 1", data, by="k")) == len(labels)
 
@@ -162,7 +162,7 @@ def test_a_second_spelling_is_asked_about(held, odd):
 @pytest.mark.parametrize("ids", [string.ascii_letters[2:50], ["aB3x", "Ab3X", "ab3x"], ["A+", "A", "A-"]], ids=len)
 def test_identifiers_may_differ_by_case(ids):
     fit = lw.ols("y ~ x", {"y": Y, "x": X, "id": cycle(*ids)}, cluster="id")
-    assert (fit.spread.groups, fit.notes) == ({"id": len(ids)}, ())
+    assert (fit.variance.groups, fit.notes) == ({"id": len(ids)}, ())
 
 
 def test_names_match_in_any_case(held):

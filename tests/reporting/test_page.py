@@ -99,7 +99,7 @@ def test_methods_paragraph(tmp_path):
     assert "We regressed yield on d, x and gappy by two-stage least squares. We instrumented d with z." in paragraph
     assert "fixed effects for firm (12 groups). Observations were weighted by w." in paragraph
     assert "226 observations, after we left out 14 rows (14 missing gappy)." in paragraph
-    assert fit.spread.label in paragraph
+    assert fit.variance.label in paragraph
 
 
 @pytest.mark.parametrize("rows", [4000, 30_000])

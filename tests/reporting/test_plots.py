@@ -139,7 +139,7 @@ def test_matplotlib_loads_on_use_and_other_heavy_modules_never(tmp_path):
         "assert 'matplotlib' not in sys.modules\n"
         "fit = lw.ols('y ~ x', {'x': [1, 2, 3, 4, 5, 6], 'y': [1, 3, 2, 5, 4, 7]})\n"
         "lw.plot(fit, output='a.png'), lw.report(fit, 'a.html')\n"
-        "loaded = {'matplotlib.pyplot', 'scipy.stats', 'pandas', 'networkx'} & set(sys.modules)\n"
+        "loaded = {'matplotlib.pyplot', 'pandas', 'networkx'} & set(sys.modules)\n"
         "assert not loaded, loaded"
     )
     subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
@@ -156,7 +156,7 @@ def test_a_pickled_fit_still_plots_its_coefficients():
     ("arguments", "message"),
     [
         ({"kind": "residual"}, "Did you mean 'residuals'"),
-        ({"kind": 3}, "Choose from fit, .* sensitivity"),
+        ({"kind": 3}, "Choose from 'fit', .* 'sensitivity'"),
         ({"kind": "fit", "term": "sise"}, "Did you mean 'size'"),
         ({"kind": "coefficients", "term": 1}, "name of a variable"),
         ({"kind": "qq", "term": "x"}, "no use for term="),

@@ -1,31 +1,60 @@
-"""What a block reports, and how two reports become one."""
+"""What a pass gathers from each block, and how the summaries of two runs of rows become one."""
 
-from copy import copy
-from typing import Any
+from dataclasses import dataclass
+from functools import singledispatch
+from typing import Any, Protocol, Self, TypeAlias, TypeVar
 
 import numpy as np
 
 from leastwise.blocks.arrays import Array
 
 
-def merge(left: Any, right: Any) -> Any:
-    """Join the summaries of two runs of rows, possibly changing `left`.
+class Accumulator(Protocol):
+    """Made from one block. `merge` takes in the rows that follow, and may change this one in place."""
 
-    None is empty. Tuples and dicts merge by entry, lists are chained, numbers and arrays add,
-    and any other object has a `merge` method.
-    """
+    def merge(self, other: Self, /) -> Self: ...
+
+
+# Numbers and arrays add, and lists are chained. Records (named tuples) and dicts merge entry by entry,
+# which is how several summaries share one pass.
+Summary: TypeAlias = Accumulator | float | Array | list[Any] | tuple[Any, ...] | dict[Any, Any]
+S = TypeVar("S", bound=Summary)
+
+
+def merge(left: S | None, right: S | None) -> Any:
+    """The summary of both runs, where None stands for no rows. `left` may be changed."""
     if left is None or right is None:
         return right if left is None else left
-    if isinstance(left, tuple):
-        return tuple(map(merge, left, right))
-    if isinstance(left, dict):
-        for key, value in right.items():
-            left[key] = merge(left.get(key), value)
-        return left
-    if isinstance(left, list):
-        left.extend(right)
-        return left
-    return left.merge(right) if hasattr(left, "merge") else left + right
+    return _merge(left, right)
+
+
+@singledispatch
+def _merge(left: Any, right: Any) -> Any:
+    return left.merge(right)
+
+
+@_merge.register(int | float | np.number | np.ndarray)
+def _add(left: Any, right: Any) -> Any:
+    return left + right
+
+
+@_merge.register(list)
+def _chain(left: list[Any], right: list[Any]) -> list[Any]:
+    left.extend(right)
+    return left
+
+
+@_merge.register(tuple)
+def _by_position(left: Any, right: Any) -> Any:
+    parts = map(merge, left, right)
+    return tuple(parts) if type(left) is tuple else left._make(parts)
+
+
+@_merge.register(dict)
+def _by_key(left: dict[Any, Any], right: dict[Any, Any]) -> dict[Any, Any]:
+    for key, value in right.items():
+        left[key] = merge(left.get(key), value)
+    return left
 
 
 class Range:
@@ -39,27 +68,35 @@ class Range:
         return self
 
 
-class Spread:
-    """Weighted count, mean and sum of squared deviations of one variable (Chan, Golub and LeVeque)."""
+@dataclass
+class RunningVariance:
+    """Weighted counts, means and sums of squared deviations, as numbers or as arrays of any one shape.
 
-    def __init__(self, values: Array, weights: Array | None = None) -> None:
-        self.count = float(len(values) if weights is None else weights.sum())
-        self.mean = float((values.sum() if weights is None else values @ weights) / self.count)
-        deviations = values - self.mean
-        self.squares = float(deviations @ (deviations if weights is None else deviations * weights))
+    Merging follows Chan, Golub and LeVeque, so a large mean costs no digits.
+    """
 
-    def merge(self, other: "Spread") -> "Spread":
+    count: Any
+    mean: Any
+    squares: Any
+
+    @classmethod
+    def of(cls, values: Array, weights: Array | None = None) -> "RunningVariance":
+        """Along the last axis."""
+        count = float(values.shape[-1] if weights is None else weights.sum())
+        mean = (np.einsum("...j->...", values) if weights is None else values @ weights) / count
+        deviations = values - mean[..., None]
+        return cls(count, mean, np.vecdot(deviations, deviations if weights is None else deviations * weights))
+
+    def merge(self, other: "RunningVariance") -> "RunningVariance":
         count, gap = self.count + other.count, other.mean - self.mean
-        self.squares += other.squares + gap * gap * self.count * other.count / count
-        self.mean += gap * other.count / count
-        self.count = count
-        return self
+        share = other.count / np.where(count > 0, count, 1.0)
+        return RunningVariance(
+            count, self.mean + gap * share, self.squares + other.squares + gap * (self.count * share) * gap
+        )
 
-    def without(self, part: "Spread") -> "Spread":
-        """The spread of the values that are not in `part`."""
-        opposite = copy(part)
-        opposite.count, opposite.squares = -part.count, -part.squares
-        return copy(self).merge(opposite)
+    def without(self, part: "RunningVariance") -> "RunningVariance":
+        """Of the values that are not in `part`."""
+        return self.merge(RunningVariance(-part.count, part.mean, -part.squares))
 
 
 def distinct(values: Array) -> Array:

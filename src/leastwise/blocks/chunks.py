@@ -13,6 +13,9 @@ from leastwise.errors import LeastwiseError
 
 T = TypeVar("T")
 
+# The golden ratio's fraction in 64 bits, whose multiples fill an interval most evenly.
+_GOLDEN_STEP = 0x9E3779B97F4A7C15
+
 
 def new_token() -> int:
     """A name for something in a chunk's cache, which stays unique after a trip to a worker."""
@@ -142,6 +145,11 @@ class Block:
     def positions(self) -> Array:
         """Row numbers in the input, from zero."""
         return self.index + self.chunk.offset if self.chunk.positions is None else self.chunk.positions[self.rows]
+
+    def draws(self, seed: int = 0, step: int = _GOLDEN_STEP) -> Array:
+        """An evenly spread number in [0, 1) for each row, to sample by. It follows from the row's number in the input,
+        so the choice is the same for any blocks or workers."""
+        return np.asarray(((self.positions + seed).astype(np.uint64) * np.uint64(step) >> np.uint64(11)) / 2.0**53)
 
     @property
     def ticks(self) -> Array:

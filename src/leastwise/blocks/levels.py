@@ -159,7 +159,7 @@ def seen_levels(source: Source, names: Sequence[str]) -> dict[str, Levels]:
 
 
 @dataclass(frozen=True, eq=False)
-class Key:
+class GroupIndex:
     """Groups defined by one column or by the combinations of several. Some groups may be empty.
 
     `combinations` lists those that occur, where the full grid would be mostly empty.
@@ -235,12 +235,12 @@ class Key:
         return parts[0] if len(parts) == 1 else list(map("^".join, zip(*parts, strict=True)))
 
 
-def _combinations(key: Key, block: Block) -> Distinct:
+def _combinations(key: GroupIndex, block: Block) -> Distinct:
     grid = key.codes(block)
     return Distinct(grid[grid >= 0])
 
 
-def learn_keys(source: Source, groupings: Sequence[tuple[str, ...]]) -> dict[tuple[str, ...], Key]:
+def index_groups(source: Source, groupings: Sequence[tuple[str, ...]]) -> dict[tuple[str, ...], GroupIndex]:
     """A key for each tuple of columns. Data in one chunk already has its numbering, and needs no pass."""
     names = list(dict.fromkeys(name for columns in groupings for name in columns))
     if chunk := source.only_chunk:
@@ -251,15 +251,17 @@ def learn_keys(source: Source, groupings: Sequence[tuple[str, ...]]) -> dict[tup
     return {columns: _key(source, columns, tuple(levels[name] for name in columns)) for columns in groupings}
 
 
-def _key(source: Source, columns: tuple[str, ...], levels: tuple[Levels, ...]) -> Key:
-    key, chunk = Key(columns, levels), source.only_chunk
+def _key(source: Source, columns: tuple[str, ...], levels: tuple[Levels, ...]) -> GroupIndex:
+    key, chunk = GroupIndex(columns, levels), source.only_chunk
     if key.size >= 2**62:
         raise LeastwiseError(f"{key.name} has too many combinations to number. Combine its columns into one.")
     if len(columns) > 1 and key.size > max(100_000, chunk.length if chunk else 0):
-        return Key(columns, levels, Levels(source.fold_chunks(partial(_combinations, key)).values))
+        found = source.fold_chunks(partial(_combinations, key))
+        assert found is not None
+        return GroupIndex(columns, levels, Levels(found.values))
     return key
 
 
-def combine_keys(source: Source, first: Key, second: Key) -> Key:
+def crossed_index(source: Source, first: GroupIndex, second: GroupIndex) -> GroupIndex:
     levels = dict(zip(first.columns + second.columns, first.levels + second.levels, strict=True))
     return _key(source, tuple(levels), tuple(levels.values()))

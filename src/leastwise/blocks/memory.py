@@ -10,7 +10,7 @@ from leastwise.errors import LeastwiseError
 def require_memory(size: float, what: str, way_out: str, limit: float | None = None) -> None:
     """`limit` is for work that another process does."""
     if size > 1e8 and size > 0.8 * (most := limit or memory_limit()):
-        raise LeastwiseError(f"{what} needs about {size / 1e9:,.1f} GB of memory, of {most / 1e9:,.1f} GB. {way_out}")
+        raise LeastwiseError(f"{what} needs about {size / 1e9:,.1f} GB of memory, of {most / 1e9:,.1f} GB. " + way_out)
 
 
 @contextmanager

@@ -4,11 +4,10 @@ import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from functools import reduce
-from typing import Any
 
 import numpy as np
 
-from leastwise.blocks.accumulators import merge
+from leastwise.blocks.accumulators import S, merge
 from leastwise.blocks.chunks import Block, Chunk
 from leastwise.blocks.columns import Numbers, concatenate
 from leastwise.blocks.machine import core_count
@@ -20,12 +19,12 @@ CONVERTED_CELLS = 5_000_000
 # The column, its sorted copy, and a share of the order.
 GATHERED_CELL_BYTES = 24.0
 
-BlockFunction = Callable[[Block], Any]
+BlockFunction = Callable[[Block], S | None]
 
 
 def fold_chunk(
-    chunk: Chunk, function: BlockFunction, block_rows: int, threads: int = 1, progress: Progress | None = None
-) -> Any:
+    chunk: Chunk, function: BlockFunction[S], block_rows: int, threads: int = 1, progress: Progress | None = None
+) -> S | None:
     """The merged summaries of a chunk's blocks. Each thread takes a fixed run, so results repeat exactly."""
     if chunk.length <= block_rows:
         with np.errstate(all="ignore"):
@@ -33,7 +32,7 @@ def fold_chunk(
     threads = min(threads, -(-chunk.length // block_rows))
     stop = threading.Event()
 
-    def run(share: int) -> Any:
+    def run(share: int) -> S | None:
         first, last = chunk.length * share // threads, chunk.length * (share + 1) // threads
         total = None
         with np.errstate(all="ignore"):
@@ -70,7 +69,7 @@ class Source(ABC):
         """The columns that are stored as float32."""
 
     @abstractmethod
-    def fold(self, function: BlockFunction, block_rows: int = 0) -> Any:
+    def fold(self, function: BlockFunction[S], block_rows: int = 0) -> S | None:
         """One pass: `function` on every block, merged in row order. None if there are no rows."""
 
     @abstractmethod
@@ -94,7 +93,7 @@ class Source(ABC):
         """The whole data, if it is one chunk in this process."""
         return None
 
-    def fold_chunks(self, function: BlockFunction) -> Any:
+    def fold_chunks(self, function: BlockFunction[S]) -> S | None:
         """One pass, with each chunk as one block."""
         return self.fold(function, 1 << 62)
 
@@ -119,7 +118,7 @@ class MemorySource(Source):
     def single_precision_columns(self) -> frozenset[str]:
         return single_precision(self._chunk)
 
-    def fold(self, function: BlockFunction, block_rows: int = 0) -> Any:
+    def fold(self, function: BlockFunction[S], block_rows: int = 0) -> S | None:
         block_rows = block_rows or BLOCK_ROWS
         if self._verified().length <= block_rows:
             return fold_chunk(self._chunk, function, block_rows)

@@ -5,17 +5,12 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
-from typing import Any, TypeVar
-
-import numpy as np
+from typing import Any, Generic, TypeVar
 
 from leastwise.blocks.machine import core_count
 
 T = TypeVar("T")
 R = TypeVar("R")
-
-# Freeing one large, untouched array makes glibc reuse block-sized ones instead of mapping each anew.
-np.empty(30 << 20, np.uint8)
 
 
 @cache
@@ -113,3 +108,14 @@ def in_parallel(function: Callable[[T], R], items: Sequence[T], stop: threading.
     if failures:
         raise failures[0]
     return [results[index] for index in range(len(items))]
+
+
+class unlocked_cache(Generic[T]):
+    """As `functools.cached_property`, which in Python 3.11 makes threads wait even for different objects."""
+
+    def __init__(self, compute: Callable[[Any], T]) -> None:
+        self._compute, self.__doc__ = compute, compute.__doc__
+
+    def __get__(self, instance: Any, owner: type | None = None) -> T:
+        value = vars(instance)[self._compute.__name__] = self._compute(instance)
+        return value

@@ -7,6 +7,7 @@ from leastwise.causal.dag import Dag
 from leastwise.errors import LeastwiseError, listing, suggestion
 from leastwise.formula.expressions import Call, Expression, Name, children, columns_of, render
 from leastwise.formula.terms import Formula, Term, Variable
+from leastwise.hints import keyword
 
 Terms = tuple[Term, ...]
 
@@ -26,7 +27,7 @@ def _nodes(terms: Iterable[Term], dag: Dag) -> set[str]:
 
 
 @dataclass(frozen=True)
-class Specification:
+class GraphModel:
     """Absorbed effects count as `controls`. `instrumented` holds the variables that appear only in endogenous terms."""
 
     formula: Formula
@@ -38,7 +39,7 @@ class Specification:
     instruments: set[str]
 
     @classmethod
-    def of(cls, formula: Formula, dag: Dag, exposure: str | None) -> "Specification":
+    def of(cls, formula: Formula, dag: Dag, exposure: str | None) -> "GraphModel":
         outcome = _outcome(formula, dag)
         exogenous = _nodes(formula.terms, dag) - {outcome}
         instrumented = _nodes(formula.endogenous, dag) - exogenous - {outcome}
@@ -98,7 +99,9 @@ def _exposure(formula: Formula, dag: Dag, asked: str | None, regressors: set[str
         asked = dag.exposure or (next(iter(likely)) if len(likely) == 1 else None)
     if not isinstance(asked, str):
         raise LeastwiseError(
-            f"A graph judges the effect of one variable. Name it with exposure=, one of {listing(choices, most=12)}."
+            "A graph judges the effect of one variable. Name it with "
+            + keyword("exposure")
+            + f", one of {listing(choices, most=12)}."
         )
     if asked in regressors:
         return asked

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -33,7 +34,7 @@ class Independence:
 
 def examine_independences(fit: Fit, dag: Dag, ends: set[str]) -> tuple[list[Independence], int]:
     """The first `MAX_TESTS`, those about the exposure and outcome (`ends`) leading, and how many there are."""
-    present = set(filter(fit.call.input.find, set(dag.nodes) - set(dag.latent)))
+    present = set(filter(fit.specification.input.find, set(dag.nodes) - set(dag.latent)))
     nearest = sorted(present, key=lambda name: (name not in ends, name not in fit.design.formula.columns, name))
     claims = dag.implied_independences(nearest[:MAX_VARIABLES])
     if not claims:
@@ -60,7 +61,7 @@ class _Tester:
     @classmethod
     def of(cls, fit: Fit, names: list[str]) -> "_Tester":
         design = fit.design
-        source, _ = fit.call.input.open(names, key_columns(design.formula))
+        source, _ = fit.specification.input.open(names, key_columns(design.formula))
         coded = {inner.column for inner in map(labelled, design.levels) if isinstance(inner, Name)}
         numeric = {
             name for v in design.formula.variables if v not in design.levels for name in columns_of(v.expression)
@@ -113,13 +114,14 @@ class _Tester:
             return Independence(Test(name, null, math.nan, None, math.nan, note=str(error)), math.nan)
         own = [column for term in aside.design.terms if term.term[0] in self.forms(a) for column in term.span]
         weights = np.eye(len(aside.terms))[np.isin(aside.solution.columns, own)]
-        test = joint_test(aside.spread, weights, weights @ aside.solution.estimate.coef, name, null)
+        test = joint_test(aside.variance, weights, weights @ aside.solution.coef, name, null)
         factor = aside.solution.factor
         gained = float(np.square(factor.coordinates[np.isin(factor.kept, own), -1]).sum())
         return Independence(test, math.sqrt(gained / (gained + aside.ssr)) if gained else 0.0)
 
     def _regress(self, formula: Formula) -> Fit:
         """With the default robust errors, on the clusters that the fit has."""
-        clusters = {"cluster": [key.name for key in self.fit.plan.clusters]} if self.fit.plan.clusters else {}
-        vcov = "DK" if self.fit.vcov == "DK" else None
+        kind = self.fit.variance.kind
+        clusters: dict[str, Any] = {"cluster": [key.name for key in kind.clusters]} if kind.clusters else {}
+        vcov: Any = kind.name if kind.pools_periods else None
         return self.fit.refit(str(formula), estimator="ols", vcov=vcov, lags=None, draws=None, seed=None, **clusters)

@@ -46,7 +46,7 @@ def parse(text: str) -> Statements:
         raise LeastwiseError(f'A graph is text such as "Z -> X; X -> Y", not {type(text).__name__}.')
     if len(text) > MAX_CHARACTERS:
         raise LeastwiseError(f"The graph's text is over the limit of {MAX_CHARACTERS:,} characters. Shorten it.")
-    return _Parser(text).graph()
+    return _GraphParser(text).graph()
 
 
 def spell(name: str) -> str:
@@ -77,7 +77,7 @@ def _tokens(text: str) -> Iterator[_Token]:
     yield _Token("end", "", len(text.rstrip()), True)
 
 
-class _Parser:
+class _GraphParser:
     def __init__(self, text: str) -> None:
         self.text = text
         self.tokens = list(_tokens(text))

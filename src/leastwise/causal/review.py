@@ -1,19 +1,17 @@
 """A verdict on a fit's controls and instruments, in the light of a causal graph."""
 
-import html
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
-from leastwise.causal.controls import Specification
+from leastwise.causal.controls import GraphModel
 from leastwise.causal.dag import Dag
 from leastwise.causal.independence import Independence, examine_independences
 from leastwise.causal.judgement import Judgement
-from leastwise.document.formatting import html_paragraph, notebook_html, paragraph
+from leastwise.document.parts import Displayed, Lines, Part
+from leastwise.document.plain import plain
 from leastwise.errors import LeastwiseError, listing
-from leastwise.model.export import plain
-from leastwise.model.fit import Fit
-from leastwise.model.hypothesis_tests import require_fit
+from leastwise.model.fit import Fit, require_fit
 from leastwise.vcov.records import Test
 
 Verdict = Literal["no evidence", "minor", "handled", "problem", "not testable"]
@@ -34,7 +32,7 @@ def in_words(verdict: Verdict) -> str:
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
-class ControlReview:
+class ControlReview(Displayed):
     """`identified` is the graph's answer, None if it cannot tell. `formula` is a better one, if the graph knows any.
 
     `tests` are the independences that the graph implies; their p-values have Holm's correction.
@@ -56,16 +54,9 @@ class ControlReview:
     def to_dict(self) -> dict[str, Any]:
         return dict(plain(self))
 
-    def __str__(self) -> str:
+    def _parts(self) -> list[Part]:
         lines = [f"Effect of {self.exposure} on {self.outcome}: {in_words(self.verdict)}", self.summary]
-        return "\n".join(map(paragraph, lines + ([f"Use: {self.formula}"] if self.formula else [])))
-
-    __repr__ = __str__
-
-    def _repr_html_(self) -> str:
-        remedy = f"<p>Use: <code>{html.escape(self.formula)}</code></p>" if self.formula else ""
-        title = f"Effect of {self.exposure} on {self.outcome}: {in_words(self.verdict)}"
-        return notebook_html(html_paragraph(title), html_paragraph(self.summary), remedy)
+        return [Lines([*lines, f"Use: {self.formula}"] if self.formula else lines)]
 
 
 class _Reading(NamedTuple):
@@ -83,10 +74,10 @@ def review_controls(fit: Fit, dag: Dag | str, exposure: str | None = None) -> Co
     require_fit(fit, "A review of controls")
     if not isinstance(dag, Dag | str):
         raise LeastwiseError(f"dag must be a Dag or its text, such as 'z -> x -> y'; not {type(dag).__name__}.")
-    model = Specification.of(fit.design.formula, Dag(dag) if isinstance(dag, str) else dag, exposure)
-    available = fit.call.input.columns
+    model = GraphModel.of(fit.design.formula, Dag(dag) if isinstance(dag, str) else dag, exposure)
+    available = fit.specification.input.columns
     judgement = model.dag.judge(model.exposure, model.outcome, model.controls, available)
-    reading = _instruments(model, judgement) if fit.method == "iv" else _controls(model, judgement)
+    reading = _instruments(model, judgement) if fit.estimator.instrumented else _controls(model, judgement)
     found, implied = examine_independences(fit, model.dag, {model.exposure, model.outcome})
     rejected = sorted((one for one in found if one.test.p < ALPHA), key=lambda one: (not _serious(one), -one.strength))
     verdict = reading.verdict
@@ -113,24 +104,24 @@ def _names(names: Iterable[str]) -> str:
     return listing(sorted(names), 6, prose=True)
 
 
-def _effect(model: Specification) -> str:
+def _effect(model: GraphModel) -> str:
     return f"the total effect of {model.exposure} on {model.outcome}"
 
 
-def _unknown(model: Specification, names: tuple[str, ...]) -> str:
+def _unknown(model: GraphModel, names: tuple[str, ...]) -> str:
     return (
         f"The graph lacks {_names(names)}, so it cannot tell whether this fit identifies {_effect(model)}. "
         f"Add {'it' if len(names) == 1 else 'them'} to the graph."
     )
 
 
-def _remedy(model: Specification, judgement: Judgement) -> str | None:
+def _remedy(model: GraphModel, judgement: Judgement) -> str | None:
     if judgement.recommended is not None:
         return model.rewritten(judgement.recommended)
     return model.rewritten(judgement.instrument_controls, judgement.instruments) if judgement.instruments else None
 
 
-def _controls(model: Specification, judgement: Judgement) -> _Reading:
+def _controls(model: GraphModel, judgement: Judgement) -> _Reading:
     if judgement.identified is False:
         return _Reading("problem", False, list(_faults(model, judgement)), _remedy(model, judgement))
     if judgement.identified is None:
@@ -149,7 +140,7 @@ def _controls(model: Specification, judgement: Judgement) -> _Reading:
     return _Reading("minor" if costs else "no evidence", True, sentences, formula)
 
 
-def _faults(model: Specification, judgement: Judgement) -> Iterator[str]:
+def _faults(model: GraphModel, judgement: Judgement) -> Iterator[str]:
     yield f"By the graph, this fit does not estimate {_effect(model)}."
     if omitted := judgement.omitted:
         yield f"It omits the confounder{'s' * (len(omitted) > 1)} {_names(omitted)}."
@@ -172,7 +163,7 @@ def _faults(model: Specification, judgement: Judgement) -> Iterator[str]:
         yield f"The graph lacks {_names(judgement.unknown)}, which it therefore does not judge."
 
 
-def _instruments(model: Specification, by_controls: Judgement) -> _Reading:
+def _instruments(model: GraphModel, by_controls: Judgement) -> _Reading:
     if model.instrumented != {model.exposure} or not model.instruments:
         sentence = (
             f"The graph judges instruments only when {model.exposure} alone is instrumented, by other variables, "

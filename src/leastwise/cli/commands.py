@@ -5,12 +5,12 @@ from typing import Any
 
 import click
 
-from leastwise import __version__
 from leastwise.cli import assess, compare, fit, graph, interpret, predict
 from leastwise.cli.helping import command, write_examples
 from leastwise.cli.output import print_pieces
 from leastwise.errors import in_prose
 from leastwise.io.examples import EXAMPLES as DATA_SETS
+from leastwise.version import __version__
 
 EXAMPLES = (
     'report example:wages "log(wage) ~ education + experience + gender"',
@@ -54,7 +54,7 @@ def completion(shell: str) -> None:
 _COMMANDS = [
     *(assess.report, interpret.describe, fit.fit, assess.check, interpret.explain, interpret.slopes),
     *(compare.compare, predict.predict, assess.plot, interpret.sensitivity, interpret.bias, graph.dag),
-    *fit.ESTIMATORS,
+    *fit.ESTIMATOR_COMMANDS,
     completion,
 ]
 

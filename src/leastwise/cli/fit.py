@@ -11,6 +11,9 @@ from leastwise.cli.output import Destination, Sections, Worded
 from leastwise.cli.request import Request
 from leastwise.document.formatting import paragraph
 from leastwise.errors import LeastwiseError
+from leastwise.estimators.catalog import DEFAULT_ESTIMATOR, ESTIMATORS
+from leastwise.estimators.estimator import Estimator
+from leastwise.hints import flag
 
 if TYPE_CHECKING:
     import polars as pl
@@ -70,7 +73,7 @@ def _run(request: Request) -> None:
 
 
 def _flags(names: list[str]) -> str:
-    return " and ".join(f"--{name.replace('_', '-')}" for name in names)
+    return " and ".join(map(flag, names))
 
 
 def _addition(name: str, fit: "Fit", request: Request) -> tuple[str, Any, "pl.DataFrame"]:
@@ -85,13 +88,13 @@ def _addition(name: str, fit: "Fit", request: Request) -> tuple[str, Any, "pl.Da
         row = {"null": test.null, "statistic": test.statistic, "df1": df[0], "df2": df[1], "p_value": test.p}
         return "", Worded(paragraph(str(test)), test), pl.DataFrame([row]).fill_nan(None)
     if name == "first_stages":
-        if fit.method != "iv":
+        if not fit.estimator.instrumented:
             raise LeastwiseError("Only a fit with instruments has first stages. Write them as in 'y ~ x | d ~ z'.")
         stages = fit.first_stages
         frames = [stage.tidy().select(pl.lit(term).alias("endogenous"), pl.all()) for term, stage in stages.items()]
         records = {term: stage.to_dict() for term, stage in stages.items()}
         return "First stages", Worded("\n\n".join(map(str, stages.values())), records), pl.concat(frames)
-    if name == "path" and fit.method != "ridge":
+    if name == "path" and fit.path is None:
         raise LeastwiseError("Only ridge has a path of penalties. Add --estimator ridge.")
     heading, keys, make = {
         "anova": ("Analysis of variance (classical F)", 1, fit.anova),
@@ -104,17 +107,17 @@ def _addition(name: str, fit: "Fit", request: Request) -> tuple[str, Any, "pl.Da
 
 
 def _covariance(fit: "Fit") -> Any:
-    if fit.method == "ridge":
-        raise LeastwiseError("Ridge estimates have no standard errors, and so no covariance.")
+    if not fit.estimator.has_standard_errors:
+        raise LeastwiseError(f"{fit.estimator.abbreviation} estimates have no standard errors, and so no covariance.")
     names = ["coef[term]" if term == "term" else term for term in fit.terms]
-    return fit.frame({"term": list(fit.terms), **dict(zip(names, fit.covariance, strict=True))})
+    return fit.specification.frame({"term": list(fit.terms), **dict(zip(names, fit.covariance, strict=True))})
 
 
 def _fit_groups(request: Request, destination: Destination, asked: list[str]) -> None:
     from leastwise.cli.frames import Shown
 
-    if request.estimator != "ols":
-        raise LeastwiseError(f"--by fits least squares, not {request.estimator}. Fit each group's file in turn.")
+    if request.family is not DEFAULT_ESTIMATOR:
+        raise LeastwiseError(f"--by fits least squares, not {request.family.name}. Fit each group's file in turn.")
     if asked:
         raise LeastwiseError(f"--by gives only coefficients, so it cannot go with {_flags(asked)}. Drop one.")
     by = list(dict.fromkeys(request.get("by")))
@@ -123,43 +126,26 @@ def _fit_groups(request: Request, destination: Destination, asked: list[str]) ->
         return destination.show_batches([frame])
     noted = frame.filter(frame["note"].fill_null("") != "").select(*by, "note").unique(maintain_order=True)
     notes = tuple(f"{', '.join(map(str, keys))}: {note}" for *keys, note in noted.iter_rows())
-    request.speller.keep(str(cell) for name in (*by, "term") for cell in frame[name].unique())
     heading = f"Least squares by {', '.join(by)}: {request.get('formula')}"
     destination.show(Shown(frame.drop("note"), len(by) + 1, heading, notes))
 
 
-def _spelling(estimator: str, summary: str, additions: tuple[str, ...], *examples: str) -> Command:
+def _command_of(family: type[Estimator]) -> Command:
+    offered = {
+        "wald": family.has_standard_errors,
+        "anova": family.least_squares,
+        "covariance": family.has_standard_errors,
+    }
+    offered |= {"effects": family.absorbs_effects, "path": family.shrinks}
+
     @_formats
-    @together(*(_ADDITIONS[name] for name in additions))
-    @together(options.data, click.argument("formula"), options.fitting(estimator))
+    @together(*(_ADDITIONS[name] for name, applies in offered.items() if applies))
+    @together(options.data, click.argument("formula"), options.fitting(family))
     def run(**parameters: Any) -> None:
-        _run(Request({**parameters, "estimator": estimator}))
+        _run(Request({**parameters, "estimator": family.name}))
 
-    run.__doc__ = f"{summary}\n\nThe same as fit --estimator {estimator}, which the other commands take too."
-    return command(estimator, *examples)(run)
+    run.__doc__ = f"{family.summary}\n\nThe same as fit --estimator {family.name}, which the other commands take too."
+    return command(family.name, *family.examples)(run)
 
 
-ESTIMATORS = (
-    _spelling(
-        "gls",
-        "Generalised least squares.",
-        ("wald", "anova", "covariance"),
-        'example:macro "inflation ~ unemployment" --errors ar1 --time quarter',
-        'example:wages "wage ~ education + tenure" --errors hetero',
-    ),
-    _spelling(
-        "ridge", "Ridge regression, for collinear terms.", ("path",), 'example:wages "wage ~ education + tenure"'
-    ),
-    _spelling(
-        "lad",
-        "Median or quantile regression.",
-        ("wald", "covariance"),
-        'example:wages "wage ~ education + tenure" --quantile 0.9',
-    ),
-    _spelling(
-        "eiv",
-        "Regression corrected for measurement error.",
-        ("wald", "covariance"),
-        'example:wages "log(wage) ~ education + tenure" --reliability education=0.9',
-    ),
-)
+ESTIMATOR_COMMANDS = [_command_of(family) for family in ESTIMATORS.values() if family is not DEFAULT_ESTIMATOR]

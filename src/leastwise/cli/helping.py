@@ -26,12 +26,6 @@ class Command(click.Command):
             ctx.fail(f"Unexpected argument {extra[0]!r}. Put each formula, glob or name with spaces in quotes.")
         return extra
 
-    def invoke(self, ctx: click.Context) -> Any:
-        """The context's object, if any, prepares the process. Help and usage errors end before this."""
-        if ctx.obj:
-            ctx.obj()
-        return super().invoke(ctx)
-
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         write_examples(formatter, self.examples)
         topics: dict[str, list[tuple[str, str]]] = {"Options": []}

@@ -48,7 +48,6 @@ def describe(**parameters: Any) -> None:
     if destination.format in PAPER_FORMATS and request.get("table"):
         raise LeastwiseError(f"--table gives text, JSON or CSV, not {destination.format}. Leave it out.")
     description = lw.describe(request.data, request.get("columns"), by=request.get("by"))
-    request.speller.keep(map(str, description.tables.get("groups", {}).get("group", ())))
     if destination.format in PAPER_FORMATS:
         return destination.show_table(lw.table(description))
     if destination.format in ("text", "json") and not request.get("table"):
@@ -89,7 +88,7 @@ def slopes(**parameters: Any) -> None:
     frame = lw.slopes(fit)
     notes = (
         f"Each is the average change in {fit.design.names[-1]} per unit of the variable, or from the reference level.",
-        f"Intervals: {percent(fit.level)}. Standard errors: {fit.spread.label}.",
+        f"Intervals: {percent(fit.level)}. Standard errors: {fit.variance.label}.",
     )
     destination.show(Shown(frame, heading=f"Average slopes: {fit.formula}", notes=notes), frame)
 

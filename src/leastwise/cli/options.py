@@ -3,7 +3,7 @@
 import re
 import shlex
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -11,14 +11,28 @@ import click
 from click.shell_completion import CompletionItem
 
 from leastwise.cli.helping import Decorator, TopicOption, together
-from leastwise.errors import LeastwiseError
+from leastwise.errors import LeastwiseError, in_prose
+from leastwise.estimators.catalog import ESTIMATORS
+from leastwise.estimators.estimator import Estimator, Option
+from leastwise.hints import flag
+from leastwise.io.examples import example
+from leastwise.io.files.dataset import Dataset
+from leastwise.io.reading import read
+from leastwise.vcov.catalog import COVARIANCES
 
 EXAMPLE_PREFIX = "example:"
-# Each estimator other than ols has one option of its own.
-OWN_OPTION = {"gls": "errors", "ridge": "penalty", "lad": "quantile", "eiv": "reliability"}
-COVARIANCES = ("iid", "HC0", "HC1", "HC2", "HC3", "CR1", "CR2", "CR3", "NW", "DK", "bootstrap")
+CELL_OPTIONS = ("decimal", "dates", "first_year", "missing", "literal", "spellings", "labels", "duplicates")
+LAYOUT_OPTIONS = ("sheet", "separator", "encoding", "header", "footer", "totals", "fill", "input_format")
+READING_OPTIONS = (*CELL_OPTIONS, *LAYOUT_OPTIONS)
 
 Completer = Callable[[click.Context, click.Parameter, str], list[Any]]
+
+
+def open_data(name: str, given: Mapping[str, Any]) -> Dataset:
+    """`given` holds options for reading, under their names on the command line."""
+    path = example(name.removeprefix(EXAMPLE_PREFIX)) if name.startswith(EXAMPLE_PREFIX) else name
+    dataset: Dataset = read(path, **{"format" if key == "input_format" else key: value for key, value in given.items()})
+    return dataset
 
 
 def offering(*words: str) -> Completer:
@@ -31,13 +45,12 @@ def files(_context: click.Context, _parameter: click.Parameter, start: str) -> l
 
 
 def columns(context: click.Context, _parameter: click.Parameter, start: str) -> list[str]:
-    from leastwise.cli.request import Request
-
+    reading = {key: value for key, value in context.params.items() if key in READING_OPTIONS}
     # While an option still lacks its value, click leaves the arguments unassigned.
     name = context.params.get("data") or next(iter(context.args), "-")
     try:
         with warnings.catch_warnings(action="ignore"):
-            names = [] if name == "-" else Request(context.params | {"data": name, "output": None}).dataset.columns
+            names = [] if name == "-" else open_data(name, reading).columns
     except LeastwiseError:
         return []
     return [name for name in names if name.startswith(start) and name.isprintable()]
@@ -107,24 +120,22 @@ reading = together(
     _reading("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster. Its workers must see DATA."),
 )
 
-_OWN = {
-    "gls": _model("--errors", metavar="ar1|hetero|FILE", help="GLS. FILE has the errors' covariances or variances."),
-    "ridge": _model("--penalty", type=float, metavar="X", help="Ridge's penalty. Default: by cross-validation."),
-    "lad": _model("--quantile", type=float, metavar="Q", help="Regression at this quantile. lad's default is 0.5."),
-    "eiv": _model(
-        "--reliability",
-        multiple=True,
-        metavar="TERM=SHARE",
-        callback=pairs(click.FLOAT),
-        help="Correct for measurement error. SHARE of the term's variance is not noise. Repeatable.",
-    ),
-}
 
+def _own(option: Option) -> Decorator:
+    settings: dict[str, Any] = {}
+    if option.kind == "number":
+        settings = {"type": float}
+    elif option.kind == "numbers by term":
+        settings = {"multiple": True, "callback": pairs(click.FLOAT)}
+    return _model(flag(option.name), metavar=option.metavar, help=option.help, **settings)
+
+
+_EVERY_OWN = {option.name: _own(option) for family in ESTIMATORS.values() for option in family.options}
 _ESTIMATOR = _model(
     "--estimator",
-    type=click.Choice(["ols", *OWN_OPTION], case_sensitive=False),
+    type=click.Choice(list(ESTIMATORS), case_sensitive=False),
     metavar="NAME",
-    help="ols, gls, ridge, lad or eiv. Each of the next four options implies its own.",
+    help=f"{in_prose(list(ESTIMATORS), 'or')}. An estimator's own option, below, implies it.",
 )
 
 _COMMON = together(
@@ -148,9 +159,10 @@ _COMMON = together(
 )
 
 
-def fitting(estimator: str | None = None) -> Decorator:
+def fitting(family: type[Estimator] | None = None) -> Decorator:
     """How to read the data and fit the model, for one estimator or for a choice of them."""
-    return together(*([_OWN[estimator]] if estimator else [_ESTIMATOR, *_OWN.values()]), _COMMON, reading)
+    own = [_EVERY_OWN[option.name] for option in family.options] if family else [_ESTIMATOR, *_EVERY_OWN.values()]
+    return together(*own, _COMMON, reading)
 
 
 model = together(data, click.argument("formula"), fitting())
@@ -163,7 +175,7 @@ def with_own_options(text: str) -> tuple[str, dict[str, Any]]:
     start = next((match.start() for match in quoted_or_option if match[1]), None)
     if start is None:
         return text, {}
-    own = click.command(add_help_option=False)(together(_ESTIMATOR, *_OWN.values(), _COMMON)(lambda: None))
+    own = click.command(add_help_option=False)(together(_ESTIMATOR, *_EVERY_OWN.values(), _COMMON)(lambda: None))
     try:
         return text[:start], own.make_context("formula", shlex.split(text[start:])).params
     except (ValueError, click.UsageError) as error:

@@ -58,7 +58,7 @@ class Worded:
 
 
 def record(result: Any) -> Any:
-    from leastwise.model.export import plain
+    from leastwise.document.plain import plain
 
     return plain(result.to_dict() if hasattr(result, "to_dict") else result)
 

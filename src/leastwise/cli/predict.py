@@ -9,8 +9,9 @@ import click
 
 from leastwise.cli import options
 from leastwise.cli.helping import command
+from leastwise.cli.options import CELL_OPTIONS, LAYOUT_OPTIONS
 from leastwise.cli.output import Destination
-from leastwise.cli.request import CELL_OPTIONS, LAYOUT_OPTIONS, Request
+from leastwise.cli.request import Request
 from leastwise.errors import LeastwiseError, listing
 from leastwise.io.files.dataset import Dataset
 
@@ -87,20 +88,19 @@ def _new_rows(request: Request) -> "Dataset | None":
 
 
 def _predictions(request: Request, new: "Dataset | None") -> Iterator["pl.DataFrame"]:
-    from leastwise.model.prediction import predicted_batches
+    from leastwise.model.prediction import predicted_batches, smearing_factor
 
     fit = request.fit()
-    batches = predicted_batches(
-        fit, new or request.dataset, request.get("interval"), None, request.get("original_units")
-    )
-    yield from map(fit.frame, batches)
+    smearing = smearing_factor(fit, fit.sample) if request.get("original_units") else None
+    batches = predicted_batches(fit, new or request.dataset, request.get("interval"), None, smearing)
+    yield from map(fit.specification.frame, batches)
 
 
 def _residuals(request: Request) -> Iterator["pl.DataFrame"]:
-    from leastwise.model.prediction import residual_batches
+    from leastwise.model.residuals import residual_batches
 
     fit = request.fit()
-    yield from map(fit.frame, residual_batches(fit))
+    yield from map(fit.specification.frame, residual_batches(fit, fit.sample))
 
 
 def _copied(rows: "Dataset", kept: list[str], as_text: bool) -> Iterator["pl.DataFrame"]:

@@ -1,21 +1,18 @@
 """The process around a command: its streams, warnings, signals and exit status."""
 
-import atexit
 import codecs
 import gc
 import io
-import os
 import signal
 import sys
 import warnings
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Sequence
 from contextvars import copy_context
 from typing import Any
 
-from leastwise.cli.startup import defer_numpy_extras
-from leastwise.document.formatting import printable, respelling
+from leastwise.document.formatting import printable
 from leastwise.errors import LeastwiseError, LeastwiseWarning
+from leastwise.hints import for_reader, in_shell
 
 BAD_INPUT, INTERRUPTED, PIPE_CLOSED = 2, 130, 141
 _ENDING_SIGNALS = ("SIGTERM", "SIGHUP", "SIGQUIT", "SIGXCPU", "SIGALRM", "SIGUSR1", "SIGUSR2", "SIGBREAK")
@@ -27,9 +24,6 @@ def main(args: Sequence[str] | None = None) -> int:
     """Run a command and return its exit status. Without `args`, the process is ours to tune."""
     if args is not None:
         return copy_context().run(_run, args)
-    status: int | None = None
-    # Handlers run in reverse, so this one follows those that remove temporary files.
-    atexit.register(lambda: None if status is None else _leave(status))
     # Imports make many objects and no garbage, so collecting after every 700 of them is wasted time.
     gc.set_threshold(200_000)
     # Unwinding, unlike the default action, removes temporary files.
@@ -45,32 +39,24 @@ def main(args: Sequence[str] | None = None) -> int:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors=_SPELLED)
     try:
-        status = _run(sys.argv[1:], defer_numpy_extras)
+        return _run(sys.argv[1:])
     except KeyboardInterrupt:
-        status = INTERRUPTED
-    return status
+        return INTERRUPTED
 
 
-def _leave(status: int) -> None:
-    """End the process before the interpreter takes a thousand modules apart."""
-    for stream in filter(None, (sys.stdout, sys.stderr)):
-        with suppress(OSError):
-            stream.flush()
-    os._exit(status)
-
-
-def _run(args: Sequence[str], prepare: Callable[[], None] | None = None) -> int:
+def _run(args: Sequence[str]) -> int:
     # Only now, so that an early Ctrl-C is quiet too.
     import click
 
     from leastwise.cli.commands import leastwise
     from leastwise.cli.output import PipeClosed
 
+    in_shell.set(True)
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("default", LeastwiseWarning)
             warnings.showwarning = _show_warning
-            return int(leastwise.main(args or ["--help"], "leastwise", standalone_mode=False, obj=prepare) or 0)
+            return int(leastwise.main(args or ["--help"], "leastwise", standalone_mode=False) or 0)
     except click.Abort:
         return INTERRUPTED
     except PipeClosed:
@@ -80,7 +66,7 @@ def _run(args: Sequence[str], prepare: Callable[[], None] | None = None) -> int:
             f"{error.format_message()}\nSee '{error.ctx.command_path if error.ctx else 'leastwise'} --help'."
         )
     except LeastwiseError as error:
-        return _refuse(respelling.get()(str(error)))
+        return _refuse(for_reader(str(error)))
     except MemoryError:
         return _refuse("The machine ran out of memory. Use fewer terms or rows, or absorb large categories.")
 
@@ -98,4 +84,4 @@ def _refuse(message: str) -> int:
 
 
 def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
-    print("Warning:", printable(respelling.get()(" ".join(str(message).split()))), file=sys.stderr)
+    print("Warning:", printable(" ".join(for_reader(str(message)).split())), file=sys.stderr)

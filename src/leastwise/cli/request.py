@@ -1,7 +1,7 @@
 """From the words of a command to the library's objects."""
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -9,35 +9,30 @@ from typing import TYPE_CHECKING, Any
 import click
 
 import leastwise as lw
-from leastwise.cli.options import EXAMPLE_PREFIX, OWN_OPTION, with_own_options
-from leastwise.cli.spelling import Speller
-from leastwise.document.formatting import respelling
-from leastwise.errors import LeastwiseError
+from leastwise.cli.options import READING_OPTIONS, open_data, with_own_options
+from leastwise.errors import LeastwiseError, in_prose
+from leastwise.estimators.catalog import DEFAULT_ESTIMATOR, ESTIMATORS
+from leastwise.estimators.estimator import Estimator, Option
+from leastwise.hints import flag
 from leastwise.io.files.dataset import Dataset, Distributed
 from leastwise.io.scheduler import connect
+from leastwise.model.fit import run
+from leastwise.model.specification import Specification, option_names
 
 if TYPE_CHECKING:
     from leastwise.causal import Dag
     from leastwise.io.origin import Origin
     from leastwise.model.fit import Fit
 
-CELL_OPTIONS = ("decimal", "dates", "first_year", "missing", "literal", "spellings", "labels", "duplicates")
-LAYOUT_OPTIONS = ("sheet", "separator", "encoding", "header", "footer", "totals", "fill", "input_format")
 MAX_GRAPH_CHARACTERS = 2**20
 
 
 class Request:
-    """The parameters that a command was given. `inputs` gathers every file read, so that none is overwritten.
-
-    From its making on, hints are spelled for the shell; `speller` learns the user's own words as they are met.
-    """
+    """The parameters that a command was given. `inputs` gathers every file read, so that none is overwritten."""
 
     def __init__(self, parameters: Mapping[str, Any]) -> None:
         self._given = _present(parameters)
         self.inputs: list[Origin] = []
-        self.speller = Speller()
-        self.speller.keep(text for value in self._given.values() for text in _texts(value))
-        respelling.set(self.speller)
 
     def get(self, name: str, default: Any = None) -> Any:
         return self._given.get(name, default)
@@ -46,9 +41,7 @@ class Request:
         return {name: self._given[name] for name in names if name in self._given}
 
     def read(self, name: str, **options: Any) -> "Dataset":
-        path = lw.example(name.removeprefix(EXAMPLE_PREFIX)) if name.startswith(EXAMPLE_PREFIX) else name
-        dataset: Dataset = lw.read(path, format=options.pop("input_format", None), **options)
-        self.speller.keep([*dataset.columns, *dataset.labels.values()])
+        dataset = open_data(name, options)
         # Standard input may be redirected from a file.
         self.protect([Path("/dev/stdin")] if name == "-" else dataset.paths)
         return dataset
@@ -68,7 +61,7 @@ class Request:
         formulas = self.get("formulas", [self.get("formula", "y ~ x")])
         if "~" in name[1:] and not os.path.exists(name) and any("~" not in text[1:] for text in formulas):
             raise LeastwiseError("The data comes first and the formula second, as in: leastwise fit data.csv 'y ~ x'")
-        return self.read(name, **self.given(*CELL_OPTIONS, *LAYOUT_OPTIONS))
+        return self.read(name, **self.given(*READING_OPTIONS))
 
     @cached_property
     def data(self) -> Any:
@@ -81,22 +74,22 @@ class Request:
         return Distributed(dataset)
 
     @property
-    def estimator(self) -> str:
-        return _estimator(self._given)
+    def family(self) -> type[Estimator]:
+        return _family(self._given)
 
     def keywords(self, given: Mapping[str, Any] | None = None) -> dict[str, Any]:
         """The keywords of the estimator."""
-        from leastwise.model.specification import OPTIONS
-
         given = self._given if given is None else given
-        keywords = {name: given[name] for name in OPTIONS[_estimator(given)] if name in given}
-        if keywords.get("errors", "ar1") not in ("ar1", "hetero"):
-            keywords["errors"] = self._error_covariance(keywords["errors"])
+        keywords = {name: given[name] for name in option_names(_family(given)) if name in given}
+        for option in _family(given).options:
+            if option.kind == "matrix" and option.name in given and given[option.name] not in option.words:
+                keywords[option.name] = self._matrix(option, given[option.name])
         return keywords
 
-    def _error_covariance(self, name: str) -> Any:
+    def _matrix(self, option: Option, name: str) -> Any:
         if not os.path.exists(name):
-            raise LeastwiseError(f"--errors takes ar1, hetero or a file of numbers, and there is no file {name!r}.")
+            choices = in_prose([*option.words, "a file of numbers"], "or")
+            raise LeastwiseError(f"{flag(option.name)} takes {choices}, and there is no file {name!r}.")
         frame = self.read(name, header=0, **self.given("decimal")).collect()
         if not all(dtype.is_numeric() for dtype in frame.dtypes):
             raise LeastwiseError(f"{name!r} must hold only numbers, with no names: one line for each row of the data.")
@@ -105,10 +98,8 @@ class Request:
     def fit(self, formula: str | None = None, own: Mapping[str, Any] | None = None) -> "Fit":
         """`own` are options for this fit alone."""
         given = self._given | _present(own or {})
-        estimate: Callable[..., Fit] = getattr(lw, _estimator(given))
-        fit = estimate(self._given["formula"] if formula is None else formula, self.data, **self.keywords(given))
-        self.speller.keep(name for levels in fit.design.levels.values() for name in levels.names)
-        return fit
+        formula = self._given["formula"] if formula is None else formula
+        return run(Specification.of(_family(given), formula, self.data, self.keywords(given)))
 
     def fits(self) -> list["Fit"]:
         """One for each of the formulas, which may end in options of their own."""
@@ -120,9 +111,7 @@ class Request:
             if "latent" in self._given:
                 raise LeastwiseError("--latent names a variable of a causal graph. Give the graph with --dag.")
             return None
-        dag = lw.Dag(self._graph_text(self._given["dag"]), latent=self.get("latent"))
-        self.speller.keep(dag.nodes)
-        return dag
+        return lw.Dag(self._graph_text(self._given["dag"]), latent=self.get("latent"))
 
     def _graph_text(self, value: str) -> str:
         if not os.path.exists(value):
@@ -154,21 +143,18 @@ def _present(parameters: Mapping[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in parameters.items() if value not in (None, (), [])}
 
 
-def _texts(value: Any) -> list[str]:
-    """The words in one parameter."""
-    parts = [*value, *value.values()] if isinstance(value, dict) else value if isinstance(value, tuple) else [value]
-    return [part for part in parts if isinstance(part, str)]
-
-
-def _estimator(given: Mapping[str, Any]) -> str:
-    chosen = given.get("estimator")
-    reason = f"the estimator {chosen}"
-    for estimator, option in OWN_OPTION.items():
-        if option in given:
-            if chosen not in (None, estimator):
-                raise LeastwiseError(f"--{option} belongs to {estimator}, so it cannot go with {reason}. Drop one.")
-            chosen, reason = estimator, f"--{option}"
-    if chosen in ("gls", "eiv") and OWN_OPTION[chosen] not in given:
-        example = "ar1, --errors hetero or --errors FILE" if chosen == "gls" else "TERM=SHARE, such as x=0.8"
-        raise LeastwiseError(f"{chosen} needs --{OWN_OPTION[chosen]} {example}.")
-    return str(chosen or "ols")
+def _family(given: Mapping[str, Any]) -> type[Estimator]:
+    """The estimator that is named, or that one of its own options implies."""
+    chosen = ESTIMATORS[given["estimator"]] if "estimator" in given else None
+    reason = f"the estimator {given.get('estimator')}"
+    for name in dict.fromkeys(option.name for family in ESTIMATORS.values() for option in family.options):
+        takers = [family for family in ESTIMATORS.values() if name in option_names(family)]
+        if name in given and chosen not in takers:
+            if chosen is not None:
+                owners = in_prose([family.name for family in takers], "or")
+                raise LeastwiseError(f"{flag(name)} belongs to {owners}, so it cannot go with {reason}. Drop one.")
+            chosen, reason = takers[0], flag(name)
+    chosen = chosen or DEFAULT_ESTIMATOR
+    for option in (option for option in chosen.options if option.example and option.name not in given):
+        raise LeastwiseError(f"{chosen.name} needs {flag(option.name)} {option.example}.")
+    return chosen

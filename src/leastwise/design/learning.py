@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from functools import lru_cache, partial
+from functools import partial
 from itertools import chain
 from typing import Any
 
@@ -19,7 +19,7 @@ from leastwise.design.coding import code_terms
 from leastwise.design.design import Design, labelled, labels_of
 from leastwise.design.evaluate import Learned, evaluate, evaluate_single
 from leastwise.design.labels import label_column, labels_in
-from leastwise.design.selection import Selection, either, outside
+from leastwise.design.selection import Cause, Selection, either, outside
 from leastwise.design.transforms import LEARNED_FUNCTIONS, Transform
 from leastwise.errors import LeastwiseError, suggestion
 from leastwise.formula.expressions import Call, Expression, Name, children, columns_of, render, walk
@@ -27,22 +27,11 @@ from leastwise.formula.terms import Formula, Variable
 
 LEARNING_ROWS = 131_072
 PREVIEW_ROWS = 2048
-SHARED_LEVELS = 100
-
-
-@lru_cache(maxsize=256)
-def _shared_design(formula: Formula, spelling: int, categories: tuple[Any, ...] = ()) -> Design:
-    """A loop of small fits lays out its columns once. `categories` spell out each variable's levels.
-
-    `spelling` is the formula's identity, since equal formulas may name their terms differently.
-    """
-    levels = {variable: Levels(np.array(labels, kind), *flags) for variable, labels, kind, *flags in categories}
-    return Design(formula, {}, levels)
 
 
 def learn_design(formula: Formula, source: Source, selection: Selection) -> Design:
     if not source.text_columns and formula.functions.isdisjoint((*LEARNED_FUNCTIONS, "C")):
-        return _shared_design(formula, id(formula))
+        return Design(formula, {}, {})
     calls = {
         node: None
         for variable in formula.variables
@@ -57,11 +46,7 @@ def learn_design(formula: Formula, source: Source, selection: Selection) -> Desi
     while state.calls or any(variable not in state.levels for variable in state.categories):
         state.absorb(source.fold(state.observe, LEARNING_ROWS), source)
     levels = _spare_references(formula, state.levels) if formula.effects else state.levels
-    valued = any(own.numbers is not None for own in levels.values())
-    if state.learned or valued or sum(map(len, levels.values())) > SHARED_LEVELS:
-        return Design(formula, state.learned, levels)
-    spelled = ((v, tuple(own.labels.tolist()), own.labels.dtype, own.ordered, own.dated) for v, own in levels.items())
-    return _shared_design(formula, id(formula), tuple(spelled))
+    return Design(formula, state.learned, levels)
 
 
 def _spare_references(formula: Formula, levels: dict[Variable, Levels]) -> dict[Variable, Levels]:
@@ -89,7 +74,7 @@ class _Learning:
     levels: dict[Variable, Levels] = field(default_factory=dict)
 
     def observe(self, block: Block) -> tuple[Any, ...]:
-        _, copies, unwanted = self.selection.weigh(block)
+        _, frequencies, unwanted = self.selection.weigh(block)
         unwanted = either(
             unwanted, *(mask for _, mask in undefined(self.formula, self.categories, self.learned, block))
         )
@@ -105,7 +90,7 @@ class _Learning:
                 call,
                 self.drafts.get(call),
                 evaluate_single(call.argument, block, self.learned)[kept],
-                None if copies is None else copies[kept],
+                None if frequencies is None else frequencies[kept],
             )
             for call in self.calls
             if _ready(call.argument, self.learned)
@@ -192,11 +177,11 @@ def unusable(design: Design, block: Block) -> Array:
 
 def count_causes(
     formula: Formula, categories: Any, learned: Learned, selection: Selection, block: Block
-) -> dict[str, int]:
+) -> dict[Cause, int]:
     """Rows by the first reason for which they are left out."""
-    counts: dict[str, int] = {}
+    counts: dict[Cause, int] = {}
     unexplained, left = np.ones(block.length, bool), block.length
-    unasked = [(f"outside {render(selection.where)}", outside(selection.where, block))] if selection.where else []
+    unasked = [(Cause("outside", render(selection.where)), outside(selection.where, block))] if selection.where else []
     for cause, mask in chain(unasked, _formula_causes(formula, categories, learned, block), selection.causes(block)):
         if count := int(np.count_nonzero(mask & unexplained)):
             counts[cause] = counts.get(cause, 0) + count
@@ -206,12 +191,12 @@ def count_causes(
     return counts
 
 
-def _formula_causes(formula: Formula, categories: Any, learned: Learned, block: Block) -> Iterator[tuple[str, Array]]:
+def _formula_causes(formula: Formula, categories: Any, learned: Learned, block: Block) -> Iterator[tuple[Cause, Array]]:
     for name in formula.columns:
-        yield f"missing {name}", block.missing(name)
+        yield Cause("missing", name), block.missing(name)
     for piece, mask in undefined(formula, categories, learned, block):
         lagged = any(isinstance(node, Call) and node.function in ("lag", "diff") for node in walk(piece))
-        yield f"{render(piece)} {'not available' if lagged else 'not finite'}", mask
+        yield Cause("not available" if lagged else "not finite", render(piece)), mask
 
 
 def no_rows_left(
@@ -221,6 +206,6 @@ def no_rows_left(
     if not counts:
         return LeastwiseError("The data has no rows.")
     causes = ", ".join(f"{count:,} for {cause}" for cause, count in Counter(counts).most_common(8))
-    if selection.where and list(counts) == [f"outside {render(selection.where)}"]:
+    if selection.where and [cause.code for cause in counts] == ["outside"]:
         return LeastwiseError(f"No row meets {render(selection.where)}. Check its values; text must match exactly.")
     return LeastwiseError(f"No rows are left to fit. Dropped: {causes}. Leave out the column at fault, or fill it in.")

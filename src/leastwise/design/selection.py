@@ -3,15 +3,38 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import reduce
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from leastwise.blocks.arrays import Array
 from leastwise.blocks.chunks import Block, new_token
-from leastwise.blocks.levels import Key
+from leastwise.blocks.levels import GroupIndex
 from leastwise.design.evaluate import evaluate
 from leastwise.errors import LeastwiseError
 from leastwise.formula.expressions import Expression, Name, Operation, columns_of, render
+from leastwise.hints import keyword
+
+
+class Cause(NamedTuple):
+    """Why rows were left out. `subject` is the column, variable or condition at fault."""
+
+    code: Literal[
+        "missing",
+        "zero",
+        "outside",
+        "not finite",
+        "not available",
+        "excluded",
+        "unusable in the full model",
+        "singleton",
+    ]
+    subject: str = ""
+
+    def __str__(self) -> str:
+        if self.code in ("not finite", "not available"):
+            return f"{self.subject} {self.code}"
+        return f"{self.code} {self.subject}".rstrip()
 
 
 def either(*masks: Array | None) -> Array | None:
@@ -51,7 +74,7 @@ class Selection:
     where: Expression | None = None
     time: str | None = None
     required: tuple[str, ...] = ()
-    alive: tuple[tuple[Key, Array], ...] = ()
+    alive: tuple[tuple[GroupIndex, Array], ...] = ()
     excluded: tuple[int, ...] = ()
     undefined: Callable[[Block], Array] | None = None
     token: int = field(init=False, default_factory=new_token)
@@ -75,16 +98,17 @@ class Selection:
         factors = [evaluate(factor, block, {}) for factor in self._factors]
         if self.where:
             factors = [np.where(outside(self.where, block), np.nan, values) for values in factors]
-        total, copies = reduce(np.multiply, factors), factors[-1] if self.freq is not None else None
+        total, frequencies = reduce(np.multiply, factors), factors[-1] if self.freq is not None else None
         if not (all(values.min() > 0 for values in factors) and total.max() < np.inf):
             self._refuse_negative(factors)
             unwanted = either(unwanted, ~((total > 0) & (total < np.inf)))
-        if copies is not None and (fractional := copies - np.floor(copies) > 0).any():
+        if frequencies is not None and (fractional := frequencies - np.floor(frequencies) > 0).any():
             raise LeastwiseError(
-                f"freq counts repeated rows, but {self.freq!r} includes {copies[fractional][0]:g}. "
-                "Use weights= for precisions or sampling weights."
+                f"freq counts repeated rows, but {self.freq!r} includes {frequencies[fractional][0]:g}. Use "
+                + keyword("weights")
+                + " for precisions or sampling weights."
             )
-        return total, copies, unwanted
+        return total, frequencies, unwanted
 
     def _refuse_negative(self, factors: list[Array]) -> None:
         for factor, values in zip(self._factors, factors, strict=True):
@@ -105,17 +129,17 @@ class Selection:
             masks.append(self.undefined(block))
         return either(*(mask for mask in masks if mask.any()))
 
-    def causes(self, block: Block) -> Iterator[tuple[str, Array]]:
+    def causes(self, block: Block) -> Iterator[tuple[Cause, Array]]:
         """Why rows were left out, as (cause, mask), in the order in which they are blamed."""
         for name in (*self.weight_columns, *self.required):
-            yield f"missing {name}", block.missing(name)
+            yield Cause("missing", name), block.missing(name)
         for factor in self._factors:
             values = evaluate(factor, block, {})
-            yield f"zero {render(factor)}", values == 0
-            yield f"{render(factor)} not finite", ~np.isfinite(values)
+            yield Cause("zero", render(factor)), values == 0
+            yield Cause("not finite", render(factor)), ~np.isfinite(values)
         if self.excluded:
-            yield "excluded", np.isin(block.positions, self.excluded)
+            yield Cause("excluded"), np.isin(block.positions, self.excluded)
         if self.undefined:
-            yield "unusable in the full model", self.undefined(block)
+            yield Cause("unusable in the full model"), self.undefined(block)
         for key, alive in self.alive:
-            yield "singleton", ~alive[key.codes(block)]
+            yield Cause("singleton"), ~alive[key.codes(block)]

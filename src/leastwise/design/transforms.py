@@ -5,7 +5,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from leastwise.blocks.accumulators import Range, Spread
+from leastwise.blocks.accumulators import Range, RunningVariance
 from leastwise.blocks.arrays import Array
 from leastwise.errors import LeastwiseError
 from leastwise.formula.expressions import Call, render
@@ -105,16 +105,16 @@ class Quantiles:
         return np.asarray(np.quantile(np.concatenate(self._parts), probabilities))
 
 
-def summarise(call: Call, draft: Transform | None, values: Array, copies: Array | None) -> Any:
+def summarise(call: Call, draft: Transform | None, values: Array, frequencies: Array | None) -> Any:
     """What one block tells about a transform. `draft` is the result of an earlier round."""
     if call.function in ("center", "scale"):
-        return Spread(values, copies)
+        return RunningVariance.of(values, frequencies)
     if draft is not None:
-        basis = np.vstack([np.ones(len(values)), draft(values)]) * (1 if copies is None else np.sqrt(copies))
+        basis = np.vstack([np.ones(len(values)), draft(values)]) * (1 if frequencies is None else np.sqrt(frequencies))
         return [np.linalg.qr(basis.T, mode="r")]
     if call.function == "poly" or call.option("knots"):
         return Range(values), None
-    return Range(values), Quantiles(values if copies is None else np.repeat(values, copies.astype(np.intp)))
+    return Range(values), Quantiles(values if frequencies is None else np.repeat(values, frequencies.astype(np.intp)))
 
 
 def conclude(call: Call, draft: Transform | None, summary: Any) -> tuple[Transform, bool]:

@@ -11,12 +11,13 @@ from leastwise.blocks.one_reading import OneReading
 from leastwise.causal import Dag, review_controls
 from leastwise.design.coding import CodedTerm
 from leastwise.diagnostics.findings import TITLES, Check, Finding, Ruling
-from leastwise.diagnostics.tests.analysis import NOT_LEAST_SQUARES, Probe, Subject, Untestable
+from leastwise.diagnostics.tests.analysis import ResidualAnalysis, Untestable, uses_stand_in
 from leastwise.diagnostics.tests.curvature import Curvature
-from leastwise.diagnostics.tests.heteroskedasticity import VarianceProbe, VarianceTests
-from leastwise.diagnostics.tests.normality import Shape, ShapeProbe
+from leastwise.diagnostics.tests.heteroskedasticity import VarianceAccumulator, VarianceTests
+from leastwise.diagnostics.tests.normality import Shape, ShapeAccumulator, ShapeSums
 from leastwise.diagnostics.tests.outliers import Extremes
-from leastwise.diagnostics.tests.reset import Curves, FormProbe, FormTests, numeric_terms
+from leastwise.diagnostics.tests.reset import CurveAccumulator, Curves, CurveSums, CurveTests, numeric_terms
+from leastwise.diagnostics.tests.scores import Sums
 from leastwise.diagnostics.tests.serial import SerialTests
 from leastwise.diagnostics.thresholds import ALPHA, TRENDING
 from leastwise.diagnostics.verdicts import errors as error_verdicts
@@ -24,14 +25,18 @@ from leastwise.diagnostics.verdicts import model as model_verdicts
 from leastwise.diagnostics.verdicts.data_notes import OutcomeEnds, missing_data, omitted_trend
 from leastwise.document.formatting import number, p_value
 from leastwise.errors import LeastwiseError
-from leastwise.model.fit import Fit
-from leastwise.model.hypothesis_tests import require_fit
+from leastwise.estimators.row_view import RowView
+from leastwise.hints import keyword
+from leastwise.model.fit import Fit, require_fit
 from leastwise.vcov.distributions import holm_adjusted
 from leastwise.vcov.records import Test
+from leastwise.vcov.serial import Bartlett
 
 _ON_RESIDUALS = ("homoskedasticity", "autocorrelation", "normality", "influence")
-_NO_TIME = "Serial correlation is tested only with time=, since the order of the rows may mean nothing."
-_NO_CLUSTERS = " If rows come in groups, such as firms or schools, give cluster=."
+_NO_TIME = (
+    "Serial correlation is tested only with " + keyword("time") + ", since the order of the rows may mean nothing."
+)
+_NO_CLUSTERS = " If rows come in groups, such as firms or schools, give " + keyword("cluster") + "."
 
 
 class _Case(NamedTuple):
@@ -60,38 +65,38 @@ def _case(tests: tuple[Test, ...], judge: Callable[[bool], Ruling], size: str = 
     return _Case(tests, judge, 1, size) if tests[0].p >= 0 else _settled(Ruling("not testable", tests[0].note), tests)
 
 
-def _linearity(subject: Subject, tests: FormTests, terms: list[CodedTerm]) -> _Case:
+def _linearity(analysis: ResidualAnalysis, tests: CurveTests, terms: list[CodedTerm]) -> _Case:
     try:
         curvature = Curvature.of(tests, terms)
     except Untestable as reason:
         return _untestable(str(reason))
     size = f"A curve explains {number(100 * curvature.partial_r2, 2)}% of the residual variation"
-    return _case(curvature.tests, partial(model_verdicts.judge_linearity, subject, curvature), size)
+    return _case(curvature.tests, partial(model_verdicts.judge_linearity, analysis, curvature), size)
 
 
-def _untested_serial(fit: Fit, reason: str) -> _Case:
+def _untested_serial(fit: Fit, reason: str, advice: str = "") -> _Case:
     if not (names := " or ".join(error_verdicts.clusters_over_time(fit))):
-        return _untestable(reason + _NO_CLUSTERS * (reason == _NO_TIME and not fit.plan.clusters))
+        return _untestable(reason if fit.variance.kind.clusters else reason + advice)
     allowed = f"The standard errors allow for any correlation within {names}, and assume none between clusters."
     if model_verdicts.has_lagged_outcome(fit):
-        return _untestable(f"{reason} With a lagged outcome it would bias the estimates, whatever the covariance.")
-    return _settled(Ruling("handled", f"{allowed} {reason}"))
+        return _untestable(reason + " With a lagged outcome it would bias the estimates, whatever the covariance.")
+    return _settled(Ruling("handled", allowed + " " + reason))
 
 
-def _autocorrelation(subject: Subject, notes: list[str]) -> _Case:
+def _autocorrelation(analysis: ResidualAnalysis, notes: list[str]) -> _Case:
     """It adds to `notes` if the regressors trend."""
-    fit = subject.fit
-    if "time" not in fit.call.options:
-        return _untested_serial(fit, _NO_TIME)
+    fit = analysis.fit
+    if "time" not in fit.specification.options:
+        return _untested_serial(fit, _NO_TIME, _NO_CLUSTERS)
     try:
-        serial = SerialTests(subject, None, robust=True)
+        serial = SerialTests(analysis, None, robust=True)
     except Untestable as reason:
         return _untested_serial(fit, str(reason))
     tests = (serial.deciding(), serial.durbin_watson(), serial.ljung_box())
     size = f"The errors' correlation at lag 1 is about {serial.correlations[0]:.2f}"
     if serial.regressor_persistence >= TRENDING:
         notes += omitted_trend(fit)
-    automatic = fit.spread.lags is not None and fit.plan.lags is None
+    automatic = fit.variance.lags is not None and isinstance(kind := fit.variance.kind, Bartlett) and kind.lags is None
     allowed = automatic or (serial.unit and error_verdicts.clusters_over_time(fit))
     case = _case(tests, partial(error_verdicts.judge_serial, fit, serial), size)
     return case._replace(allowed_for=bool(allowed))
@@ -108,48 +113,64 @@ def _normality(fit: Fit, shape: Shape, ends: OutcomeEnds) -> _Case:
     return _case(tests, partial(error_verdicts.judge_shape, fit, shape, ends), size)
 
 
-def _influence(subject: Subject, extremes: Extremes, ends: OutcomeEnds) -> _Case:
-    test, judge = extremes.test(subject), partial(error_verdicts.judge_influence, subject, extremes)
+def _influence(analysis: ResidualAnalysis, extremes: Extremes, ends: OutcomeEnds) -> _Case:
+    test, judge = extremes.test(analysis), partial(error_verdicts.judge_influence, analysis, extremes)
     # A rare value of a two-valued outcome is far from the fit without being an outlier.
     return _Case((test,), partial(judge, False), 0) if ends.two_valued else _case((test,), judge)
 
 
-def _residual_cases(subject: Subject) -> tuple[dict[str, _Case], list[str]]:
+class _SharedPass(NamedTuple):
+    form: CurveSums
+    variance: Sums
+    white: Sums
+    shape: ShapeSums
+    extremes: Extremes
+    ends: OutcomeEnds
+
+
+def _accumulate(
+    form: CurveAccumulator,
+    variance: VarianceAccumulator,
+    white: VarianceAccumulator,
+    shape: ShapeAccumulator,
+    view: RowView,
+) -> _SharedPass:
+    return _SharedPass(form(view), variance(view), white(view), shape(view), Extremes(view), OutcomeEnds(view))
+
+
+def _residual_cases(analysis: ResidualAnalysis) -> tuple[dict[str, _Case], list[str]]:
     """One pass serves every test but the serial ones."""
-    subject.require_residuals()
-    fit, plan, terms = subject.fit, subject.robust_plan, numeric_terms(subject)
-    deciding, detail = VarianceProbe.of(subject, plan, studentised=True), VarianceProbe.of(subject, plan, products=True)
-    probes: dict[str, Probe] = {
-        "form": FormProbe(plan.clusters),
-        "variance": deciding,
-        "white": detail,
-        "shape": ShapeProbe.of(subject),
-        "extremes": Extremes,
-        "ends": partial(OutcomeEnds, fit.design),
-    }
-    scope = subject.scope(Curves.of(subject, [term.start for term in terms]))
-    found = subject.survey(probes, scope)
-    variance = VarianceTests(subject, plan, deciding, found["variance"])
-    textbook = VarianceTests(subject, plan, detail, found["white"])
-    notes = list(found["ends"].piles(fit))
+    analysis.require_residuals()
+    fit, kind, terms = analysis.fit, analysis.dependence, numeric_terms(analysis)
+    deciding, detail = (
+        VarianceAccumulator.of(analysis, kind, studentised=True),
+        VarianceAccumulator.of(analysis, kind, products=True),
+    )
+    scope = analysis.scope(Curves.of(analysis, [term.start for term in terms]))
+    found = analysis.measure(
+        partial(_accumulate, CurveAccumulator(kind.clusters), deciding, detail, ShapeAccumulator.of(analysis)), scope
+    )
+    variance = VarianceTests(analysis, kind, deciding, found.variance)
+    textbook = VarianceTests(analysis, kind, detail, found.white)
+    notes = list(found.ends.piles(fit))
     cases = {
-        "linearity": _linearity(subject, FormTests(subject, scope, plan, found["form"]), terms),
+        "linearity": _linearity(analysis, CurveTests(analysis, scope, kind, found.form), terms),
         "homoskedasticity": _case(
             (variance.deciding(), textbook.breusch_pagan(), textbook.white()),
             partial(error_verdicts.judge_variance, fit, variance),
             f"The variance that the regressors predict varies by {variance.variation:.0%} of its mean",
-        )._replace(allowed_for=fit.vcov != "iid"),
-        "autocorrelation": _autocorrelation(subject, notes),
-        "normality": _normality(fit, Shape(subject, found["shape"]), found["ends"]),
-        "influence": _influence(subject, found["extremes"], found["ends"]),
+        )._replace(allowed_for=fit.variance.kind.robust and fit.estimator.has_standard_errors),
+        "autocorrelation": _autocorrelation(analysis, notes),
+        "normality": _normality(fit, Shape(analysis, found.shape), found.ends),
+        "influence": _influence(analysis, found.extremes, found.ends),
     }
-    if fit.method in NOT_LEAST_SQUARES:
+    if uses_stand_in(fit):
         notes.append(f"The tests use the residuals of least squares on the same model, not those of {fit.method}.")
     return cases, notes
 
 
 def _exogeneity(fit: Fit) -> _Case:
-    if fit.method != "iv":
+    if not fit.estimator.instrumented:
         return _settled(model_verdicts.without_instruments(fit))
     summary = model_verdicts.robust_instrument_summary(fit)
     tests = (summary.wu_hausman, summary.sargan, summary.weakest)
@@ -162,20 +183,20 @@ def _with_graph(fit: Fit, case: _Case, dag: Dag | str, exposure: str | None) -> 
     review = review_controls(fit, dag, exposure)
 
     def judge(*significant: bool) -> Ruling:
-        return model_verdicts.with_graph(fit, review, case.judge(*significant) if fit.method == "iv" else None)
+        return model_verdicts.with_graph(fit, review, case.judge(*significant) if fit.estimator.instrumented else None)
 
     return _Case((*case.tests, *review.tests), judge, case.deciding)
 
 
 def _cases(fit: Fit) -> tuple[dict[str, _Case], list[str]]:
-    if fit.call.data is None:
+    if fit.specification.data is None:
         return dict.fromkeys(TITLES, _untestable("A pickled fit leaves its data behind. Fit the model again.")), []
     cases, notes = {"exogeneity": _exogeneity(fit)}, list(missing_data(fit))
     try:
-        subject = Subject.of(fit)
-        tests, ruling = model_verdicts.judge_collinearity(subject)
+        analysis = ResidualAnalysis.of(fit)
+        tests, ruling = model_verdicts.judge_collinearity(analysis)
         cases["multicollinearity"] = _settled(ruling, tests)
-        others, more = _residual_cases(subject)
+        others, more = _residual_cases(analysis)
     except Untestable as reason:
         others, more = dict.fromkeys(TITLES.keys() - cases.keys(), _untestable(str(reason))), []
     return cases | others, notes + more
@@ -202,21 +223,30 @@ def check(fit: Fit, dag: Dag | str | None = None, exposure: str | None = None) -
     after Holm's correction at 5%, and large enough to change the answer.
 
     Args:
+        fit: The fit to check.
         dag: A causal graph, or its text, against which the choice of controls is judged.
         exposure: The variable in `dag` whose effect is wanted.
+
+    Returns:
+        A `Check`, which maps each assumption to its `Finding`.
+
+    Example:
+        >>> checked = lw.check(lw.ols("log(wage) ~ experience", lw.example("wages")))
+        >>> checked["linearity"].verdict
+        'problem'
     """
     require_fit(fit, "check")
     if exposure is not None and dag is None:
-        raise LeastwiseError("exposure names a variable in a causal graph, so it needs dag= too.")
+        raise LeastwiseError("exposure names a variable in a causal graph, so it needs " + keyword("dag") + " too.")
     with np.errstate(all="ignore"), OneReading():
         cases, notes = _cases(fit)
-        if dag is not None and fit.call.data is not None:
+        if dag is not None and fit.specification.data is not None:
             cases["exogeneity"] = _with_graph(fit, cases["exogeneity"], dag, exposure)
         cases = {name: cases[name] for name in TITLES}
         family = [test.p for case in cases.values() for test in case.tests[: case.deciding]]
         rejected = (p < ALPHA for p in holm_adjusted(family))
         rulings = {name: case.judge(*islice(rejected, case.deciding)) for name, case in cases.items()}
     curved = rulings["linearity"].verdict == "problem"
-    suspects = (*_ON_RESIDUALS, *["exogeneity"] * (fit.method == "iv")) if curved else ()
+    suspects = () if not curved else (*_ON_RESIDUALS, "exogeneity") if fit.estimator.instrumented else _ON_RESIDUALS
     findings = {name: _finding(name, cases[name], ruling, name in suspects) for name, ruling in rulings.items()}
     return Check(fit, dag, exposure, tuple(notes), findings)

@@ -1,6 +1,5 @@
 """What `check` returns, and how it is shown."""
 
-import html
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -8,20 +7,16 @@ from typing import Any, NamedTuple
 from leastwise.causal import Dag
 from leastwise.causal.review import Verdict, in_words
 from leastwise.document.formatting import (
-    html_paragraph,
-    html_table,
-    notebook_html,
     number,
-    paragraph,
     printable,
-    text_table,
 )
+from leastwise.document.parts import Details, Displayed, Grid, Lines, Part, Section, Verbatim, as_text
+from leastwise.document.plain import plain
 from leastwise.errors import LeastwiseError, in_prose, suggestion
-from leastwise.model.export import plain
-from leastwise.model.fit import Fit
-from leastwise.model.fitting import run
-from leastwise.model.specification import Call
-from leastwise.vcov.records import Test
+from leastwise.estimators.instrument_tests import FIRST_STAGE_F
+from leastwise.model.fit import Fit, run
+from leastwise.model.specification import Specification
+from leastwise.vcov.records import BONFERRONI, Test, TestName
 
 TITLES = {
     "linearity": "Linearity",
@@ -34,17 +29,17 @@ TITLES = {
 }
 
 
-@dataclass(frozen=True)
-class Remedy:
+@dataclass(frozen=True, repr=False)
+class Remedy(Displayed):
     """A changed call: `call` is its Python text, and `command` the same on the command line."""
 
     description: str
     call: str
     command: str
-    _recipe: Call = field(repr=False, compare=False)
+    _recipe: Specification = field(repr=False, compare=False)
 
     @classmethod
-    def of(cls, description: str, recipe: Call) -> "Remedy":
+    def of(cls, description: str, recipe: Specification) -> "Remedy":
         return cls(description, recipe.python(), recipe.command(), recipe)
 
     @property
@@ -55,6 +50,12 @@ class Remedy:
     def apply(self) -> Fit:
         """Fit the changed model to the same data."""
         return run(self._recipe)
+
+    def parts(self, *, command: bool) -> list[Part]:
+        return [f"Remedy: {self.description}", Verbatim(printable(self.command if command else self.call))]
+
+    def _parts(self) -> list[Part]:
+        return self.parts(command=False)
 
     def to_dict(self) -> dict[str, str]:
         return {"description": self.description, "call": self.call, "command": self.command}
@@ -70,7 +71,7 @@ class Ruling(NamedTuple):
 
 
 @dataclass(frozen=True, repr=False)
-class Finding:
+class Finding(Displayed):
     """The verdict on one assumption. The first of `tests` decides, and the others are detail.
 
     A `provisional` verdict rests on the residuals of a model whose functional form failed.
@@ -93,32 +94,19 @@ class Finding:
         record = {name: getattr(self, name) for name in ("assumption", "title", "verdict", "provisional", "summary")}
         return record | {"tests": plain(self.tests), "remedy": self.remedy.to_dict() if self.remedy else None}
 
+    def section(self, *, detail: bool, command: bool) -> Section:
+        tests = [f"{test.name}: {test.result}. " + test.note for test in self.tests]
+        parts: list[Part] = [self.summary, *([Details("Tests", tests, shown=detail)] if tests else [])]
+        return Section(
+            f"{self.title}: {self.label}", parts + (self.remedy.parts(command=command) if self.remedy else [])
+        )
+
     def text(self, *, detail: bool = True, command: bool = False) -> str:
         """With `detail`, every test; with `command`, the remedy as it is typed in a shell."""
-        lines = [f"{self.title}: {self.label}", paragraph(self.summary, "  ", "")]
-        lines += [paragraph(f"{test.name}: {test.result}. {test.note}", "    ") for test in self.tests if detail]
-        if self.remedy:
-            lines.append(paragraph(f"Remedy: {self.remedy.description}", "  ", ""))
-            # Not wrapped, so that it can be pasted.
-            lines.append(f"    {printable(self.remedy.command if command else self.remedy.call)}")
-        return "\n".join(lines)
+        return as_text([self.section(detail=detail, command=command)])
 
-    def __str__(self) -> str:
-        return self.text()
-
-    __repr__ = __str__
-
-    def _repr_html_(self) -> str:
-        parts = [f"<h4>{html.escape(self.title)}: {self.label}</h4>", html_paragraph(self.summary)]
-        if self.remedy:
-            parts += [
-                html_paragraph(f"Remedy: {self.remedy.description}"),
-                f"<pre>{html.escape(self.remedy.call)}</pre>",
-            ]
-        if self.tests:
-            table = html_table(("Test", "Result", "Note"), [(t.name, t.result, t.note) for t in self.tests], left=3)
-            parts.append(f"<details><summary>Tests</summary>{table}</details>")
-        return notebook_html(*parts)
+    def _parts(self) -> list[Part]:
+        return [self.section(detail=True, command=False)]
 
 
 class UnknownAssumption(LeastwiseError, KeyError):
@@ -127,17 +115,16 @@ class UnknownAssumption(LeastwiseError, KeyError):
 
 def _brief(test: Test) -> str:
     """The test's name without its variant, and its p-value if it has one."""
-    name, _, variant = test.name.partition(", ")
     if not test.p >= 0:
         return test.result
-    p = "p < 1e-300" if test.p < 1e-300 else f"p = {test.p:.3g}"
-    if name.startswith("First-stage"):
-        return f"First-stage F = {number(test.statistic, 3)}"
-    return f"{name}: {'adjusted ' * (variant == 'Bonferroni')}{p}"
+    if test.family == FIRST_STAGE_F:
+        return f"{FIRST_STAGE_F} = {number(test.statistic, 3)}"
+    adjusted = isinstance(test.name, TestName) and BONFERRONI in test.name.variants
+    return f"{test.family}: {'adjusted ' if adjusted else ''}{test.figures[-1]}"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Check(Mapping[str, Finding]):
+class Check(Displayed, Mapping[str, Finding]):
     """A read-only mapping from each assumption to its `Finding`.
 
     `fit`, `dag` and `exposure` are as they were given. `notes` are on missing data, censoring and trends.
@@ -204,19 +191,9 @@ class Check(Mapping[str, Finding]):
 
     def text(self, *, detail: bool = False, command: bool = False) -> str:
         """With `detail`, every test; with `command`, remedies as they are typed in a shell."""
-        parts = [paragraph(f"Check of {self.fit.formula}"), text_table(*self._overview(), left=3)]
-        parts += [finding.text(detail=detail, command=command) for finding in self.values()]
-        return "\n\n".join([*parts, *(paragraph(note, hanging="") for note in (*self.notes, self.conclusion))])
+        return as_text(self._parts(detail=detail, command=command))
 
-    def __str__(self) -> str:
-        return self.text()
-
-    __repr__ = __str__
-
-    def _repr_html_(self) -> str:
-        return notebook_html(
-            html_paragraph(f"Check of {self.fit.formula}. {self.conclusion}"),
-            html_table(*self._overview(), left=3),
-            *(finding._repr_html_() for finding in self.values()),
-            *map(html_paragraph, self.notes),
-        )
+    def _parts(self, *, detail: bool = False, command: bool = False) -> list[Part]:
+        sections = [finding.section(detail=detail, command=command) for finding in self.values()]
+        overview = Grid(*self._overview(), left=3)
+        return [Lines([f"Check of {self.fit.formula}"]), overview, *sections, *self.notes, self.conclusion]

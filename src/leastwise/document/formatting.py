@@ -1,15 +1,12 @@
 """Numbers and users' text, made fit for a terminal, a page or a spreadsheet."""
 
-import html
 import math
 import shutil
 import textwrap
 import unicodedata
-from collections.abc import Callable, Sequence
-from contextvars import ContextVar
+from collections.abc import Sequence
 
-# How options are written in prose. The command line puts its own spelling here while a command runs.
-respelling: ContextVar[Callable[[str], str]] = ContextVar("respelling", default=str)
+from leastwise.hints import for_reader
 
 
 def number(value: float, digits: int = 4) -> str:
@@ -59,7 +56,7 @@ def terminal_width() -> int:
 def paragraph(text: str, indent: str = "", hanging: str = "  ") -> str:
     """Wrapped to the terminal."""
     return textwrap.fill(
-        printable(respelling.get()(text)),
+        printable(for_reader(text)),
         terminal_width(),
         initial_indent=indent,
         subsequent_indent=indent + hanging,
@@ -89,26 +86,3 @@ def _aligned(column: Sequence[str], left: bool) -> list[str]:
     widths = list(map(display_width, cells))
     widest, pad = max(widths), str.ljust if left else str.rjust
     return [pad(cell, len(cell) + widest - width) for cell, width in zip(cells, widths, strict=True)]
-
-
-def html_paragraph(text: str) -> str:
-    return f'<p style="margin:.3em 0">{html.escape(text)}</p>'
-
-
-def html_table(header: Sequence[str], rows: Sequence[Sequence[str]], left: int = 1) -> str:
-    def line(tag: str, row: Sequence[str]) -> str:
-        sides = ("left" if column < left else "right" for column in range(len(row)))
-        cells = (
-            f'<{tag} style="text-align:{side}">{html.escape(cell)}</{tag}>'
-            for side, cell in zip(sides, row, strict=True)
-        )
-        return f"<tr>{''.join(cells)}</tr>"
-
-    return (
-        f"<table><thead>{line('th', header)}</thead><tbody>{''.join(line('td', row) for row in rows)}</tbody></table>"
-    )
-
-
-def notebook_html(*parts: str) -> str:
-    """The classes keep a notebook from reading dollar signs in names as mathematics."""
-    return f'<div class="leastwise tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'

@@ -79,18 +79,14 @@ class Cells:
 
 
 def _components(starts: Array, ends: Array, size: int) -> tuple[int, Array]:
-    """The number of components of a graph, and each node's. SciPy's routine takes longer to import than this to run."""
-    roots = np.arange(size)
-    while len(starts):
-        # Each root joins its lowest neighbour, which leaves at most half as many after two rounds.
-        np.minimum.at(roots, np.maximum(starts, ends), np.minimum(starts, ends))
-        while ((higher := roots.take(roots)) != roots).any():
-            roots = higher
-        starts, ends = roots.take(starts), roots.take(ends)
-        apart = (starts != ends).nonzero()[0]
-        starts, ends = starts.take(apart), ends.take(apart)
-    numbers = np.cumsum(roots == np.arange(size))
-    return int(numbers[-1]), numbers.take(roots) - 1
+    """The number of components of a graph, and each node's."""
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components
+
+    count, labels = connected_components(
+        coo_array((np.ones(len(starts)), (starts, ends)), (size, size)), directed=False
+    )
+    return int(count), labels
 
 
 def without_singletons(cells: Cells, counts: list[Array]) -> Array | None:

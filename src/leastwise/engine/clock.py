@@ -13,7 +13,7 @@ from leastwise.errors import LeastwiseError
 _NUMBER_THEM = "Number the periods 1, 2, 3, ... in a new column."
 
 
-class Pairs(NamedTuple):
+class TimePairs(NamedTuple):
     """Times that follow each other within a unit, as positions among the distinct times, and how often each does."""
 
     earlier: Array | slice
@@ -73,7 +73,7 @@ class Clock:
         return f"{count} {self.unit}{'s' if count > 1 else ''}" if self.unit else f"{count / self.parts:g}"
 
 
-def find_clock(name: str, values: Array, dated: bool, pairs: Pairs) -> Clock:
+def find_clock(name: str, values: Array, dated: bool, pairs: TimePairs) -> Clock:
     """`values` are the distinct times, in order."""
 
     def example(odd: Array) -> Example | None:

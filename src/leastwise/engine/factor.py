@@ -7,9 +7,11 @@ import numpy as np
 
 from leastwise.blocks.arrays import Array
 from leastwise.blocks.products import cross
+from leastwise.engine.demeaning import remove_effects
 from leastwise.engine.elimination import Elimination, eliminate_carefully, eliminate_directly
 from leastwise.engine.exact import Extended, congruence, inner_products
-from leastwise.engine.moments import Moments, take_moments
+from leastwise.engine.first_pass import take_moments
+from leastwise.engine.moments import Moments
 from leastwise.engine.rows import Rows
 from leastwise.engine.sample import Sample
 from leastwise.formula.expressions import Name
@@ -91,10 +93,10 @@ def _single_precision(sample: Sample, width: int) -> Array:
 def factorise(sample: Sample) -> tuple[Sample, Factor]:
     """The factor, and the sample with its shift and absorbed effects fixed. Later passes must use that sample."""
     design, raw_lengths = sample.design, None
-    if sample.absorption is None:
+    if sample.fixed_effects is None:
         moments = take_moments(sample)
     else:
-        sample, moments, raw_lengths = sample.absorption.remove_effects(sample)
+        sample, moments, raw_lengths = remove_effects(sample)
     first, gram = int(not design.formula.intercept), moments.gram
     shift = np.zeros(len(gram))
     if moments.shift is not None:

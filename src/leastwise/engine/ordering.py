@@ -14,8 +14,9 @@ from leastwise.blocks.calendar import MILLISECONDS
 from leastwise.blocks.chunks import Block, Chunk
 from leastwise.blocks.columns import Numbers, label_text
 from leastwise.blocks.sources import Source
-from leastwise.engine.clock import Clock, Pairs, find_clock
+from leastwise.engine.clock import Clock, TimePairs, find_clock
 from leastwise.errors import LeastwiseError
+from leastwise.hints import keyword
 
 # Further than any lag, so that panels never touch.
 PANEL_GAP = 1 << 31
@@ -47,7 +48,7 @@ class Times:
 
     def clock(self) -> Clock:
         once = np.broadcast_to(1, max(len(self._values) - 1, 0))
-        return find_clock(self._name, self._values, self._dated, Pairs(slice(-1), slice(1, None), once))
+        return find_clock(self._name, self._values, self._dated, TimePairs(slice(-1), slice(1, None), once))
 
 
 def _units(chunk: Chunk, panel: tuple[str, ...]) -> Array:
@@ -78,7 +79,7 @@ def _panel_clock(name: str, panel: tuple[str, ...], ignored: Ignored, block: Blo
     units, places = np.divmod(cells if (cells[1:] > cells[:-1]).all() else np.sort(cells), size)
     follows = (units[1:] == units[:-1]) & (places[1:] != places[:-1])
     pairs = Numbers(places[:-1][follows] * size + places[1:][follows]).coded()
-    counted = Pairs(*np.divmod(pairs.labels, size), np.bincount(pairs.codes))
+    counted = TimePairs(*np.divmod(pairs.labels, size), np.bincount(pairs.codes))
     return find_clock(name, values, block.chunk.numbers(name).dated, counted)
 
 
@@ -104,6 +105,6 @@ def in_time_order(clock: Clock, panel: tuple[str, ...], ignored: Ignored, chunk:
     for row in order[np.flatnonzero(ticks[1:] == ticks[:-1])[:1]]:
         time = label_text(times[row].item(), chunk.numbers(clock.column).dated)
         where = f"within one {'^'.join(panel)!r}. Each unit may appear once per time" if panel else "in the data"
-        way_out = "" if panel else " If the rows are several units observed over time, name the unit with panel=."
-        raise LeastwiseError(f"The time {time} in {clock.column!r} is repeated {where}.{way_out}")
+        way_out = " If the rows are several units observed over time, name the unit with " + keyword("panel") + "."
+        raise LeastwiseError(f"The time {time} in {clock.column!r} is repeated {where}." + ("" if panel else way_out))
     return Chunk({name: column.take(order) for name, column in chunk.columns.items()}, ticks=ticks, positions=order)

@@ -11,7 +11,7 @@ import numpy as np
 from leastwise.blocks import one_reading
 from leastwise.blocks.arrays import Array
 from leastwise.blocks.chunks import Block
-from leastwise.blocks.levels import Key
+from leastwise.blocks.levels import GroupIndex
 from leastwise.design.design import Design
 from leastwise.design.matrix import Matrix
 from leastwise.design.selection import Selection, either
@@ -26,27 +26,35 @@ HELD_CELLS = 500_000
 class Rows:
     """The usable rows of a block.
 
-    `matrix` holds the working columns: the design's, less `shift` and any absorbed effects, times `root`.
-    `root` is √(weight × copies), and `copies` is the frequency weight; None stands for ones.
+    `matrix` holds the working columns: the design's, less `shift` and any absorbed effects, times `sqrt_weights`.
+    `sqrt_weights` is √(weight × copies), and `frequencies` is the frequency weight; None stands for ones.
     `checksum` fingerprints the raw values. `dropped` lists the rows of the original block that were left out.
     """
 
     block: Block
     matrix: Matrix
-    root: Array | None
-    copies: Array | None
+    sqrt_weights: Array | None
+    frequencies: Array | None
     shift: Array | None
     checksum: Array
     dropped: Array | None
 
     @property
     def count(self) -> int:
-        return self.block.length if self.copies is None else int(self.copies.sum())
+        return self.block.length if self.frequencies is None else int(self.frequencies.sum())
 
     def take(self, kept: Array) -> "Rows":
-        root, copies = (None if values is None else values[kept] for values in (self.root, self.copies))
+        sqrt_weights, frequencies = (
+            None if values is None else values[kept] for values in (self.sqrt_weights, self.frequencies)
+        )
         return Rows(
-            self.block.take(kept), self.matrix.take(kept), root, copies, self.shift, self.checksum, self.dropped
+            self.block.take(kept),
+            self.matrix.take(kept),
+            sqrt_weights,
+            frequencies,
+            self.shift,
+            self.checksum,
+            self.dropped,
         )
 
 
@@ -54,16 +62,22 @@ Loader = Callable[[Block], Rows]
 
 
 class Whitening(Protocol):
-    """A GLS transformation of the rows. It sets `root` to each row's own factor."""
+    """A GLS transformation of the rows. It sets `sqrt_weights` to each row's own factor."""
 
     def __call__(self, load: Loader, block: Block) -> Rows: ...
 
 
-def _typical_rows(length: int, root: Array | None) -> Array:
+class Reweighting(Protocol):
+    """One step of iteratively reweighted least squares: from a block's design, its working weights and outcome."""
+
+    def __call__(self, block: Block, matrix: Matrix) -> tuple[Array, Array]: ...
+
+
+def _typical_rows(length: int, sqrt_weights: Array | None) -> Array:
     """A few rows of a block, drawn by weight. A centre far from the heavy rows would round away their digits."""
-    if root is None:
+    if sqrt_weights is None:
         return np.asarray(_SCATTERED * length, np.intp)
-    cumulative = np.cumsum(root * root)
+    cumulative = np.cumsum(sqrt_weights * sqrt_weights)
     return np.asarray(np.searchsorted(cumulative, _SCATTERED * cumulative[-1]).clip(max=length - 1))
 
 
@@ -93,9 +107,10 @@ class Recipe:
     design: Design
     selection: Selection
     shift: Array | None = None
-    effects: tuple[tuple[Key, Array], ...] = ()
+    effects: tuple[tuple[GroupIndex, Array], ...] = ()
     extras: tuple[Callable[[Block, Matrix], Array], ...] = ()
     whitening: Whitening | None = None
+    reweighting: Reweighting | None = None
     dense: bool = False
 
     def load(self, block: Block) -> Rows:
@@ -105,11 +120,16 @@ class Recipe:
         rows = self._read(block) if (held := one_reading.held.get()) is None else self._recall(held, block)
         rows.shift = self.shift
         if rows.block.length:
-            rows.shift = self._shifted(rows.matrix, rows.root)
+            if self.reweighting is not None:
+                weights, rows.matrix.dense[-1] = self.reweighting(rows.block, rows.matrix)
+                rows.sqrt_weights = (
+                    np.sqrt(weights) if rows.sqrt_weights is None else rows.sqrt_weights * np.sqrt(weights)
+                )
+            rows.shift = self._shifted(rows.matrix, rows.sqrt_weights)
             if self.dense or self.extras or self.effects:
                 rows.matrix = self._completed(rows.block, rows.matrix)
-            if rows.root is not None:
-                rows.matrix.dense *= rows.root
+            if rows.sqrt_weights is not None:
+                rows.matrix.dense *= rows.sqrt_weights
         return rows
 
     def _recall(self, held: dict[Any, Rows], block: Block) -> Rows:
@@ -120,12 +140,12 @@ class Recipe:
             held[key] = self._read(block)
         rows, matrix = held[key], held[key].matrix
         matrix = Matrix(matrix.dense.copy(), matrix.indicators, matrix.places)
-        return Rows(rows.block, matrix, rows.root, rows.copies, None, rows.checksum, rows.dropped)
+        return Rows(rows.block, matrix, rows.sqrt_weights, rows.frequencies, None, rows.checksum, rows.dropped)
 
     def _read(self, block: Block) -> Rows:
         """The usable rows, with the design's own columns."""
         matrix, unwanted = self.design.build(block)
-        weight, copies, excluded = self.selection.weigh(block)
+        weight, frequencies, excluded = self.selection.weigh(block)
         probe = _probe(block)
         unwanted = either(unwanted, excluded)
         # One product both fingerprints the block and shows which columns have missing values.
@@ -136,15 +156,15 @@ class Recipe:
         if unwanted is not None and len(lost := unwanted.nonzero()[0]):
             kept, dropped = (~unwanted).nonzero()[0], lost
             block, matrix, probe = block.take(kept), matrix.take(kept), probe.take(kept)
-            weight, copies = (None if values is None else values.take(kept) for values in (weight, copies))
+            weight, frequencies = (None if values is None else values.take(kept) for values in (weight, frequencies))
             sums = matrix.dense.dot(probe)
         others = [group.codes for group in matrix.indicators] + ([] if weight is None else [weight])
         if self.selection.time is not None:
             others.append(block.floats(self.selection.time))
         checksum = np.concatenate([sums, list(map(probe.dot, others))]) if others else sums
-        return Rows(block, matrix, None if weight is None else np.sqrt(weight), copies, None, checksum, dropped)
+        return Rows(block, matrix, None if weight is None else np.sqrt(weight), frequencies, None, checksum, dropped)
 
-    def _shifted(self, matrix: Matrix, root: Array | None) -> Array | None:
+    def _shifted(self, matrix: Matrix, sqrt_weights: Array | None) -> Array | None:
         """Subtract a typical value from each column, so that cross-products keep their digits."""
         if not self.design.formula.intercept:
             return None
@@ -152,7 +172,7 @@ class Recipe:
         if shift is None:
             shift = np.zeros(self.design.width)
             # A median of a few rows is cheap, and an outlier cannot make it round the others away.
-            some = matrix.dense.take(_typical_rows(matrix.dense.shape[1], root), axis=1)
+            some = matrix.dense.take(_typical_rows(matrix.dense.shape[1], sqrt_weights), axis=1)
             some.sort()
             shift[matrix.places] = some[:, some.shape[1] // 2]
             shift[0] = 0.0

@@ -1,31 +1,37 @@
 """The rows of one fit, and passes over them."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any
+from typing import Any, Generic
 
 import numpy as np
 
 from leastwise.blocks import sources
-from leastwise.blocks.accumulators import merge
+from leastwise.blocks.accumulators import S, merge
 from leastwise.blocks.arrays import Array
 from leastwise.blocks.chunks import Block, Chunk
+from leastwise.blocks.levels import GroupIndex
 from leastwise.blocks.machine import core_count
 from leastwise.blocks.sources import Source
 from leastwise.design.design import Design
 from leastwise.design.learning import no_rows_left
 from leastwise.design.matrix import Matrix
 from leastwise.engine.clock import Clock
+from leastwise.engine.fingerprint import Checksum, Fingerprint
+from leastwise.engine.fixed_effects import FixedEffects
+from leastwise.engine.moments import Census
 from leastwise.engine.ordering import Ignored, Times, in_time_order, panel_clock
 from leastwise.engine.rows import Recipe, Rows
 from leastwise.errors import DataChanged, LeastwiseError
 
-if TYPE_CHECKING:
-    from leastwise.engine.absorption import Absorption
-
 BLOCK_CELLS = 400_000
 MAX_BLOCK_CELLS = 2_000_000
+
+
+def _panel_clocks(time: str, panel: tuple[str, ...], ignored: Ignored, block: Block) -> list[Clock]:
+    """Gathered rows are one block, so the list has one entry."""
+    return [panel_clock(time, panel, ignored, block)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,8 +57,9 @@ class Timeline:
         """The clock by which each unit advances. Units may be dated apart, as fiscal years are."""
         if not self.panel:
             return self.calendar
-        clock: Clock = self._gathered.fold_chunks(partial(panel_clock, self.time, self.panel, self.ignored))
-        return clock
+        clocks = self._gathered.fold_chunks(partial(_panel_clocks, self.time, self.panel, self.ignored))
+        assert clocks is not None
+        return clocks[0]
 
     @cached_property
     def _gathered(self) -> Source:
@@ -64,27 +71,38 @@ class Timeline:
         return self._gathered.gathered("Putting rows in time order", arrange)
 
 
-def _visit(recipe: Recipe, function: Callable[[Rows], Any], block: Block) -> tuple[Any, Array, Array]:
+@dataclass
+class _Verifiable(Generic[S]):
+    """What a pass asked for, None where no row was usable, beside the checksum of the rows read."""
+
+    summary: S | None
+    checksum: Checksum
+
+    def merge(self, other: "_Verifiable[S]") -> "_Verifiable[S]":
+        return _Verifiable(merge(self.summary, other.summary), merge(self.checksum, other.checksum))
+
+
+def _visit(recipe: Recipe, function: Callable[[Rows], S | None], block: Block) -> _Verifiable[S]:
     rows = recipe.load(block)
-    return function(rows) if rows.block.length else None, rows.checksum, np.abs(rows.checksum)
+    return _Verifiable(function(rows) if rows.block.length else None, Checksum.of(rows.checksum))
 
 
-def _visit_with_past(
-    recipe: Recipe, function: Callable[[Rows, int], Any], reach: int, block: Block
-) -> tuple[Any, Array, Array]:
+def _visit_with_past(recipe: Recipe, function: Callable[[Rows, int], S], reach: int, block: Block) -> _Verifiable[S]:
     assert isinstance(block.rows, slice)
     start, begin = block.rows.start, max(0, block.rows.start - reach)
     rows = recipe.load(Block(block.chunk, slice(begin, block.rows.stop)))
     past = recipe.load(Block(block.chunk, slice(begin, start))) if begin < start else None
-    first, checksum = (past.block.length, rows.checksum - past.checksum) if past else (0, rows.checksum)
-    return function(rows, first) if first < rows.block.length else None, checksum, np.abs(rows.checksum)
+    first, sums = (past.block.length, rows.checksum - past.checksum) if past else (0, rows.checksum)
+    summary = function(rows, first) if first < rows.block.length else None
+    return _Verifiable(summary, Checksum(sums, np.abs(rows.checksum)))
 
 
 @dataclass(frozen=True, eq=False)
 class Sample:
     """A source and the recipe for its blocks.
 
-    `fingerprint` is filled by the first pass and checked by later ones. Samples on the same raw rows share it.
+    `keys` index the groups of the absorbed effects, clusters and panel, by their columns.
+    `census` holds what the pass that found the effects learned of the columns, which spares `factorise` a pass.
     `fixed_block_rows` overrides the size of blocks, for a method that needs all the rows at once.
     `universal` names the times in a zone that count in UTC. `notes` say how doubtful cells were read.
     """
@@ -92,8 +110,10 @@ class Sample:
     source: Source
     recipe: Recipe
     timeline: Timeline | None = None
-    absorption: "Absorption | None" = None
-    fingerprint: list[tuple[Array, Array]] = field(default_factory=list)
+    fixed_effects: FixedEffects | None = None
+    keys: Mapping[tuple[str, ...], GroupIndex] = field(default_factory=dict)
+    census: Census | None = None
+    fingerprint: Fingerprint = field(default_factory=Fingerprint)
     fixed_block_rows: int = 0
     universal: frozenset[str] = frozenset()
     notes: tuple[str, ...] = ()
@@ -110,38 +130,35 @@ class Sample:
         rows = max(BLOCK_CELLS // width, 2048, min(max(4 * groups, 6144), MAX_BLOCK_CELLS // width))
         return min(rows, sources.BLOCK_ROWS * (8 if groups > sources.BLOCK_ROWS else 1))
 
-    def fold(self, function: Callable[[Rows], Any], block_rows: int = 0) -> Any:
-        """One pass: `function` on the usable rows of every block, merged as `data.summaries.merge` says."""
-        return self._verified(self.source.fold(partial(_visit, self.recipe, function), block_rows or self.block_rows()))
+    def fold(self, function: Callable[[Rows], S | None], block_rows: int = 0) -> S:
+        """One pass: the summaries that `function` gives for the usable rows of each block, merged."""
+        visit: Callable[[Block], _Verifiable[S]] = partial(_visit, self.recipe, function)
+        return self._verified(self.source.fold(visit, block_rows or self.block_rows()))
 
-    def fold_by_chunk(self, function: Callable[[Rows], Any]) -> Iterator[tuple[Chunk, Any]]:
+    def fold_by_chunk(self, function: Callable[[Rows], S]) -> Iterator[tuple[Chunk, S | None]]:
         """As `fold`, handing over each chunk's summary as it is ready. A change in the data is raised at the end."""
-        visit, total = partial(_visit, self.recipe, function), None
+        visit: Callable[[Block], _Verifiable[S]] = partial(_visit, self.recipe, function)
+        checksum = None
         for chunk in self.source.chunks():
             if result := sources.fold_chunk(chunk, visit, self.block_rows(), core_count()):
-                total = merge(total, (None, *result[1:]))
-                yield chunk, result[0]
-        self._verified(total)
-
-    def _verified(self, result: Any) -> Any:
-        if result is not None:
-            self.verify(*result[1:])
-        if result is None or not result[1][0]:
-            raise self.no_rows()
-        return result[0]
-
-    def verify(self, checksum: Array, size: Array) -> None:
-        if not self.fingerprint:
-            self.fingerprint.append((checksum, size))
-        expected, expected_size = self.fingerprint[0]
-        if expected is not checksum and (np.abs(checksum - expected) > 1e-11 * (size + expected_size)).any():
+                checksum = merge(checksum, result.checksum)
+                yield chunk, result.summary
+        if checksum is None:
             raise DataChanged
+        self.fingerprint.verify(checksum)
+
+    def _verified(self, result: _Verifiable[S] | None) -> S:
+        if result is not None:
+            self.fingerprint.verify(result.checksum)
+        if result is None or result.summary is None:
+            raise self.no_rows()
+        return result.summary
 
     def no_rows(self) -> LeastwiseError:
         design = self.design
         return no_rows_left(self.source, design.formula, design.levels, design.learned, self.recipe.selection)
 
-    def fold_in_time(self, function: Callable[[Rows, int], Any], reach: int) -> Any:
+    def fold_in_time(self, function: Callable[[Rows, int], S], reach: int) -> S:
         """One pass in time order. `function(rows, first)` gets each block's own rows from position `first` on,
         after those of the `reach` steps before them; `rows.block.ticks` are their times."""
         ordered = self.in_time_order()
@@ -156,7 +173,7 @@ class Sample:
 
     def changed(self, **changes: Any) -> "Sample":
         """The same rows under a changed recipe."""
-        return replace(self, recipe=replace(self.recipe, **changes))
+        return replace(self, recipe=replace(self.recipe, **changes), census=None)
 
     def extended(self, extra: Callable[[Block, Matrix], Array]) -> "Sample":
         """With more columns after the outcome, which `factorise` then absorbs, weighs and whitens like the rest."""

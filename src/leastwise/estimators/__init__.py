@@ -1,1 +1,1 @@
-"""The estimators. Each turns a sample and its factor into an estimate for the covariance layer."""
+"""One file for each estimator. `estimator.py` has the interface, and `catalog.py` lists them."""

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from leastwise.blocks.arrays import Array
+from leastwise.vcov.heteroskedastic import Heteroskedastic
 
 # A group that loses more than this to collinearity, or has a row this near leverage 1, needs the full engine.
 TOLERATED_LOSS = 1e4
@@ -36,16 +37,18 @@ def _transposed(stack: Array) -> Array:
     return stack.swapaxes(1, 2)
 
 
-def fit_batch(columns: Array, weights: Array | None, copies: Array | None, intercept: bool, kind: str) -> Batch:
+def fit_batch(
+    columns: Array, weights: Array | None, frequencies: Array | None, intercept: bool, robust: Heteroskedastic | None
+) -> Batch:
     """`columns` are the constant, the regressors and the outcome, and are overwritten.
 
-    `weights` (groups × rows) are 0 for padding and unusable rows; `copies` are their frequency part.
-    `kind` is "iid", "HC0" to "HC3", or "default" for HC2 with Bell-McCaffrey degrees of freedom.
+    `weights` (groups × rows) are 0 for padding and unusable rows; `frequencies` are their frequency part.
+    Without `robust`, the errors are the classical ones.
     """
     count, width, length = columns.shape
     present = np.ones((count, length)) if weights is None else weights
     used = present > 0
-    nobs = used.sum(axis=1) if copies is None else np.round((copies * used).sum(axis=1)).astype(int)
+    nobs = used.sum(axis=1) if frequencies is None else np.round((frequencies * used).sum(axis=1)).astype(int)
     means = np.zeros((count, width))
     if intercept:
         means[:, 1:] = (columns[:, 1:] @ present[:, :, None])[:, :, 0] / present.sum(axis=1)[:, None]
@@ -63,43 +66,49 @@ def fit_batch(columns: Array, weights: Array | None, copies: Array | None, inter
     inverse = _inverse_factor(gram) * ~constant[:, None]
     slopes = _transposed(inverse) @ (inverse @ whole[:, :-1, -1:])
     residuals = columns[:, -1] - (_transposed(slopes) @ regressors)[:, 0]
-    coef, to_terms = slopes[:, :, 0], _transposed(inverse).copy()
+    coef, bread_factor = slopes[:, :, 0], _transposed(inverse).copy()
     if intercept:
         coef[:, 0] += means[:, -1] - (means[:, :-1] * coef).sum(axis=1)
-        to_terms[:, 0] -= np.einsum("gk,gkj->gj", means[:, :-1], to_terms)
+        bread_factor[:, 0] -= np.einsum("gk,gkj->gj", means[:, :-1], bread_factor)
     rank = (~constant).sum(axis=1)
     df = np.where(nobs > rank, nobs - rank, np.nan)[:, None]
     ssr = np.einsum("gr,gr->g", residuals, residuals)
     solved = (np.square(inverse).sum(axis=1) * squares <= TOLERATED_LOSS).all(axis=1) & (nobs >= len(diagonal))
     solved &= (rank > intercept) | (len(diagonal) == intercept)
     solved &= (nobs == rank) | (ssr > 1e-12 * whole[:, -1, -1] + 1e-24 * means[:, -1] ** 2 * whole[:, 0, 0])
-    if kind == "iid":
-        variances = np.square(to_terms).sum(axis=2) * ssr[:, None] / df
+    if robust is None:
+        variances = np.square(bread_factor).sum(axis=2) * ssr[:, None] / df
     else:
-        repeats = np.ones((1, 1)) if copies is None else np.where(used, copies, 1.0)
-        variances, df, modest = _robust(inverse @ regressors, to_terms, residuals, repeats, nobs, df, kind)
+        repeats = np.ones((1, 1)) if frequencies is None else np.where(used, frequencies, 1.0)
+        variances, df, modest = _robust(inverse @ regressors, bread_factor, residuals, repeats, nobs, df, robust)
         solved &= modest | (nobs == rank)
     se = np.sqrt(np.where(constant | np.isnan(df), np.nan, variances))
     return Batch(np.where(constant, np.nan, coef), se, np.broadcast_to(df, se.shape), constant, nobs, solved)
 
 
 def _robust(
-    basis: Array, to_terms: Array, residuals: Array, copies: Array, nobs: Array, df: Array, kind: str
+    basis: Array,
+    bread_factor: Array,
+    residuals: Array,
+    frequencies: Array,
+    nobs: Array,
+    df: Array,
+    kind: Heteroskedastic,
 ) -> tuple[Array, Array, Array]:
     """Variances, degrees of freedom, and whether every leverage is modest."""
-    loadings = np.square(to_terms @ basis)
-    squares = residuals**2 / copies
-    if kind in ("HC0", "HC1"):
-        scale = nobs[:, None] / df if kind == "HC1" else 1.0
+    loadings = np.square(bread_factor @ basis)
+    squares = residuals**2 / frequencies
+    if not kind.leverage_power:
+        scale = nobs[:, None] / df if kind.df_corrected else 1.0
         return (loadings @ squares[:, :, None])[:, :, 0] * scale, df, np.ones(len(basis), bool)
-    leverage = np.einsum("gkr,gkr->gr", basis, basis) / copies
+    leverage = np.einsum("gkr,gkr->gr", basis, basis) / frequencies
     inflation = 1 / (1 - leverage)
-    variances = (loadings @ (squares * inflation ** (2 if kind == "HC3" else 1))[:, :, None])[:, :, 0]
-    if kind == "default":
+    variances = (loadings @ (squares * inflation**kind.leverage_power)[:, :, None])[:, :, 0]
+    if kind.bell_mccaffrey:
         totals = loadings.sum(axis=2)
-        loadings *= (inflation / copies)[:, None]
-        spread = (np.square(loadings) @ (copies * (1 - 2 * leverage))[:, :, None])[:, :, 0]
+        loadings *= (inflation / frequencies)[:, None]
+        products = (np.square(loadings) @ (frequencies * (1 - 2 * leverage))[:, :, None])[:, :, 0]
         for term in range(loadings.shape[1]):
-            spread[:, term] += np.square((basis * loadings[:, term, None]) @ _transposed(basis)).sum(axis=(1, 2))
-        df = np.clip(totals**2 / spread, 1.0, df)
+            products[:, term] += np.square((basis * loadings[:, term, None]) @ _transposed(basis)).sum(axis=(1, 2))
+        df = np.clip(totals**2 / products, 1.0, df)
     return variances, df, leverage.max(axis=1) < TOLERATED_LEVERAGE

@@ -4,25 +4,28 @@ They use orthonormal directions and not the instruments as given, so that recodi
 """
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import pairwise
 
 import numpy as np
 
 from leastwise.blocks.arrays import Array
+from leastwise.document.parts import Displayed, Line, Part
+from leastwise.engine.sample import Sample
 from leastwise.estimators.instruments import Stages, independent_columns
 from leastwise.estimators.solution import Solution, absorbed_rank
-from leastwise.vcov.covariance import covariance, uncorrected_meat
+from leastwise.vcov.covariance import Covariance, CovarianceEstimate
 from leastwise.vcov.distributions import chi2_p_value
 from leastwise.vcov.estimate import Estimate, regress
-from leastwise.vcov.records import Covariance, Plan, Test
+from leastwise.vcov.records import Test, TestName
+from leastwise.vcov.scores import uncorrected_meat
 from leastwise.vcov.wald import joint_test
 
+FIRST_STAGE_F = "First-stage F"
 
-@dataclass(frozen=True)
-class ConfidenceSet:
+
+@dataclass(frozen=True, repr=False)
+class ConfidenceSet(Displayed):
     """A union of closed intervals, which may be unbounded or empty."""
 
     intervals: tuple[tuple[float, float], ...]
@@ -35,45 +38,45 @@ class ConfidenceSet:
     def bounded(self) -> bool:
         return all(math.isfinite(end) for interval in self.intervals for end in interval)
 
-    def __str__(self) -> str:
+    def _parts(self) -> list[Part]:
         pieces = [
             f"{'(' if low == -math.inf else '['}{low:.4g}, {high:.4g}{')' if high == math.inf else ']'}"
             for low, high in self.intervals
         ]
-        return " or ".join(pieces) or "empty (the instruments contradict each other)"
+        return [Line(" or ".join(pieces) or "empty (the instruments contradict each other)")]
 
 
 @dataclass(frozen=True, eq=False)
 class InstrumentTests:
+    sample: Sample
     solution: Solution
-    plan: Plan
+    kind: Covariance
 
     @cached_property
     def _stages(self) -> Stages:
-        return Stages.of(self.solution.sample, self.solution.factor)
+        return Stages.of(self.sample, self.solution.factor)
 
     @property
     def _endogenous(self) -> list[int]:
         return self.solution.columns[self._stages.exogenous :]
 
-    @property
-    def _variant(self) -> str:
-        return "" if self.plan.kind == "iid" else f", {self.plan.kind}"
+    def _named(self, name: str) -> str:
+        return TestName(name, self.kind.name) if self.kind.robust else name
 
     def _column(self, column: int | list[int]) -> Array:
         return self.solution.factor.coordinates[:, column]
 
-    def _regress(self, outcome: Array, regressors: Array | None = None) -> tuple[Estimate, Covariance]:
+    def _regress(self, outcome: Array, regressors: Array | None = None) -> tuple[Estimate, CovarianceEstimate]:
         """On `regressors`, or else on the exogenous terms and the instruments."""
-        sample, factor = self.solution.sample, self.solution.factor
+        sample, factor = self.sample, self.solution.factor
         regressors = np.eye(len(outcome), self._stages.instrumented) if regressors is None else regressors
         estimate = regress(factor, outcome, regressors, absorbed_rank(sample))
-        return estimate, covariance(sample, estimate, self.plan, per_term=False)
+        return estimate, self.kind.estimate(sample, estimate, per_term=False)
 
-    def _last_are_zero(self, count: int, fit: tuple[Estimate, Covariance], name: str, null: str) -> Test:
-        estimate, spread = fit
+    def _last_are_zero(self, count: int, fit: tuple[Estimate, CovarianceEstimate], name: str, null: str) -> Test:
+        estimate, vcov = fit
         weights = np.eye(len(estimate.coef))[len(estimate.coef) - count :]
-        return joint_test(spread, weights, weights @ estimate.coef, name + self._variant, null)
+        return joint_test(vcov, weights, weights @ estimate.coef, self._named(name), null)
 
     @cached_property
     def first_stages(self) -> dict[str, Test]:
@@ -86,11 +89,11 @@ class InstrumentTests:
             slopes = np.linalg.solve(triangle[:count], axes[:, :count].T @ self._column(column)[stages.excluded])
             regressors = np.eye(len(others), stages.instrumented)
             regressors[stages.excluded, stages.excluded] = axes
-            name = self.solution.sample.design.names[column]
+            name = self.sample.design.names[column]
             tests[name] = self._last_are_zero(
                 len(axes) - count,
                 self._regress(self._column(column) - others @ slopes, regressors),
-                "Conditional first-stage F (Sanderson-Windmeijer)" if count else "First-stage F",
+                "Conditional first-stage F (Sanderson-Windmeijer)" if count else FIRST_STAGE_F,
                 f"the instruments do not predict {name}",
             )
         return tests
@@ -112,13 +115,13 @@ class InstrumentTests:
 
     @property
     def _outcome(self) -> Array:
-        return self._column(self.solution.sample.design.width - 1)
+        return self._column(self.sample.design.width - 1)
 
     @cached_property
     def sargan(self) -> Test:
         """n·R² of the residuals on the instruments; under a robust covariance, its score form, Hansen's J."""
         stages, solution, estimate = self._stages, self.solution, self.solution.estimate
-        name, null = "Sargan" if self.plan.kind == "iid" else f"Hansen J{self._variant}", "all instruments are valid"
+        name, null = self._named("Hansen J" if self.kind.robust else "Sargan"), "all instruments are valid"
         spare = np.linalg.qr(self._column(self._endogenous)[stages.excluded], mode="complete")[0][
             :, len(self._endogenous) :
         ]
@@ -126,12 +129,12 @@ class InstrumentTests:
         if not count:
             return Test(name, null, np.nan, 0, np.nan, "χ²", "It needs more instruments than endogenous regressors.")
         moments = spare.T @ (self._outcome - self._column(solution.columns) @ estimate.coef)[stages.excluded]
-        if self.plan.kind == "iid":
-            meat = np.eye(count) * estimate.ssr / (estimate.nobs - max(absorbed_rank(solution.sample) - 1, 0))
+        if not self.kind.robust:
+            meat = np.eye(count) * estimate.ssr / (estimate.nobs - max(absorbed_rank(self.sample) - 1, 0))
         else:
             basis = spare.T @ solution.factor.to_basis[stages.excluded]
-            scores = replace(estimate, coef=moments, to_terms=np.eye(count), basis=basis)
-            meat = uncorrected_meat(solution.sample, scores, self.plan)
+            scores = replace(estimate, coef=moments, bread_factor=np.eye(count), basis=basis)
+            meat = uncorrected_meat(self.sample, scores, self.kind)
         if not np.isfinite(meat).all() or np.linalg.eigvalsh(meat)[0] <= 1e-12 * np.trace(meat):
             return Test(name, null, np.nan, count, np.nan, "χ²", "The residuals' covariance is singular here.")
         statistic = float(moments @ np.linalg.solve(meat, moments))
@@ -141,6 +144,8 @@ class InstrumentTests:
         """Slopes b for which the instruments do not predict y - b·d. Valid however weak they are."""
         if len(self._endogenous) != 1:
             return None
+        from scipy.optimize import brentq
+
         stages, slope = self._stages, self.solution.estimate.coef[-1]
         regressor = self._column(self._endogenous[0])
         residual = self._outcome - slope * regressor
@@ -148,13 +153,13 @@ class InstrumentTests:
         if not self.solution.estimate.ssr:
             return ConfidenceSet(((slope, slope),), level)
         # The covariance is quadratic in the outcome, so three regressions give it for every slope.
-        (at_estimate, spread), (first, far), (_, both) = map(
+        (at_estimate, vcov), (first, far), (_, both) = map(
             self._regress, (residual, unit * regressor, residual + unit * regressor)
         )
         weights = np.eye(stages.instrumented)[stages.excluded]
-        if spread.degrees is not None:
-            degrees = spread.degrees(np.linalg.qr((weights @ spread.to_terms).T)[0].T[None])
-            spread = replace(spread, degrees=lambda _: degrees)
+        if vcov.degrees is not None:
+            degrees = vcov.degrees(np.linalg.qr((weights @ vcov.bread_factor).T)[0].T[None])
+            vcov = replace(vcov, degrees=lambda _: degrees)
 
         def margin(angle: float) -> float:
             """p - α at the slope that lies tan(angle) units from the estimate."""
@@ -164,34 +169,24 @@ class InstrumentTests:
                 + b * b * getattr(far, name)
                 + a * b * (getattr(both, name) - own - getattr(far, name))
                 for name in ("meat", "fallback")
-                if (own := getattr(spread, name)) is not None
+                if (own := getattr(vcov, name)) is not None
             }
             distances = weights @ (a * at_estimate.coef + b * first.coef)
-            return joint_test(replace(spread, **meats), weights, distances, "", "").p - (1 - level)
+            return joint_test(replace(vcov, **meats), weights, distances, "", "").p - (1 - level)
 
         # The statistic is smallest near the estimate and changes on the scale of its standard error.
         scale = np.linalg.norm(regressor[stages.exogenous :]) / np.linalg.norm(regressor[stages.excluded])
         near = np.arctan(np.linspace(-8, 8, 41) * scale / math.sqrt(self.solution.estimate.nobs))
         angles = np.unique(np.concatenate([np.linspace(-math.pi / 2, math.pi / 2, 61), near]))
         margins = np.array([margin(angle) for angle in angles])
-        ends = [float(slope + unit * math.tan(angle)) for angle in _crossings(margin, angles, margins)]
-        if np.isnan([*margins, *ends]).any():
+        if np.isnan(margins).any():
+            return None
+        changes = np.flatnonzero(np.diff(margins > 0))
+        try:
+            ends = [float(slope + unit * math.tan(brentq(margin, *angles[at : at + 2], xtol=1e-15))) for at in changes]
+        except ValueError:
+            # The test is not available somewhere between two angles.
             return None
         if margins[-1] > 0:
             ends = [-math.inf, *ends, math.inf]
         return ConfidenceSet(tuple(zip(ends[::2], ends[1::2], strict=False)), level)
-
-
-def _crossings(function: Callable[[float], float], grid: Array, values: Array) -> list[float]:
-    """Where a smooth function changes sign between neighbours on the grid, by the Illinois method."""
-    roots = []
-    for (a, at_a), (b, at_b) in pairwise(zip(grid, values, strict=True)):
-        if (at_a > 0) != (at_b > 0):
-            for _ in range(60):
-                point = (a * at_b - b * at_a) / (at_b - at_a)
-                value = function(point)
-                (a, at_a), (b, at_b) = (b, at_b) if (value > 0) != (at_b > 0) else (a, at_a / 2), (point, value)
-                if abs(value) < 1e-14:
-                    break
-            roots.append(float(b))
-    return roots

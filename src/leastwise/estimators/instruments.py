@@ -5,10 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from leastwise.blocks.arrays import Array
-from leastwise.engine.factor import Factor
+from leastwise.engine.factor import Factor, factorise
 from leastwise.engine.sample import Sample
 from leastwise.errors import LeastwiseError, listing
+from leastwise.estimators.estimator import Estimator
 from leastwise.estimators.solution import Solution, absorbed_rank, require_enough_rows, require_regressor
+from leastwise.hints import keyword
+from leastwise.vcov.covariance import Covariance
 from leastwise.vcov.estimate import regress
 
 _NEGLIGIBLE = 1e-9
@@ -44,7 +47,33 @@ def independent_columns(vectors: Array, lengths: Array) -> list[int]:
     return chosen
 
 
-def two_stage(sample: Sample, factor: Factor) -> Solution:
+@dataclass(frozen=True, eq=False)
+class TwoStageLeastSquares(Estimator):
+    """β = (X'PX)⁻¹X'Py, where P projects on the instruments and the exogenous terms."""
+
+    name, method = "ols", "iv"
+    title, abbreviation = "Two-stage least squares", "2SLS"
+    linear = instrumented = absorbs_effects = orthogonal_residuals = has_leverage = True
+    instead_of_prediction_interval = None
+
+    def fit(self, sample: Sample) -> tuple[Sample, Solution]:
+        sample, factor = factorise(sample)
+        return sample, _two_stage(sample, factor)
+
+    def for_covariance(self, kind: Covariance) -> Estimator:
+        if kind.resamples:
+            raise LeastwiseError(
+                "The wild bootstrap of least-squares residuals does not apply to instruments. "
+                "For a small sample, use the Anderson-Rubin interval with "
+                + keyword("vcov", "HC3")
+                + " or "
+                + keyword("vcov", "CR3")
+                + "."
+            )
+        return self
+
+
+def _two_stage(sample: Sample, factor: Factor) -> Solution:
     design, stages, coordinates = sample.design, Stages.of(sample, factor), factor.coordinates
     require_enough_rows(sample, factor.moments.count)
     candidates = np.array(design.columns["endogenous"], dtype=int)
@@ -65,7 +94,7 @@ def two_stage(sample: Sample, factor: Factor) -> Solution:
     estimate = regress(
         factor, coordinates[:, design.width - 1], coordinates[:, columns], absorbed_rank(sample), instruments
     )
-    return Solution("iv", sample, factor, estimate, columns)
+    return Solution(design, factor, estimate, columns, instrument_rank=stages.instrumented)
 
 
 def _unidentified(sample: Sample, factor: Factor, columns: Array, needed: int, stages: Stages) -> LeastwiseError:

@@ -1,11 +1,65 @@
 """Ordinary and weighted least squares, read straight off the factor."""
 
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
 import numpy as np
 
-from leastwise.engine.factor import Factor
+from leastwise.engine.factor import Factor, factorise
 from leastwise.engine.sample import Sample
+from leastwise.estimators.estimator import Estimator
+from leastwise.estimators.instruments import TwoStageLeastSquares
 from leastwise.estimators.solution import Solution, absorbed_rank, require_enough_rows, require_regressor
+from leastwise.formula.terms import Formula
+from leastwise.vcov.cluster_leverage import ClusterLeverageAdjusted
+from leastwise.vcov.covariance import Covariance
 from leastwise.vcov.estimate import Estimate
+from leastwise.vcov.heteroskedastic import Heteroskedastic
+
+MAX_CR2_CLUSTERS = 1000
+
+
+@dataclass(frozen=True, eq=False)
+class LeastSquaresFamily(Estimator):
+    """What least squares and its generalised forms can all do."""
+
+    linear = least_squares = orthogonal_residuals = has_leverage = bootstraps = True
+    default_covariance: ClassVar[Covariance] = Heteroskedastic(
+        leverage_power=1, bell_mccaffrey=True, withholds_unidentified=True
+    )
+    default_clustered = ClusterLeverageAdjusted(most_clusters=MAX_CR2_CLUSTERS, withholds_unidentified=True)
+    instead_of_prediction_interval: ClassVar[str | None] = None
+
+
+@dataclass(frozen=True, eq=False)
+class LeastSquares(LeastSquaresFamily):
+    """β = (X'WX)⁻¹X'Wy."""
+
+    weighted: bool = False
+
+    name = method = "ols"
+    absorbs_effects = ordinary = True
+
+    @classmethod
+    def of(cls, formula: Formula, options: Mapping[str, Any]) -> Estimator:
+        return TwoStageLeastSquares() if formula.endogenous else cls("weights" in options)
+
+    def fit(self, sample: Sample) -> tuple[Sample, Solution]:
+        return fit_least_squares(sample)
+
+    @property
+    def title(self) -> str:
+        return "Weighted least squares" if self.weighted else "Ordinary least squares"
+
+    @property
+    def abbreviation(self) -> str:
+        return "WLS" if self.weighted else "OLS"
+
+
+def fit_least_squares(sample: Sample) -> tuple[Sample, Solution]:
+    sample, factor = factorise(sample)
+    return sample, least_squares(sample, factor)
 
 
 def least_squares(sample: Sample, factor: Factor) -> Solution:
@@ -18,11 +72,11 @@ def least_squares(sample: Sample, factor: Factor) -> Solution:
     perfect, mix = rank == len(factor.kept), factor.mix.take(kept, axis=0)
     estimate = Estimate(
         coef=0.0 - mix[:, outcome],
-        to_terms=mix.take(kept, axis=1) / lengths,
+        bread_factor=mix.take(kept, axis=1) / lengths,
         basis=factor.to_basis[:rank],
         residual=np.zeros(outcome + 1) if perfect else factor.working_mix[:, outcome],
         ssr=0.0 if perfect else float(factor.lengths[rank] ** 2),
         nobs=nobs,
         df_resid=nobs - rank - absorbed_rank(sample),
     )
-    return Solution("ols", sample, factor, estimate, columns)
+    return Solution(sample.design, factor, estimate, columns)

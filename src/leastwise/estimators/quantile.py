@@ -4,9 +4,10 @@ A fit to a subsample tells on which side of the line most rows fall. Those rows 
 band near the line is held. A last pass confirms every side, so the result is the optimum for all the rows.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,15 +15,19 @@ from leastwise.blocks.arrays import Array
 from leastwise.blocks.memory import require_memory
 from leastwise.blocks.products import cross
 from leastwise.design.matrix import Matrix
-from leastwise.engine.factor import Factor
+from leastwise.document.formatting import number
+from leastwise.engine.factor import Factor, factorise
 from leastwise.engine.rows import Rows
 from leastwise.engine.sample import Sample
 from leastwise.errors import LeastwiseError
+from leastwise.estimators.estimator import Estimator, Option, is_between
 from leastwise.estimators.interior_point import check_loss, solve_quantile
 from leastwise.estimators.least_squares import least_squares
-from leastwise.estimators.solution import Solution
+from leastwise.estimators.solution import Extras, Solution
+from leastwise.formula.terms import Formula
 from leastwise.vcov.distributions import normal_quantile
 from leastwise.vcov.estimate import Estimate
+from leastwise.vcov.heteroskedastic import Heteroskedastic
 
 DIRECT_ROWS = 5000
 # The bandwidth comes from all the residuals up to this many, and from an evenly spread subsample beyond.
@@ -37,13 +42,22 @@ class QuantileEstimate(Estimate):
     zero: float = field(kw_only=True)
 
     def scores(self, rows: Rows) -> tuple[Matrix, Array]:
-        root = 1.0 if rows.root is None else rows.root
-        return rows.matrix, (self.quantile - (rows.matrix.combine(self.residual) / root < -self.zero)) * root
+        sqrt_weights = 1.0 if rows.sqrt_weights is None else rows.sqrt_weights
+        return rows.matrix, (
+            self.quantile - (rows.matrix.combine(self.residual) / sqrt_weights < -self.zero)
+        ) * sqrt_weights
 
     def score_sizes(self, rows: Rows) -> tuple[Matrix, Array]:
         """A squared score has mean τ(1 - τ) in every row, and far from the median few rows would estimate it."""
-        root = np.ones(rows.block.length) if rows.root is None else rows.root
-        return rows.matrix, np.sqrt(self.quantile * (1 - self.quantile)) * root
+        sqrt_weights = np.ones(rows.block.length) if rows.sqrt_weights is None else rows.sqrt_weights
+        return rows.matrix, np.sqrt(self.quantile * (1 - self.quantile)) * sqrt_weights
+
+
+class _Split(NamedTuple):
+    """The rows inside a band, and the sums of those below it and of those above."""
+
+    inside: list[Array]
+    outside: Array
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,22 +71,22 @@ class _Problem:
         """The basis and then the outcome, each row times its full weight, as weights scale absolute errors."""
         stacked = np.empty((len(self.basis) + 1, rows.block.length))
         stacked[:-1], stacked[-1] = rows.matrix.combine(self.basis), rows.matrix.dense[-1]
-        if rows.root is not None:
-            stacked *= rows.root
+        if rows.sqrt_weights is not None:
+            stacked *= rows.sqrt_weights
         return stacked
 
     def subsample(self, share: float, rows: Rows) -> list[Array]:
-        return [self.rows(rows.take(_spread_evenly(rows, share)))]
+        return [self.rows(rows.take(np.flatnonzero(rows.block.draws() < share)))]
 
     def sides(self, band: tuple[Array, float, float], stacked: Array) -> tuple[Array, Array]:
         """Masks of the rows below and above a band."""
         distances = _distances(band[0], stacked)
         return distances < band[1], distances > band[2]
 
-    def split(self, band: tuple[Array, float, float], rows: Rows) -> tuple[list[Array], Array]:
+    def split(self, band: tuple[Array, float, float], rows: Rows) -> _Split:
         stacked = self.rows(rows)
         below, above = self.sides(band, stacked)
-        return [stacked.compress(~(below | above), axis=1)], cross(stacked, np.array([below, above], float))
+        return _Split([stacked.compress(~(below | above), axis=1)], cross(stacked, np.array([below, above], float)))
 
     def strays(self, band: tuple[Array, float, float], coef: Array, rows: Rows) -> list[Array]:
         """Rows outside the band that are on the other side of the line from where they were counted."""
@@ -80,14 +94,6 @@ class _Problem:
         (below, above), residuals = self.sides(band, stacked), stacked[-1] - coef @ stacked[:-1]
         wrong = np.flatnonzero((below & (residuals > 0)) | (above & (residuals < 0)))
         return [np.vstack([stacked[:, wrong], above[wrong], rows.block.positions[wrong]])]
-
-
-def _spread_evenly(rows: Rows, share: float) -> Array:
-    return (
-        np.flatnonzero((rows.block.positions * 0.6180339887498949) % 1 < share)
-        if share < 1
-        else np.arange(rows.block.length)
-    )
 
 
 def _distances(coef: Array, stacked: Array) -> Array:
@@ -119,8 +125,8 @@ def _optimum(sample: Sample, problem: _Problem, count: int, coef: Array) -> Arra
 
 def _within_band(sample: Sample, problem: _Problem, band: tuple[Array, float, float]) -> Array | None:
     """The optimum, or None if the band turns out to be too narrow."""
-    parts, sums = sample.fold(partial(problem.split, band))
-    inside, coef, moved = np.hstack(parts), band[0], np.empty(0)
+    split = sample.fold(partial(problem.split, band))
+    inside, sums, coef, moved = np.hstack(split.inside), split.outside, band[0], np.empty(0)
     for _ in range(4):
         stacked = np.hstack([inside, sums])
         coef = solve_quantile(stacked[:-1], stacked[-1], problem.quantile, coef)
@@ -135,22 +141,44 @@ def _within_band(sample: Sample, problem: _Problem, band: tuple[Array, float, fl
     return None
 
 
-def _residuals(problem: _Problem, coef: Array, share: float, rows: Rows) -> tuple[Any, ...]:
-    """The check loss, the weighted sum of squares, and some of the residuals with their copies."""
-    root = np.ones(1) if rows.root is None else rows.root
-    residuals = (rows.matrix.dense[-1] - rows.matrix.combine(coef @ problem.basis)) / root
-    drawn = _spread_evenly(rows, share)
-    kept = residuals[drawn] if rows.copies is None else np.repeat(residuals[drawn], rows.copies[drawn].astype(np.intp))
-    return check_loss(residuals * root**2, problem.quantile), float(np.square(residuals * root).sum()), [kept]
+class _ResidualSums(NamedTuple):
+    """The check loss, the weighted sum of squares, and some of the residuals, each as often as its row occurs."""
+
+    loss: float
+    ssr: float
+    drawn: list[Array]
 
 
-def _density_products(basis: Array, residual: Array, bandwidth: float, rows: Rows) -> tuple[Array, Array]:
-    root = np.ones(1) if rows.root is None else rows.root
-    scaled = rows.matrix.combine(residual) / (root * bandwidth)
+class _DensitySums(NamedTuple):
+    """Cross-products of the basis, weighted by the kernel density at each residual, and by each row's precision."""
+
+    by_density: Array
+    by_precision: Array
+
+
+def _residuals(problem: _Problem, coef: Array, share: float, rows: Rows) -> _ResidualSums:
+    sqrt_weights = np.ones(1) if rows.sqrt_weights is None else rows.sqrt_weights
+    residuals = (rows.matrix.dense[-1] - rows.matrix.combine(coef @ problem.basis)) / sqrt_weights
+    drawn = np.flatnonzero(rows.block.draws() < share)
+    kept = (
+        residuals[drawn]
+        if rows.frequencies is None
+        else np.repeat(residuals[drawn], rows.frequencies[drawn].astype(np.intp))
+    )
+    return _ResidualSums(
+        check_loss(residuals * sqrt_weights**2, problem.quantile),
+        float(np.square(residuals * sqrt_weights).sum()),
+        [kept],
+    )
+
+
+def _density_products(basis: Array, residual: Array, bandwidth: float, rows: Rows) -> _DensitySums:
+    sqrt_weights = np.ones(1) if rows.sqrt_weights is None else rows.sqrt_weights
+    scaled = rows.matrix.combine(residual) / (sqrt_weights * bandwidth)
     density = np.exp(-0.5 * np.minimum(scaled**2, 200)) / (bandwidth * np.sqrt(2 * np.pi))
     columns = rows.matrix.combine(basis)
-    precision = root**2 / (1 if rows.copies is None else rows.copies)
-    return cross(columns * density, columns), cross(columns * precision, columns)
+    precision = sqrt_weights**2 / (1 if rows.frequencies is None else rows.frequencies)
+    return _DensitySums(cross(columns * density, columns), cross(columns * precision, columns))
 
 
 def _bandwidth(residuals: Array, quantile: float, count: int, rounding: float) -> float:
@@ -163,42 +191,101 @@ def _bandwidth(residuals: Array, quantile: float, count: int, rounding: float) -
     sd = residuals.std(ddof=1) if len(residuals) > 1 else 0.0
     lowest, low, high, highest = np.quantile(residuals, [0.05, 0.25, 0.75, 0.95])
     # With many ties the quartiles coincide but for rounding.
-    tied = (spread := (high - low) / 1.34) <= 1e-9 * max(-lowest, highest) + rounding
-    scale = sd if tied else min(sd, spread)
+    tied = (robust_sd := (high - low) / 1.34) <= 1e-9 * max(-lowest, highest) + rounding
+    scale = sd if tied else min(sd, robust_sd)
     return float((normal_quantile(quantile + step) - normal_quantile(quantile - step)) * scale)
 
 
-def quantile_regression(sample: Sample, factor: Factor, quantile: float) -> Solution:
+@dataclass(frozen=True, eq=False)
+class CheckLoss(Extras):
+    """`objective` is twice the check loss, so that at the median it is the sum of absolute residuals."""
+
+    objective: float
+    at_median: bool
+
+    def statistics(self) -> dict[str, float]:
+        return {"objective": self.objective}
+
+    def loss(self) -> str:
+        return (
+            f"{'Sum of absolute residuals' if self.at_median else 'Twice the check loss'} = {number(self.objective, 6)}"
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class QuantileRegression(Estimator):
+    """Minimises Σ wᵢ eᵢ(τ - 1[eᵢ < 0]), after Koenker and Bassett (1978)."""
+
+    tau: float = 0.5
+
+    name = method = "lad"
+    options = (Option("quantile", "number", "Q", "Regression at this quantile. lad's default is 0.5."),)
+    summary = "Median or quantile regression."
+    examples = ('example:wages "wage ~ education + tenure" --quantile 0.9',)
+    linear = True
+    default_covariance = Heteroskedastic(withholds_unidentified=True)
+    sandwich = "kernel sandwich"
+    instead_of_prediction_interval = "Fit the two quantiles that bound it."
+
+    @classmethod
+    def of(cls, formula: Formula, options: Mapping[str, Any]) -> Estimator:
+        if not is_between(quantile := options.get("quantile", 0.5), 1e-6, 1 - 1e-6):
+            raise LeastwiseError(f"quantile must be between 0 and 1, not {quantile!r}.")
+        return cls(float(quantile))
+
+    def fit(self, sample: Sample) -> tuple[Sample, Solution]:
+        sample, factor = factorise(sample)
+        return sample, _quantile_regression(sample, factor, self.tau)
+
+    @property
+    def quantile(self) -> float:
+        return self.tau
+
+    @property
+    def title(self) -> str:
+        return "Least absolute deviations" if self.tau == 0.5 else f"Quantile regression at {self.tau:g}"
+
+    @property
+    def abbreviation(self) -> str:
+        return "LAD" if self.tau == 0.5 else f"Quantile {self.tau:g}"
+
+    @property
+    def description(self) -> str:
+        return "least absolute deviations" if self.tau == 0.5 else f"quantile regression at the {self.tau:g} quantile"
+
+
+def _quantile_regression(sample: Sample, factor: Factor, quantile: float) -> Solution:
     """Standard errors are Powell's kernel sandwich, which holds under heteroskedasticity."""
     least = least_squares(sample, factor)
     start, count = least.estimate, factor.moments.count
     width, problem = len(start.coef), _Problem(start.basis, quantile)
     fitted = np.linalg.inv(factor.working_mix)[factor.kept[:width], -1] * factor.lengths[:width]
     position = _optimum(sample, problem, count, fitted) if start.ssr else fitted
-    loss, ssr, drawn = sample.fold(partial(_residuals, problem, position, BANDWIDTH_ROWS / count))
+    found = sample.fold(partial(_residuals, problem, position, BANDWIDTH_ROWS / count))
     residual = -position @ start.basis
     residual[-1] += 1.0
     residual *= bool(start.ssr)
     centre = 0.0 if factor.moments.shift is None else factor.moments.shift[-1]
     rounding = 1e-13 * float(np.linalg.norm(position)) / np.sqrt(factor.moments.gram[0, 0]) + 1e-15 * abs(centre)
-    bandwidth = _bandwidth(np.concatenate(drawn), quantile, count, rounding) if start.ssr else 0.0
+    bandwidth = _bandwidth(np.concatenate(found.drawn), quantile, count, rounding) if start.ssr else 0.0
     bread, classical = np.zeros((width, width)), np.zeros((width, width))
     if bandwidth:
-        slope, products = sample.fold(partial(_density_products, start.basis, residual, bandwidth))
+        sums = sample.fold(partial(_density_products, start.basis, residual, bandwidth))
+        slope, products = sums.by_density, sums.by_precision
         try:
             bread = np.linalg.inv(slope)
         except np.linalg.LinAlgError:
             raise LeastwiseError("Too few rows lie near this quantile to estimate standard errors.") from None
         # With iid errors the density is one number, the average.
         classical = quantile * (1 - quantile) * slope @ products @ slope / (slope.trace() / width) ** 2
-    coef = start.to_terms @ position
+    coef = start.bread_factor @ position
     coef[0] += centre
     estimate = QuantileEstimate(
         coef=coef if start.ssr else start.coef,
-        to_terms=start.to_terms @ bread if bandwidth else start.to_terms,
+        bread_factor=start.bread_factor @ bread if bandwidth else start.bread_factor,
         basis=start.basis if bandwidth else 0 * start.basis,
         residual=residual,
-        ssr=ssr,
+        ssr=found.ssr,
         nobs=count,
         df_resid=start.df_resid,
         classical=classical,
@@ -206,5 +293,4 @@ def quantile_regression(sample: Sample, factor: Factor, quantile: float) -> Solu
         quantile=quantile,
         zero=1e-7 * bandwidth,
     )
-    # Twice the check loss, so that at the median it is the sum of absolute residuals.
-    return Solution("lad", sample, factor, estimate, least.columns, {"quantile": quantile, "objective": 2 * loss})
+    return Solution(sample.design, factor, estimate, least.columns, CheckLoss(2 * found.loss, quantile == 0.5))

@@ -1,9 +1,14 @@
 """What every estimator returns."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from functools import cached_property
+from typing import ClassVar
 
+import numpy as np
+
+from leastwise.blocks.arrays import Array
+from leastwise.design.design import Design
+from leastwise.design.selection import Cause
 from leastwise.engine.factor import Factor
 from leastwise.engine.sample import Sample
 from leastwise.errors import LeastwiseError, listing
@@ -11,22 +16,116 @@ from leastwise.vcov.estimate import Estimate
 
 
 @dataclass(frozen=True, eq=False)
-class Solution:
-    """`columns` are the design's columns that have a coefficient. `details` are the method's own results.
+class Extras:
+    """An estimator's own results. One that has any adds them as the fields of a subclass."""
 
-    `method` is one of "ols", "iv", "ar1", "hetero", "known", "ridge", "lad" and "eiv".
+    # Parameters of the errors, beside their variance, that count in AIC and BIC.
+    error_parameters: ClassVar[int] = 0
+
+    def statistics(self) -> dict[str, float]:
+        """By the names that `Fit` and `to_dict` give them."""
+        return {}
+
+    def lines(self) -> list[str]:
+        """For the printed fit."""
+        return []
+
+    def loss(self) -> str:
+        """A line to print in place of the standard error of the regression."""
+        return ""
+
+    def clause(self) -> str:
+        """What follows the estimator's description in a paper."""
+        return ""
+
+    def unexplained(self, ssr: float) -> float:
+        """The part of the residual sum of squares that counts against R²."""
+        return ssr
+
+    def relative_variance(self, columns: Array) -> Array | float:
+        """The variance of a new error in units of σ², given the design's columns × rows."""
+        return 1.0
+
+
+@dataclass(frozen=True, eq=False)
+class Solution:
+    """Coefficients for the design's `columns`, with all else that needs no further pass over the data.
+
+    With instruments, they and the exogenous terms span the first `instrument_rank` directions of the factor.
     """
 
-    method: str
-    sample: Sample
+    design: Design
     factor: Factor
     estimate: Estimate
     columns: list[int]
-    details: Mapping[str, Any] = field(default_factory=dict)
+    extras: Extras = field(default_factory=Extras)
+    instrument_rank: int | None = None
+
+    @property
+    def coef(self) -> Array:
+        return self.estimate.coef
+
+    @property
+    def coef_by_column(self) -> Array:
+        """For each of the design's columns, with zero for one that has no coefficient."""
+        full = np.zeros(self.design.width)
+        full[self.columns] = self.coef
+        return full
+
+    @cached_property
+    def terms(self) -> tuple[str, ...]:
+        names = self.design.names
+        return tuple(names[column] for column in self.columns)
+
+    @property
+    def dropped_terms(self) -> tuple[str, ...]:
+        used = {*self.columns, *(set(self.design.columns["instrument"]) & set(self.factor.kept.tolist()))}
+        names = self.design.names
+        return tuple(
+            name
+            for term in self.design.terms
+            for name in ([names[column] for column in term.span if column not in used] if term.size else [term.name])
+        )
+
+    @property
+    def dropped_rows(self) -> dict[Cause, int]:
+        return self.factor.moments.dropped_rows
+
+    @property
+    def input_rows(self) -> int:
+        """The number of rows in the data, used or not."""
+        return self.factor.moments.rows + sum(self.dropped_rows.values())
+
+    @property
+    def coordinates(self) -> Array:
+        """The design's columns in an orthonormal basis, so that regressions among them need no pass."""
+        return self.factor.coordinates
+
+    @property
+    def total_weight(self) -> float:
+        return float(self.factor.moments.gram[0, 0])
+
+    @property
+    def column_lengths(self) -> Array:
+        """The norm of each working column."""
+        return np.asarray(np.sqrt(self.factor.moments.gram.diagonal()))
+
+    @property
+    def standard_deviations(self) -> Array:
+        """Of each column as the fit sees it: weighted, within any absorbed effects, and on the divisor n."""
+        gram = self.factor.moments.gram
+        return np.asarray(np.sqrt(np.maximum(gram.diagonal() - gram[0] ** 2 / gram[0, 0], 0.0) / gram[0, 0]))
+
+    def first_stage_residual(self, columns: list[int], weights: Array) -> Array | None:
+        """What the instruments leave of a weighted sum of columns, as a combination of the working columns."""
+        if self.instrument_rank is None:
+            return None
+        beyond = slice(self.instrument_rank, None)
+        return np.asarray(self.coordinates[beyond, columns] @ weights @ self.factor.to_basis[beyond])
 
 
 def absorbed_rank(sample: Sample) -> int:
-    return sample.absorption.rank if sample.absorption else 0
+    return sample.fixed_effects.rank if sample.fixed_effects else 0
 
 
 def require_enough_rows(sample: Sample, nobs: int) -> None:

@@ -20,6 +20,7 @@ from leastwise.formula.expressions import (
     walk,
 )
 from leastwise.formula.tokens import Token, Tokens
+from leastwise.hints import keyword
 
 # Each keeps the tree of an expression within Python's limit on recursion.
 MAX_DEPTH = 200
@@ -41,7 +42,7 @@ FUNCTIONS: dict[str, tuple[str, ...]] = {
 _ALIASES = {"factor": "C", "as.factor": "C", "ln": "log", "arcsinh": "asinh", "standardize": "scale"}
 _OTHER_SPELLINGS = {
     "lead": "Write lag(x, -1) for the next value.",
-    "shift": "Write lag(x), with time=.",
+    "shift": ("Write lag(x), with " + keyword("time") + "."),
     "i": "Write C(x) for a category, and z:C(x, ref=...) for its interaction with z.",
 }
 _TRUTH = {"True": True, "TRUE": True, "False": False, "FALSE": False}

@@ -6,6 +6,7 @@ from itertools import pairwise
 
 from leastwise.errors import LeastwiseError, suggestion
 from leastwise.formula.tokens import pointing
+from leastwise.hints import keyword
 
 MAX_LENGTH = 20_000
 MAX_DEPTH = 50
@@ -22,7 +23,7 @@ def loose(name: str) -> str:
     name = re.sub(r"[\s`]|\bnp\.|,\s*ref\s*=[^)]*", "", name).replace("**", "^").replace("factor(", "C(")
     name = re.sub(r"""\bQ\(["'](.*?)["']\)""", r"\1", name)
     name = re.sub(r"\bI\(([^()]*\^[^()]*)\)", r"\1", name).replace("(Intercept)", "Intercept")
-    name = re.sub(r"\b((?:lag|diff)\([^,]*),(?:steps=)?1\)", r"\1)", name)
+    name = re.sub(("\\b((?:lag|diff)\\([^,]*),(?:" + keyword("steps") + ")?1\\)"), r"\1)", name)
     return ":".join(sorted(re.findall(r"(?:\[[^\]]*\]|[^:])+", name))) if ":" in name.strip(":") else name
 
 
@@ -30,14 +31,14 @@ def parse_hypothesis(text: str, terms: Sequence[str]) -> list[Linear]:
     """Linear forms that the hypothesis sets to zero. A bare expression is tested against zero."""
     if not isinstance(text, str) or len(text) > MAX_LENGTH:
         raise LeastwiseError(f"A hypothesis is text of at most {MAX_LENGTH:,} characters, such as 'a = b'.")
-    return _Parser(text, terms).restrictions()
+    return _HypothesisParser(text, terms).restrictions()
 
 
 def _combined(left: Linear, right: Linear, factor: float) -> Linear:
     return {key: left.get(key, 0.0) + factor * right.get(key, 0.0) for key in left.keys() | right.keys()}
 
 
-class _Parser:
+class _HypothesisParser:
     def __init__(self, text: str, terms: Sequence[str]) -> None:
         self.text, self.at, self.terms = text, 0, terms
         self.known = {loose(name): index for index, name in enumerate(terms)}

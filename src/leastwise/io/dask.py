@@ -1,12 +1,9 @@
 """A source whose chunks live on Dask's workers. Block functions go out and summaries come back."""
 
-import ctypes
-import os
 import pickle
-import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import CancelledError
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from copy import copy, deepcopy
 from dataclasses import replace
 from functools import partial, reduce
@@ -16,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from leastwise.blocks import sources
-from leastwise.blocks.accumulators import merge
+from leastwise.blocks.accumulators import S, merge
 from leastwise.blocks.chunks import Chunk
 from leastwise.blocks.columns import Numbers
 from leastwise.blocks.memory import require_memory
@@ -30,7 +27,6 @@ from leastwise.io.snapshot import digest
 
 FAN_IN = 16
 _POLL_SECONDS = 0.25
-_TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3
 
 
 def partitions_of(frame: Any) -> list[Any]:
@@ -95,28 +91,8 @@ def _unpickled(content: bytes) -> _Task:
     return _Task(pickle.loads(content))
 
 
-@contextmanager
-def _memory_reused() -> Iterator[None]:
-    """Dask tells glibc to hand freed memory back at once, so every block's arrays would be paged in anew.
-
-    That doubles the time of a pass. The worker's own setting is put back afterwards.
-    """
-    setting = os.environ.get("MALLOC_TRIM_THRESHOLD_", "")
-    mallopt = getattr(ctypes.CDLL(None), "mallopt", None) if sys.platform == "linux" and setting.isdigit() else None
-    if mallopt is None or "MALLOC_MMAP_THRESHOLD_" in os.environ:
-        yield
-        return
-    mallopt(_TRIM_THRESHOLD, 64 << 20)
-    mallopt(_MMAP_THRESHOLD, 32 << 20)
-    try:
-        yield
-    finally:
-        mallopt(_TRIM_THRESHOLD, int(setting))
-        mallopt(_MMAP_THRESHOLD, 128 << 10)
-
-
 def _fold(task: _Task, chunk: Chunk, offset: int, block_rows: int) -> _Task:
-    with single_threaded_blas(), _memory_reused():
+    with single_threaded_blas():
         return _Task(fold_chunk(_placed(chunk, offset), task.content, block_rows))
 
 
@@ -214,7 +190,7 @@ class DaskSource(Source):
                 return _run_locally(results, progress)
             return _run_on(self._client, results, list(steps), progress)
 
-    def fold(self, function: BlockFunction, block_rows: int = 0) -> Any:
+    def fold(self, function: BlockFunction[S], block_rows: int = 0) -> S | None:
         delayed = require_dask().delayed
         task, block_rows = delayed(_Task(function), traverse=False), block_rows or sources.BLOCK_ROWS
         pairs = zip(self._chunks, self._offsets, strict=True)
@@ -223,7 +199,8 @@ class DaskSource(Source):
         steps = summaries[:: -(-len(summaries) // FAN_IN)] if len(summaries) > 1 else []
         while len(summaries) > 1:
             summaries = [delayed(_merge)(*summaries[at : at + FAN_IN]) for at in range(0, len(summaries), FAN_IN)]
-        return self._run(summaries, steps)[0].content
+        summary: S | None = self._run(summaries, steps)[0].content
+        return summary
 
     def chunks(self) -> Iterator[Chunk]:
         with Progress("Reading") as progress:

@@ -9,7 +9,7 @@ from dataclasses import replace
 from decimal import Decimal
 from functools import lru_cache
 from itertools import islice, repeat
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
@@ -18,6 +18,20 @@ from leastwise.blocks.calendar import period_starts
 from leastwise.blocks.columns import Coded, Column, Numbers, days, label_text, shown
 from leastwise.blocks.forking import in_forked_child
 from leastwise.errors import LeastwiseError
+
+# What a call takes as `data`: a frame of any supported library, a dict of arrays, a path, or the result of `read`.
+Data: TypeAlias = Any
+
+# What comes back is pandas if pandas went in, and else polars. The union with Any lets an editor offer the members of
+# polars without rejecting those of pandas.
+if TYPE_CHECKING:
+    import polars as pl
+
+    Frame: TypeAlias = pl.DataFrame | Any
+    Series: TypeAlias = pl.Series | Any
+else:
+    Frame = Series = Any
+
 
 # Up to here, a dict codes text sooner than a frame's library gets started.
 SHORT_ROWS = 1000
@@ -41,14 +55,13 @@ def _library(kind: type) -> str:
     return ""
 
 
-def pandas_column(name: str, frame: Any, position: int) -> Column:
-    """Making a Series costs much of a small fit, so plain numbers are taken without one where pandas allows."""
-    values = frame._get_column_array(position) if hasattr(frame, "_get_column_array") else None
-    if type(values) is np.ndarray and values.dtype.kind in "fiub":
-        return Numbers(values)
-    if values is not None and len(values) <= SHORT_ROWS and isinstance(values.dtype, sys.modules["pandas"].StringDtype):
-        return _listed_text(values.__arrow_array__().to_pylist())
-    return _from_pandas(name, frame.iloc[:, position])
+def pandas_column(name: str, series: Any) -> Column:
+    """Plain numbers and short text need none of the general conversion, which would be much of a small fit."""
+    if isinstance(series.dtype, np.dtype) and series.dtype.kind in "fiub":
+        return Numbers(series.to_numpy())
+    if len(series) <= SHORT_ROWS and isinstance(series.dtype, sys.modules["pandas"].StringDtype):
+        return _listed_text(series.array.__arrow_array__().to_pylist())
+    return _from_pandas(name, series)
 
 
 def to_column(name: str, values: Any) -> Column:

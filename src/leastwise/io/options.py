@@ -8,6 +8,7 @@ from dataclasses import dataclass, fields
 from typing import Any
 
 from leastwise.errors import LeastwiseError, suggestion
+from leastwise.hints import Message
 
 FORMATS = ("csv", "excel", "parquet", "arrow", "jsonl", "stata", "spss", "por", "sas", "xport")
 DATE_ORDERS = ("dmy", "mdy", "ymd")
@@ -82,7 +83,8 @@ def spelled(option: str, *values: str | int) -> str:
     """An option as Python and the command line write it, for messages."""
     literal = ", ".join(json.dumps(value, ensure_ascii=False) for value in values)
     flags = " ".join(f"--{option.replace('_', '-')} {shlex.quote(str(value))}" for value in values)
-    return f"`lw.read(data, {option}={literal if len(values) == 1 else f'[{literal}]'})` or `{flags}`"
+    python = f"`lw.read(data, {option}={literal if len(values) == 1 else f'[{literal}]'})`"
+    return Message(f"{python} or `{flags}`", f"`{flags}`")
 
 
 def chosen_sheet(name: str, sheets: list[str], sheet: str | int) -> str:

@@ -107,7 +107,7 @@ class Snapshot:
         if self._library == "pyarrow":
             return arrow_column(name, self.frame)
         if self._library == "pandas":
-            return pandas_column(name, self.frame, self.frame.columns.get_loc(self._keys[name]))
+            return pandas_column(name, self.frame[self._keys[name]])
         return to_column(
             name, self.frame.get_column(name) if self._library == "polars" else self.frame[self._keys[name]]
         )

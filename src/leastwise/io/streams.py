@@ -7,7 +7,7 @@ from functools import reduce
 from typing import Any
 
 from leastwise.blocks import sources
-from leastwise.blocks.accumulators import merge
+from leastwise.blocks.accumulators import S, merge
 from leastwise.blocks.chunks import Chunk
 from leastwise.blocks.machine import core_count
 from leastwise.blocks.memory import require_memory
@@ -85,7 +85,7 @@ class StreamSource(Source):
                 yield chunk
                 progress.update((chunk.offset + chunk.length) / expected if expected else None)
 
-    def fold(self, function: BlockFunction, block_rows: int = 0) -> Any:
+    def fold(self, function: BlockFunction[S], block_rows: int = 0) -> S | None:
         total = None
         with closing(self.chunks()) as chunks:
             for chunk in chunks:

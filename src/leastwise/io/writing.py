@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain
+from os import PathLike
 from pathlib import Path
 from typing import IO
 
@@ -27,7 +28,7 @@ def with_empty_records(batches: Iterable[pl.DataFrame], find: Callable[[], Array
         yield batch.clear(int(last))
 
 
-def write_batches(batches: Iterable[pl.DataFrame], path: str | Path, inputs: Sequence[Origin]) -> Path:
+def write_batches(batches: Iterable[pl.DataFrame], path: str | PathLike[str], inputs: Sequence[Origin]) -> Path:
     """As CSV or Parquet, by the suffix. None of `inputs` is ever replaced."""
     suffix = Path(path).suffix.lower()
     if suffix not in (".csv", ".parquet"):

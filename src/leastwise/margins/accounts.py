@@ -1,4 +1,4 @@
-"""Turn each question and its answers into an effect with its sentences."""
+"""Turn each estimand and its estimates into an effect with its sentences."""
 
 import math
 from collections.abc import Iterator, Mapping
@@ -10,11 +10,11 @@ import numpy as np
 from leastwise.document.formatting import number, percent
 from leastwise.errors import in_prose, listing
 from leastwise.margins.contrasts import Answer, Contrast
-from leastwise.margins.estimands import Cases, Question
-from leastwise.margins.profile import Survey
+from leastwise.margins.estimands import Cases, Estimand
+from leastwise.margins.profile import SampleProfile
 from leastwise.margins.records import Conditional, Effect, Importance
 from leastwise.margins.turns import Turn, turn_interval
-from leastwise.margins.wording import Outcome, Subject, capital, figure
+from leastwise.margins.wording import Outcome, Phrasing, capital, figure
 from leastwise.model.fit import Fit
 
 Interval = tuple[float, float]
@@ -22,18 +22,18 @@ Interval = tuple[float, float]
 
 @dataclass(frozen=True)
 class Context:
-    """What all the accounts of one fit share. `subjects` are by slot."""
+    """What all the accounts of one fit share. `phrasings` are by slot."""
 
     fit: Fit
-    survey: Survey
+    profile: SampleProfile
     outcome: Outcome
-    subjects: Mapping[str, Subject]
+    phrasings: Mapping[str, Phrasing]
     answers: Mapping[Contrast, Answer]
 
     @cached_property
     def held(self) -> str:
-        kept, effects = set(self.fit.solution.columns), self.fit.absorbed_groups
-        others = sum(not kept.isdisjoint(one.lever.columns.tolist()) for one in self.subjects.values()) > 1
+        kept, effects = set(self.fit.solution.columns), self.fit.statistics.absorbed_groups
+        others = sum(not kept.isdisjoint(one.focal.columns.tolist()) for one in self.phrasings.values()) > 1
         if effects:
             names = in_prose(list(effects))
             within = f"within the same {names}" if len(effects) == 1 else f"net of {names} effects"
@@ -54,7 +54,7 @@ def importance(low: float, high: float, smallest: float) -> Importance:
 @dataclass(frozen=True)
 class Account:
     context: Context
-    question: Question
+    estimand: Estimand
     key: str
     exposure: bool
     smallest: float | None
@@ -62,24 +62,26 @@ class Account:
     @property
     def causal(self) -> bool:
         """`exposure` says that a graph identifies this effect, which is no help if the data cannot isolate it."""
-        return self.exposure and not (self.answer.tangled or self.question.across or math.isnan(self.answer.estimate))
+        return self.exposure and not (
+            self.answer.non_estimable or self.estimand.across or math.isnan(self.answer.estimate)
+        )
 
     @property
-    def subject(self) -> Subject:
-        return self.context.subjects[self.question.lever.slot]
+    def phrasing(self) -> Phrasing:
+        return self.context.phrasings[self.estimand.focal.slot]
 
     @property
     def answer(self) -> Answer:
-        return self.context.answers[self.question.contrast]
+        return self.context.answers[self.estimand.contrast]
 
     @property
-    def other(self) -> Subject | None:
+    def other(self) -> Phrasing | None:
         """The second variable of an interaction."""
-        return self.context.subjects[self.question.across[0].slot] if self.question.across else None
+        return self.context.phrasings[self.estimand.across[0].slot] if self.estimand.across else None
 
     @property
     def step(self) -> float:
-        own = self.subject.step if self.question.kind == "slope" else 1.0
+        own = self.phrasing.step if self.estimand.kind == "slope" else 1.0
         return own * self.other.step if self.other and self._continuous(self.other) else own
 
     def convert(self, value: float) -> float:
@@ -91,19 +93,19 @@ class Account:
 
     @cached_property
     def instrumented(self) -> bool:
-        return not set(self.question.contrast.columns.tolist()).isdisjoint(
+        return not set(self.estimand.contrast.columns.tolist()).isdisjoint(
             self.context.fit.design.columns["endogenous"]
         )
 
     @cached_property
     def weak(self) -> bool:
-        summary = self.context.fit.instrument_summary if self.instrumented else None
+        summary = self.context.fit.statistics.instruments if self.instrumented else None
         return summary is not None and summary.weak
 
     @cached_property
     def robust_set(self) -> list[Interval] | None:
         """The Anderson-Rubin set, where it replaces the usual interval."""
-        contrast = self.question.contrast
+        contrast = self.estimand.contrast
         found = self.context.fit.anderson_rubin if self.weak and len(contrast.columns) == 1 and not self.other else None
         if found is None:
             return None
@@ -117,12 +119,12 @@ class Account:
         return (self.robust_set[0][0], self.robust_set[-1][1]) if self.robust_set else (math.nan, math.nan)
 
     def effect(self) -> Effect:
-        question, subject, (low, high) = self.question, self.subject, self.interval
+        estimand, phrasing, (low, high) = self.estimand, self.phrasing, self.interval
         judged = self.smallest is not None and not math.isnan(low)
         conditional = (
-            Conditional(along.key, along.value(at) if along.lever.levels else along.natural(at), *self.converted(found))
-            for cases in question.cases
-            for along in [self.context.subjects[cases.along.slot]]
+            Conditional(along.key, along.value(at) if along.focal.levels else along.natural(at), *self.converted(found))
+            for cases in estimand.cases
+            for along in [self.context.phrasings[cases.along.slot]]
             for at, found in zip(cases.settings, map(self.context.answers.__getitem__, cases.contrasts), strict=True)
         )
         return Effect(
@@ -140,48 +142,47 @@ class Account:
             per_sd=None if self.sd is None else self.context.outcome.convert(self.answer.estimate * self.sd[0]),
             importance=importance(low, high, self.smallest or 0.0) if judged else None,
             conditional=tuple(conditional),
-            turning_points=tuple(subject.natural(turn.at) for turn in question.turns),
-            turning_intervals=tuple((subject.natural(a), subject.natural(b)) for a, b in self._turn_intervals),
+            turning_points=tuple(phrasing.natural(turn.at) for turn in estimand.turns),
+            turning_intervals=tuple((phrasing.natural(a), phrasing.natural(b)) for a, b in self._turn_intervals),
         )
 
     @property
     def change(self) -> str:
-        question, subject = self.question, self.subject
-        if question.between is None:
-            return subject.change
-        against, level = question.between
-        if question.kind == "jump":
-            return f"crossing {subject.at(level)} from below"
-        if subject.at(level) == subject.name:
-            return f"having {subject.name}, rather than not,"
-        reference = " (the reference)" * (question.kind == "level" and against == question.lever.reference)
-        return f"having {subject.at(level)} rather than {subject.value(against)}{reference}"
+        estimand, phrasing = self.estimand, self.phrasing
+        if estimand.between is None:
+            return phrasing.change
+        against, level = estimand.between
+        if estimand.kind == "jump":
+            return f"crossing {phrasing.at(level)} from below"
+        if phrasing.at(level) == phrasing.name:
+            return f"having {phrasing.name}, rather than not,"
+        reference = " (the reference)" * (estimand.kind == "level" and against == estimand.focal.reference)
+        return f"having {phrasing.at(level)} rather than {phrasing.value(against)}{reference}"
 
     @property
     def elasticity(self) -> float | None:
-        outcome, log = self.context.outcome, self.subject.log or self.subject.growth
-        both = outcome.mode == ("log" if self.subject.log else "growth")
+        outcome, log = self.context.outcome, self.phrasing.log or self.phrasing.growth
+        both = outcome.mode == ("log" if self.phrasing.log else "growth")
         return self.answer.estimate * outcome.factor / log if log and both and self.sd else None
 
     @cached_property
     def sd(self) -> tuple[float, bool] | None:
-        """The lever's standard deviation, and whether it is the one left within the absorbed groups."""
-        fit, lever, contrast = self.context.fit, self.question.lever, self.question.contrast
-        if self.question.kind != "slope" or self.other:
+        """The focal variable's standard deviation, and whether it is the one left within the absorbed groups."""
+        fit, focal, contrast = self.context.fit, self.estimand.focal, self.estimand.contrast
+        if self.estimand.kind != "slope" or self.other:
             return None
-        if not (fit.design.formula.effects and lever.plain and len(contrast.columns) == 1):
-            return self.context.survey.extents[lever.slot].sd, False
-        moments, column = fit.solution.factor.moments, contrast.columns[0]
-        variance = moments.gram[column, column] / moments.gram[0, 0] * fit.nobs / max(fit.nobs - 1, 1)
-        return math.sqrt(variance) / abs(float(contrast.weights[0])), True
+        if not (fit.design.formula.effects and focal.plain and len(contrast.columns) == 1):
+            return self.context.profile.extents[focal.slot].sd, False
+        within = float(fit.solution.standard_deviations[contrast.columns[0]])
+        return within * math.sqrt(fit.nobs / max(fit.nobs - 1, 1)) / abs(float(contrast.weights[0])), True
 
     def sentences(self) -> Iterator[str]:
-        if self.other and self.question.across:
-            yield from self._interaction(self.other, self.question.across[1])
+        if self.other and self.estimand.across:
+            yield from self._interaction(self.other, self.estimand.across[1])
             return
         if math.isnan(self.answer.estimate):
             yield self._unknown()
-            for cases in self.question.cases:
+            for cases in self.estimand.cases:
                 if not all(math.isnan(self.context.answers[contrast].estimate) for contrast in cases.contrasts):
                     yield self._cases(cases)
             return
@@ -189,33 +190,33 @@ class Account:
             yield self._weakness()
         yield self._headline()
         if self.elasticity is not None:
-            yield f"The {'average ' * bool(self.question.cases)}elasticity is {number(self.elasticity, 3)}."
+            yield f"The {'average ' * bool(self.estimand.cases)}elasticity is {number(self.elasticity, 3)}."
         yield from self._overlap()
-        if self.question.from_first:
-            first = self.context.answers[self.question.from_first]
-            yield f"Against the lowest level, {self.subject.value(0)}, the difference is {self._brief(first)}."
-        yield from map(self._cases, self.question.cases)
+        if self.estimand.from_first:
+            first = self.context.answers[self.estimand.from_first]
+            yield f"Against the lowest level, {self.phrasing.value(0)}, the difference is {self._brief(first)}."
+        yield from map(self._cases, self.estimand.cases)
         yield from self._shape()
         yield from self._size()
         yield from self._certainty()
 
     def _overlap(self) -> Iterator[str]:
-        if self.answer.tangled:
-            dropped = listing(self.answer.tangled, prose=True)
+        if self.answer.non_estimable:
+            dropped = listing(self.answer.non_estimable, prose=True)
             yield f"The data cannot separate it from {dropped}, dropped as collinear, so the estimate covers both."
 
     def _unknown(self) -> str:
-        what = self.subject.name if self.question.between is None else self.change.rstrip(",")
-        if self.question.kind == "absorbed":
-            extent = self.context.survey.extents.get(self.question.lever.slot)
+        what = self.phrasing.name if self.estimand.between is None else self.change.rstrip(",")
+        if self.estimand.kind == "absorbed":
+            extent = self.context.profile.extents.get(self.estimand.focal.slot)
             if extent and extent.low == extent.high:
                 return f"The fit has no estimate for {what}, which is the same in every row used."
             return f"The absorbed effects take up all the variation in {what}, so it has no estimate of its own."
-        if not self.answer.tangled:
+        if not self.answer.non_estimable:
             return f"The fit says nothing about {what}: it has no usable slope in the rows used."
         cause = "collinear or absorbed" if self.context.fit.design.formula.effects else "constant or collinear"
-        dropped = "it" if self.answer.tangled == (self.key,) else listing(self.answer.tangled, prose=True)
-        overall = "overall " if self.question.cases else ""
+        dropped = "it" if self.answer.non_estimable == (self.key,) else listing(self.answer.non_estimable, prose=True)
+        overall = "overall " if self.estimand.cases else ""
         return f"The fit has no {overall}estimate for {what}, since {dropped} had to be dropped as {cause}."
 
     def _weakness(self) -> str:
@@ -230,7 +231,7 @@ class Account:
         return f"{lead}: {' or '.join(outcome.span(*piece) for piece in self.robust_set)} in {outcome.statistic}."
 
     def _headline(self) -> str:
-        context, outcome, question = self.context, self.context.outcome, self.question
+        context, outcome, estimand = self.context, self.context.outcome, self.estimand
         estimate, low, high = self.converted(self.answer)
         amount, noun = outcome.amount(estimate), outcome.statistic
         if self.causal:
@@ -241,9 +242,9 @@ class Account:
         openings = ["if the graph is right"] * self.causal
         openings += ["by the unreliable point estimate"] * (self.robust_set is not None)
         openings += [f"using only the variation that comes from {context.instruments}"] * self.instrumented
-        if question.at_mean:
-            openings.append(f"at the mean of {self.subject.name}")
-        elif question.cases or (question.lever.partners and question.kind != "jump"):
+        if estimand.at_mean:
+            openings.append(f"at the mean of {self.phrasing.name}")
+        elif estimand.cases or (estimand.focal.partners and estimand.kind != "jump"):
             openings.append("averaged over the sample")
         elif outcome.mode == "level" and outcome.quantile is None:
             claim += " on average"
@@ -262,10 +263,10 @@ class Account:
 
     def _at_means(self, apart_from: str) -> str:
         """Names the variables that had to be set somewhere."""
-        lever = self.question.lever
-        slots = [lever.slot] * (lever.curved and self.question.kind == "slope") + lever.partners
-        others = [self.context.subjects[slot] for slot in slots if slot != apart_from]
-        numbers, groups = ([one.name for one in others if (one.lever.levels is None) == kind] for kind in (True, False))
+        focal = self.estimand.focal
+        slots = [focal.slot] * (focal.curved and self.estimand.kind == "slope") + focal.partners
+        others = [self.context.phrasings[slot] for slot in slots if slot != apart_from]
+        numbers, groups = ([one.name for one in others if (one.focal.levels is None) == kind] for kind in (True, False))
         means = (
             f", with {listing(numbers, prose=True)} at {'its mean' if len(numbers) == 1 else 'their means'}"
             if numbers
@@ -274,13 +275,13 @@ class Account:
         return means + (f", averaged over {listing(groups, prose=True)}" if groups else "")
 
     def _cases(self, cases: Cases) -> str:
-        along = self.context.subjects[cases.along.slot]
-        noun = "slope" if self.question.kind == "slope" else "difference"
+        along = self.context.phrasings[cases.along.slot]
+        noun = "slope" if self.estimand.kind == "slope" else "difference"
         listed = [
             f"{self._brief(self.context.answers[contrast])} where {along.at(setting)}"
             for setting, contrast in zip(cases.settings, cases.contrasts, strict=True)
         ]
-        if cases.along is self.question.lever:
+        if cases.along is self.estimand.focal:
             lead = "The fitted slope is not constant"
         else:
             lead = f"The fitted {noun} varies with {along.name}"
@@ -289,70 +290,72 @@ class Account:
 
     @cached_property
     def _turn_intervals(self) -> list[Interval]:
-        fit, survey, answers = self.context.fit, self.context.survey, self.context.answers
+        fit, profile, answers = self.context.fit, self.context.profile, self.context.answers
         return [
-            (math.nan, math.nan) if self.weak else turn_interval(fit, survey, self.question.lever, t, answers[t.slope])
-            for t in self.question.turns
+            (math.nan, math.nan) if self.weak else turn_interval(fit, profile, self.estimand.focal, t, answers[t.slope])
+            for t in self.estimand.turns
         ]
 
     def _shape(self) -> Iterator[str]:
-        subject, turns = self.subject, self.question.turns
+        phrasing, turns = self.phrasing, self.estimand.turns
         if not turns:
             return
-        extent, level = self.context.survey.extents[subject.lever.slot], percent(self.context.fit.level)
+        extent, level = self.context.profile.extents[phrasing.focal.slot], percent(self.context.fit.level)
         digits = 3 + max(0, int(math.log10(max(abs(extent.mean) / extent.sd, 1))))
 
         def place(turn: Turn, interval: Interval) -> str:
-            text = f"a {'peak' if turn.peak else 'trough'} at {subject.value(turn.at, digits)}"
+            text = f"a {'peak' if turn.peak else 'trough'} at {phrasing.value(turn.at, digits)}"
             if math.isnan(interval[0]):
                 return text
-            low, high = (subject.value(end, digits) if math.isfinite(end) else "" for end in interval)
+            low, high = (phrasing.value(end, digits) if math.isfinite(end) else "" for end in interval)
             return f"{text} ({level} interval {low or 'from below the data'} to {high or 'beyond the data'})"
 
         places = listing(map(place, turns, self._turn_intervals), 6, prose=True)
         count = "a turning point" if len(turns) == 1 else f"{len(turns)} turning points"
-        yield f"The fitted curve has {count} inside the data{self._at_means(subject.lever.slot)}: {places}."
+        yield f"The fitted curve has {count} inside the data{self._at_means(phrasing.focal.slot)}: {places}."
         if len(turns) == 1 and np.isinf(self._turn_intervals).any():
             yield "So the data does not show that the true curve turns."
 
-    def _interaction(self, other: Subject, setting: int) -> Iterator[str]:
+    def _interaction(self, other: Phrasing, setting: int) -> Iterator[str]:
         context, outcome, (estimate, low, high) = self.context, self.context.outcome, self.converted(self.answer)
         if math.isnan(estimate):
-            yield f"The fit cannot tell how the effect of {self.subject.name} varies with {other.name}."
+            yield f"The fit cannot tell how the effect of {self.phrasing.name} varies with {other.name}."
             return
         if self.weak:
             yield self._weakness()
         place = (
             f"with {other.change}"
             if self._continuous(other)
-            else f"where {other.at(setting)} than where {other.at(other.lever.reference)}"
+            else f"where {other.at(setting)} than where {other.at(other.focal.reference)}"
         )
         gap = "ratio of" if outcome.mode == "log" else "difference in"
         yield (
             f"The {gap} {outcome.statistic} that goes with {self.change} is {outcome.amount(estimate)} "
             f"{'higher' if estimate >= 0 else 'lower'} {place}{outcome.interval(low, high, context.fit.level)}"
-            f"{self._at_means(other.lever.slot)}."
+            f"{self._at_means(other.focal.slot)}."
         )
         yield from self._overlap()
         yield from self._certainty("the data does not show that it varies")
 
-    def _continuous(self, subject: Subject) -> bool:
-        return subject.lever.levels is None and not self.context.survey.extents[subject.lever.slot].binary
+    def _continuous(self, phrasing: Phrasing) -> bool:
+        return phrasing.focal.levels is None and not self.context.profile.extents[phrasing.focal.slot].binary
 
     def _size(self) -> Iterator[str]:
-        subject, outcome = self.subject, self.context.outcome
-        if self.sd is None or self.robust_set is not None or "standard deviation" in subject.change:
+        phrasing, outcome = self.phrasing, self.context.outcome
+        if self.sd is None or self.robust_set is not None or phrasing.standardised:
             return
         sd, within = self.sd
-        if subject.dated and sd > 200:
+        if phrasing.dated and sd > 200:
             yield f"A year corresponds to {outcome.brief(outcome.convert(self.answer.estimate * 365.25))}."
             return
-        if subject.log:
-            size = f"a rise of {number(100 * float(np.expm1(sd * subject.log)), 3)}%"
+        if phrasing.log:
+            size = f"a rise of {number(100 * float(np.expm1(sd * phrasing.log)), 3)}%"
         else:
-            size = f"{figure(sd / subject.step)} points" if subject.growth else f"{figure(sd)} {subject.units}".strip()
+            size = (
+                f"{figure(sd / phrasing.step)} points" if phrasing.growth else f"{figure(sd)} {phrasing.units}".strip()
+            )
         lead = (
-            f"At the {'central' if self.question.at_mean else 'average'} slope, one" if self.question.cases else "One"
+            f"At the {'central' if self.estimand.at_mean else 'average'} slope, one" if self.estimand.cases else "One"
         )
         effect = outcome.brief(outcome.convert(self.answer.estimate * sd))
         yield f"{lead} standard deviation{' within groups' * within} ({size}) corresponds to {effect}."
@@ -360,7 +363,7 @@ class Account:
     def _certainty(self, doubt: str = "the direction is uncertain") -> Iterator[str]:
         (low, high), outcome = self.interval, self.context.outcome
         if math.isnan(low):
-            if self.context.fit.method != "ridge" and self.robust_set is None:
+            if self.context.fit.estimator.has_standard_errors and self.robust_set is None:
                 yield "It has no standard error, so there is no interval."
             return
         if any(first <= 0 <= last for first, last in self.robust_set or [self.interval]):

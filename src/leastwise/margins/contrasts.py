@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from leastwise.blocks.arrays import Array
-from leastwise.margins.jacobian import Lever
-from leastwise.margins.profile import Survey
+from leastwise.margins.jacobian import FocalVariable
+from leastwise.margins.profile import SampleProfile
 from leastwise.model.fit import Fit
 from leastwise.vcov.wald import degrees_of_freedom, infer
 
@@ -40,7 +40,7 @@ class Contrast:
 
 
 class Answer(NamedTuple):
-    """`tangled` names the dropped terms that the contrast cannot be told apart from."""
+    """`non_estimable` names the dropped terms that the contrast cannot be told apart from."""
 
     estimate: float = math.nan
     se: float = math.nan
@@ -49,39 +49,42 @@ class Answer(NamedTuple):
     p: float = math.nan
     low: float = math.nan
     high: float = math.nan
-    tangled: tuple[str, ...] = ()
+    non_estimable: tuple[str, ...] = ()
 
 
-def changes_at(survey: Survey, lever: Lever, chosen: dict[str, Any], between: tuple[float, float] | None) -> Array:
-    """Columns × points: the lever's slope or, `between` two of its settings, the second less the first."""
+def changes_at(
+    profile: SampleProfile, focal: FocalVariable, chosen: dict[str, Any], between: tuple[float, float] | None
+) -> Array:
+    """Columns × points: the focal variable's slope or, `between` two of its settings, the second less the first."""
     with np.errstate(all="ignore"):
         if between is None:
-            return survey.surface.slopes_at(lever, survey.points(lever, chosen))
+            return profile.jacobian.slopes_at(focal, profile.points(focal, chosen))
         first, second = (
-            survey.surface.values_at(lever, survey.points(lever, chosen | {lever.slot: setting})) for setting in between
+            profile.jacobian.values_at(focal, profile.points(focal, chosen | {focal.slot: setting}))
+            for setting in between
         )
         return np.asarray(second - first)
 
 
-def average_slope(survey: Survey, lever: Lever) -> Contrast:
+def average_slope(profile: SampleProfile, focal: FocalVariable) -> Contrast:
     """For a 0/1 number, the change from 0 to 1, which is its slope unless it sits inside a curve."""
-    stepped = lever.curved and survey.extents[lever.slot].binary
-    if not len(lever.columns) or lever.slot in survey.absorbed:
+    stepped = focal.curved and profile.extents[focal.slot].binary
+    if not len(focal.columns) or focal.slot in profile.absorbed:
         return Contrast.unknown()
-    if lever.plain or stepped:
-        weights = changes_at(survey, lever, {}, (0, 1) if stepped else None)[:, 0]
+    if focal.plain or stepped:
+        weights = changes_at(profile, focal, {}, (0, 1) if stepped else None)[:, 0]
         # Columns that never move were dropped, and must give no estimate rather than zero.
-        return Contrast.of(lever.columns, weights if weights.any() else np.ones(len(weights)))
-    return Contrast.of(lever.columns, np.concatenate([mean.ravel("F") for mean in survey.averages[lever.slot]]))
+        return Contrast.of(focal.columns, weights if weights.any() else np.ones(len(weights)))
+    return Contrast.of(focal.columns, np.concatenate([mean.ravel("F") for mean in profile.averages[focal.slot]]))
 
 
-def average_difference(survey: Survey, lever: Lever, level: int, against: int) -> Contrast:
+def average_difference(profile: SampleProfile, focal: FocalVariable, level: int, against: int) -> Contrast:
     """Every row at one level of a category, less every row at another."""
-    if lever.slot in survey.absorbed:
+    if focal.slot in profile.absorbed:
         return Contrast.unknown()
     columns, weights = [], []
-    for term, mean in zip(lever.terms, survey.averages.get(lever.slot, [np.ones(1)]), strict=True):
-        axis = next(at for at, part in enumerate(term.parts) if part.variable == lever.category)
+    for term, mean in zip(focal.terms, profile.averages.get(focal.slot, [np.ones(1)]), strict=True):
+        axis = next(at for at, part in enumerate(term.parts) if part.variable == focal.category)
         sizes = [part.size for part in term.parts]
         cells = np.indices(mean.shape).reshape(mean.ndim, -1)
         for own, sign in ((level, 1), (against, -1)):
@@ -90,13 +93,6 @@ def average_difference(survey: Survey, lever: Lever, level: int, against: int) -
                 columns.append(term.start + np.ravel_multi_index(tuple(cells), sizes, order="F"))
                 weights.append(sign * mean.ravel())
     return Contrast.of(np.concatenate(columns), np.concatenate(weights)) if columns else Contrast.of([], [])
-
-
-def coefficients(fit: Fit) -> Array:
-    """By design column, with zero for a dropped one."""
-    full = np.zeros(fit.design.width)
-    full[fit.solution.columns] = fit.solution.estimate.coef
-    return full
 
 
 def answer(fit: Fit, contrasts: Sequence[Contrast]) -> dict[Contrast, Answer]:
@@ -108,28 +104,32 @@ def answer(fit: Fit, contrasts: Sequence[Contrast]) -> dict[Contrast, Answer]:
     answers, combined = {}, []
     for contrast in contrasts:
         usable = contrast.finite and len(contrast.columns)
-        tangled = _tangled(fit, contrast, dropped) if usable and dropped else ()
+        non_estimable = _non_estimable(fit, contrast, dropped) if usable and dropped else ()
         places = position[contrast.columns] if usable else position[:0]
         if not len(contrast.columns):
             answers[contrast] = Answer(0.0, 0.0, low=0.0, high=0.0)
-        elif not usable or (tangled and (places < 0).any()):
-            answers[contrast] = Answer(tangled=tangled)
+        elif not usable or (non_estimable and (places < 0).any()):
+            answers[contrast] = Answer(non_estimable=non_estimable)
         elif len(places) == 1 and places[0] >= 0:
-            answers[contrast] = _multiple(fit, int(places[0]), float(contrast.weights[0]))._replace(tangled=tangled)
+            answers[contrast] = _multiple(fit, int(places[0]), float(contrast.weights[0]))._replace(
+                non_estimable=non_estimable
+            )
         else:
             weights = np.zeros(len(fit.terms))
             weights[places[places >= 0]] = contrast.weights[places >= 0]
-            combined.append((contrast, weights, tangled))
+            combined.append((contrast, weights, non_estimable))
     if combined:
         results = _combinations(fit, np.array([weights for _, weights, _ in combined]))
-        answers |= {one[0]: result._replace(tangled=one[2]) for one, result in zip(combined, results, strict=True)}
+        answers |= {
+            one[0]: result._replace(non_estimable=one[2]) for one, result in zip(combined, results, strict=True)
+        }
     return answers
 
 
-def _tangled(fit: Fit, contrast: Contrast, dropped: list[int]) -> tuple[str, ...]:
+def _non_estimable(fit: Fit, contrast: Contrast, dropped: list[int]) -> tuple[str, ...]:
     """A contrast is estimable only if it is orthogonal to each combination of columns that is zero in every row."""
     factor = fit.solution.factor
-    lengths = np.sqrt(factor.moments.gram.diagonal())
+    lengths = fit.solution.column_lengths
     nulls = factor.mix[contrast.columns[:, None], dropped]
     real = np.abs(nulls) * lengths[contrast.columns, None] > 1e-7 * lengths[dropped]
     # A column that the absorbed effects leave as rounding error is tied to no other.
@@ -140,14 +140,14 @@ def _tangled(fit: Fit, contrast: Contrast, dropped: list[int]) -> tuple[str, ...
 
 
 def _multiple(fit: Fit, place: int, weight: float) -> Answer:
-    estimate, se, t, df, p, low, high = (float(values[place]) for values in fit.inference)
+    estimate, se, t, df, p, low, high = (float(values[place]) for values in fit.statistics.inference)
     low, high = (low, high) if weight > 0 else (high, low)
     return Answer(estimate * weight, se * abs(weight), t * math.copysign(1, weight), df, p, low * weight, high * weight)
 
 
 def _combinations(fit: Fit, weights: Array) -> list[Answer]:
-    spread = fit.spread
-    if fit.nobs > EXACT_DF_ROWS and (degrees_of_freedom(spread, weights, exact=False) > AMPLE_DF).all():
-        spread = replace(spread, degrees=None)
-    inference = infer(spread, weights @ fit.solution.estimate.coef, fit.level, weights)
+    vcov = fit.variance
+    if fit.nobs > EXACT_DF_ROWS and (degrees_of_freedom(vcov, weights, exact=False) > AMPLE_DF).all():
+        vcov = replace(vcov, degrees=None)
+    inference = infer(vcov, weights @ fit.solution.coef, fit.level, weights)
     return [Answer(*row) for row in np.array(inference).T.tolist()]

@@ -3,25 +3,28 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from leastwise.blocks import sources
+from leastwise.blocks.accumulators import RunningVariance
 from leastwise.blocks.chunks import Block
 from leastwise.blocks.columns import label_text
 from leastwise.blocks.levels import Levels, seen_levels
 from leastwise.blocks.sources import Source
 from leastwise.document.formatting import number, p_value
+from leastwise.document.parts import Grid, Part
+from leastwise.document.plain import records
 from leastwise.errors import LeastwiseError
-from leastwise.io.frames import build_frame
+from leastwise.hints import Message, keyword
+from leastwise.io.frames import Data, build_frame
 from leastwise.io.inputs import Input
 from leastwise.io.interpretation import Meanings
 from leastwise.io.origin import Origin
-from leastwise.margins.records import Displayed, Table
-from leastwise.margins.tallies import MAX_LEVELS, Cellwise, LabelCounts, Pairs
+from leastwise.margins.records import Record
+from leastwise.margins.tallies import MAX_LEVELS, LabelCounts, Pairs, by_group, mean_error_and_sd
 from leastwise.margins.wording import as_names, figure
-from leastwise.model.export import records
 from leastwise.model.specification import names_in
 from leastwise.vcov.distributions import t_critical, t_p_value
 
@@ -41,7 +44,7 @@ def _frame(name: str, doc: str) -> Any:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Description(Displayed):
+class Description(Record):
     """Each table is a frame of the data's kind, or None if it does not apply. `tables` holds them as plain columns.
 
     `labels` are those of the files that were read. `notes` name the cells that a fit would ask about.
@@ -68,26 +71,26 @@ class Description(Displayed):
         tables = {name: records(table) for name, table in self.tables.items()}
         return {"rows": self.rows, "by": self.by, **tables, "notes": list(self.notes)}
 
-    def blocks(self) -> list[str | Table]:
+    def _parts(self) -> list[Part]:
         tables = self.tables
-        blocks: list[str | Table] = [f"{self.rows:,} row{'s' * (self.rows != 1)}"]
-        blocks += [_table(tables[name]) for name in ("summary", "dates") if name in tables]
+        parts: list[Part] = [f"{self.rows:,} row{'s' * (self.rows != 1)}"]
+        parts += [_table(tables[name]) for name in ("summary", "dates") if name in tables]
         if "categories" in tables:
-            blocks.append(self._category_table())
+            parts.append(self._category_table())
         if (count := len(tables.get("correlation", ())) - 1) > MAX_PRINTED_CORRELATIONS:
-            blocks.append(f"The {count:,} × {count:,} covariances and correlations are too many to print.")
+            parts.append(f"The {count:,} × {count:,} covariances and correlations are too many to print.")
         elif count > 1:
-            blocks += ["Covariances, each on the rows that have both variables:", _matrix(tables["covariance"], number)]
-            blocks += ["Correlations:", _matrix(tables["correlation"], lambda r: "." if np.isnan(r) else f"{r:.3f}")]
+            parts += ["Covariances, each on the rows that have both variables:", _matrix(tables["covariance"], number)]
+            parts += ["Correlations:", _matrix(tables["correlation"], lambda r: "." if np.isnan(r) else f"{r:.3f}")]
         if "groups" in tables:
-            blocks += [f"Means by {self.by}:", _table(tables["groups"], left=2)]
+            parts += [f"Means by {self.by}:", _table(tables["groups"], left=2)]
         if "differences" in tables:
             shown = {name: cells for name, cells in tables["differences"].items() if name not in ("reference", "df")}
             reference = tables["differences"]["reference"][0]
-            blocks += [f"Differences from {self.by} = {reference}, with Welch's 95% intervals:", _table(shown, left=2)]
-        return [*blocks, *self.notes]
+            parts += [f"Differences from {self.by} = {reference}, with Welch's 95% intervals:", _table(shown, left=2)]
+        return [*parts, *self.notes]
 
-    def _category_table(self) -> Table:
+    def _category_table(self) -> Grid:
         commonest: dict[str, list[str]] = {}
         for name, level, _, share in zip(*self.tables.get("levels", {}).values(), strict=True):
             commonest.setdefault(name, []).append(f"{level[:20]} {share:.0%}")
@@ -97,7 +100,7 @@ class Description(Displayed):
             rows.append(
                 [name, shown, f"{count:,}", f"{missing:,}", f"{levels or 0:,}" if shown or not count else "many"]
             )
-        return Table(["Variable", "Commonest", "Count", "Missing", "Levels"], rows, left=2)
+        return Grid(["Variable", "Commonest", "Count", "Missing", "Levels"], rows, left=2)
 
 
 def _cell(column: str, value: Any) -> str:
@@ -108,18 +111,18 @@ def _cell(column: str, value: Any) -> str:
     return p_value(value) if column == "p_value" else figure(value, 6) if column in ("min", "max") else number(value)
 
 
-def _table(columns: Columns, left: int = 1) -> Table:
+def _table(columns: Columns, left: int = 1) -> Grid:
     titles = {"std_error": "Std. error", "sd": "SD", "p_value": "p", "conf_low": "Low", "conf_high": "High"}
     cells = ([_cell(name, value) for value in values] for name, values in columns.items())
-    return Table([titles.get(name, name.capitalize()) for name in columns], list(zip(*cells, strict=True)), left)
+    return Grid([titles.get(name, name.capitalize()) for name in columns], list(zip(*cells, strict=True)), left)
 
 
-def _matrix(columns: Columns, show: Callable[[float], str]) -> Table:
+def _matrix(columns: Columns, show: Callable[[float], str]) -> Grid:
     names, *values = columns.values()
-    return Table(["", *names], [[name, *map(show, row)] for name, row in zip(names, values, strict=True)])
+    return Grid(["", *names], [[name, *map(show, row)] for name, row in zip(names, values, strict=True)])
 
 
-def describe(data: Any, columns: str | Sequence[str] | None = None, *, by: str | None = None) -> Description:
+def describe(data: Data, columns: str | Sequence[str] | None = None, *, by: str | None = None) -> Description:
     """Means with standard errors, spreads, missing counts, covariances and correlations.
 
     Args:
@@ -139,15 +142,21 @@ def describe(data: Any, columns: str | Sequence[str] | None = None, *, by: str |
     texts = [name for name in names if name in source.text_columns]
     numeric = [name for name in names if name not in source.text_columns and name != by]
     if len(numeric) > MAX_NUMERIC_COLUMNS:
-        raise LeastwiseError(f"describe takes up to {MAX_NUMERIC_COLUMNS:,} numeric columns. Name some with columns=.")
+        raise LeastwiseError(
+            f"describe takes up to {MAX_NUMERIC_COLUMNS:,} numeric columns. Name some with "
+            + Message("columns=", "arguments after DATA")
+            + "."
+        )
     block_rows = min(sources.BLOCK_ROWS, _BLOCK_CELLS // max(len(numeric), 1))
     found = source.fold(partial(_observe, numeric, texts, grouping), block_rows)
     if found is None:
         raise LeastwiseError("The data has no rows.")
-    rows, pairs, grouped, labels, dated = found
-    tables = (_number_tables(numeric, dated, pairs, rows) if pairs else {}) | _label_tables(labels, rows)
-    if grouping and grouped:
-        tables |= _group_tables(numeric, dated, grouping[1].names, grouped)
+    rows, dated = found.rows, found.dated or {}
+    tables = (_number_tables(numeric, dated, found.pairs, rows) if found.pairs else {}) | _label_tables(
+        found.labels, rows
+    )
+    if grouping and found.grouped:
+        tables |= _group_tables(numeric, dated, grouping[1].names, found.grouped)
     filled = {name: table for name, table in tables.items() if len(next(iter(table.values())))}
     return Description(
         rows, by, given.library, filled, as_names(given.labels), given.origin, tuple(_notes(meanings, by))
@@ -167,28 +176,36 @@ def _groups(source: Source, by: str) -> Levels:
     levels = seen_levels(source, [by])[by]
     if not 0 < len(levels) <= MAX_LEVELS:
         raise LeastwiseError(
-            f"{by!r} has {len(levels):,} different values, and by= takes from 1 to {MAX_LEVELS:,}. "
-            "Choose a column that names groups."
+            f"{by!r} has {len(levels):,} different values, and "
+            + keyword("by")
+            + f" takes from 1 to {MAX_LEVELS:,}. Choose a column that names groups."
         )
     return levels
 
 
-def _observe(
-    numeric: list[str], texts: list[str], grouping: tuple[str, Levels] | None, block: Block
-) -> tuple[Any, ...]:
+class _Tallies(NamedTuple):
+    rows: int
+    labels: dict[str, LabelCounts]
+    pairs: Pairs | None = None
+    grouped: RunningVariance | None = None
+    dated: dict[str, int] | None = None
+
+
+def _observe(numeric: list[str], texts: list[str], grouping: tuple[str, Levels] | None, block: Block) -> _Tallies:
     labels = {name: LabelCounts(block.chunk.coded(name).take(block.rows)) for name in texts}
     if not numeric:
-        return block.length, None, None, labels, {}
+        return _Tallies(block.length, labels)
     values, grouped = np.array([block.floats(name) for name in numeric]), None
     if grouping:
         by, levels = grouping
-        grouped = Cellwise.by_group(values, levels.codes(block.chunk, by)[block.rows], len(levels))
-    return block.length, Pairs(values), grouped, labels, {n: 1 for n in numeric if block.chunk.numbers(n).dated}
+        grouped = by_group(values, levels.codes(block.chunk, by)[block.rows], len(levels))
+    dated = {name: 1 for name in numeric if block.chunk.numbers(name).dated}
+    return _Tallies(block.length, labels, Pairs(values), grouped, dated)
 
 
 def _number_tables(numeric: list[str], dated: Mapping[str, int], pairs: Pairs, rows: int) -> dict[str, Columns]:
     count = pairs.own.count.diagonal().astype(np.int64)
-    mean, error, sd = (values.diagonal() for values in pairs.own.results())
+    mean, error, sd = (values.diagonal() for values in mean_error_and_sd(pairs.own))
     every = {"variable": np.array(numeric, dtype=object), "count": count, "missing": rows - count}
     is_date = np.array([name in dated for name in numeric])
     numbers = every | {"mean": mean, "std_error": error, "sd": sd, "min": pairs.low, "max": pairs.high}
@@ -229,20 +246,28 @@ def _transposed(names: Sequence[str], rows: Sequence[tuple[Any, ...]]) -> Column
 
 
 def _group_tables(
-    numeric: list[str], dated: Mapping[str, int], groups: list[str], cells: Cellwise
+    numeric: list[str], dated: Mapping[str, int], groups: list[str], cells: RunningVariance
 ) -> dict[str, Columns]:
     kept = [at for at, name in enumerate(numeric) if name not in dated]
-    count, (mean, error, sd) = cells.count[kept], (values[kept] for values in cells.results())
+    count, (mean, error, sd) = cells.count[kept], (values[kept] for values in mean_error_and_sd(cells))
 
     def table(labels: list[str], values: Columns) -> Columns:
         keys = {"variable": [numeric[at] for at in kept for _ in labels], "group": labels * len(kept)}
         return keys | {name: np.broadcast_to(v, (len(kept), len(labels))).flatten() for name, v in values.items()}
 
     with np.errstate(all="ignore"):
-        difference, spread = mean[:, 1:] - mean[:, :1], np.hypot(error[:, 1:], error[:, :1])
-        df = 1 / ((error[:, 1:] / spread) ** 4 / (count[:, 1:] - 1) + (error[:, :1] / spread) ** 4 / (count[:, :1] - 1))
-        margin, p = t_critical(0.95, df) * spread, t_p_value(difference / spread, df)
-    welch = {"reference": np.array(groups[0], dtype=object), "difference": difference, "std_error": spread, "df": df}
+        difference, joint_error = mean[:, 1:] - mean[:, :1], np.hypot(error[:, 1:], error[:, :1])
+        df = 1 / (
+            (error[:, 1:] / joint_error) ** 4 / (count[:, 1:] - 1)
+            + (error[:, :1] / joint_error) ** 4 / (count[:, :1] - 1)
+        )
+        margin, p = t_critical(0.95, df) * joint_error, t_p_value(difference / joint_error, df)
+    welch = {
+        "reference": np.array(groups[0], dtype=object),
+        "difference": difference,
+        "std_error": joint_error,
+        "df": df,
+    }
     welch |= {"p_value": p, "conf_low": difference - margin, "conf_high": difference + margin}
     return {
         "groups": table(groups, {"count": count.astype(np.int64), "mean": mean, "std_error": error, "sd": sd}),

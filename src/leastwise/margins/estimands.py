@@ -1,4 +1,4 @@
-"""What to ask of each lever: its average effect, how that varies, where it turns and where it jumps."""
+"""What to estimate for each focal variable: its average effect, how that varies, where it turns and where it jumps."""
 
 import math
 from collections.abc import Iterator
@@ -12,8 +12,8 @@ from leastwise.blocks.arrays import Array
 from leastwise.formula.expressions import Name, walk
 from leastwise.margins.contrasts import Contrast, average_difference, average_slope, changes_at
 from leastwise.margins.focal import threshold
-from leastwise.margins.jacobian import Lever
-from leastwise.margins.profile import Extent, Survey
+from leastwise.margins.jacobian import FocalVariable
+from leastwise.margins.profile import Extent, SampleProfile
 from leastwise.margins.turns import Turn, find_turns
 
 MAX_LISTED_GROUPS = 8
@@ -26,23 +26,23 @@ Kind = Literal["slope", "indicator", "level", "jump", "absorbed"]
 
 @dataclass(frozen=True)
 class Cases:
-    """The effect at some `settings` of the lever `along`. With `extremes`, they are the lowest and highest group."""
+    """The effect at some `settings` of the variable `along`. With `extremes`, they are the lowest and highest group."""
 
-    along: Lever
+    along: FocalVariable
     settings: list[float]
     contrasts: list[Contrast]
     extremes: bool = False
 
 
 @dataclass(frozen=True)
-class Question:
+class Estimand:
     """`between` holds the two settings that a level, an indicator or a jump compares.
 
-    `at_mean` marks a slope that has no average. With `across`, the question is an interaction: how the effect differs
-    between the reference (or 0) and that setting of another lever.
+    `at_mean` marks a slope that has no average. With `across`, the estimand is an interaction: how the effect differs
+    between the reference (or 0) and that setting of another focal variable.
     """
 
-    lever: Lever
+    focal: FocalVariable
     kind: Kind
     contrast: Contrast
     between: tuple[float, float] | None = None
@@ -50,7 +50,7 @@ class Question:
     turns: tuple[Turn, ...] = ()
     at_mean: bool = False
     from_first: Contrast | None = None
-    across: tuple[Lever, int] | None = None
+    across: tuple[FocalVariable, int] | None = None
 
     @property
     def contrasts(self) -> list[Contrast]:
@@ -59,71 +59,71 @@ class Question:
         return [self.contrast, *extra, *(contrast for cases in self.cases for contrast in cases.contrasts)]
 
 
-def ask(survey: Survey, lever: Lever, coef: Array) -> Iterator[Question]:
+def estimands_of(profile: SampleProfile, focal: FocalVariable, coef: Array) -> Iterator[Estimand]:
     """`coef` is by design column."""
-    if lever.slot in survey.absorbed:
-        yield Question(lever, "absorbed", Contrast.unknown())
+    if focal.slot in profile.absorbed:
+        yield Estimand(focal, "absorbed", Contrast.unknown())
         return
-    if lever.levels is not None:
-        for level in lever.compared:
-            against = level - 1 if lever.levels.ordered else lever.reference
-            question = Question(lever, "level", average_difference(survey, lever, level, against), (against, level))
-            if against != lever.reference:
-                question = replace(question, from_first=average_difference(survey, lever, level, 0))
-            yield _with_cases(survey, question, coef) if len(lever.levels) <= 2 * MAX_LISTED_GROUPS else question
+    if focal.levels is not None:
+        for level in focal.compared:
+            against = level - 1 if focal.levels.ordered else focal.reference
+            estimand = Estimand(focal, "level", average_difference(profile, focal, level, against), (against, level))
+            if against != focal.reference:
+                estimand = replace(estimand, from_first=average_difference(profile, focal, level, 0))
+            yield _with_cases(profile, estimand, coef) if len(focal.levels) <= 2 * MAX_LISTED_GROUPS else estimand
         return
-    contrast = average_slope(survey, lever)
-    if survey.extents[lever.slot].binary:
-        yield _with_cases(survey, Question(lever, "indicator", contrast, (0, 1)), coef)
+    contrast = average_slope(profile, focal)
+    if profile.extents[focal.slot].binary:
+        yield _with_cases(profile, Estimand(focal, "indicator", contrast, (0, 1)), coef)
         return
-    question = Question(
-        lever, "slope", contrast, turns=find_turns(survey, lever, coef) if lever.curved and len(lever.columns) else ()
+    estimand = Estimand(
+        focal, "slope", contrast, turns=find_turns(profile, focal, coef) if focal.curved and len(focal.columns) else ()
     )
-    if not contrast.finite and len(lever.columns):
-        at_mean = Contrast.of(lever.columns, changes_at(survey, lever, {}, None)[:, 0])
-        question = replace(question, contrast=at_mean, at_mean=True)
-    yield _with_cases(survey, question, coef)
-    for bound in _thresholds(survey, lever):
+    if not contrast.finite and len(focal.columns):
+        at_mean = Contrast.of(focal.columns, changes_at(profile, focal, {}, None)[:, 0])
+        estimand = replace(estimand, contrast=at_mean, at_mean=True)
+    yield _with_cases(profile, estimand, coef)
+    for bound in _thresholds(profile, focal):
         around = (math.nextafter(bound, -math.inf), math.nextafter(bound, math.inf))
-        jump = changes_at(survey, lever, {}, around)[:, 0]
-        extent = survey.extents[lever.slot]
-        across = np.abs(changes_at(survey, lever, {}, (extent.low, extent.high))[:, 0])
+        jump = changes_at(profile, focal, {}, around)[:, 0]
+        extent = profile.extents[focal.slot]
+        across = np.abs(changes_at(profile, focal, {}, (extent.low, extent.high))[:, 0])
         if (real := np.abs(jump) > 1e-6 * across).any():
-            yield Question(lever, "jump", Contrast.of(lever.columns, jump * real), (bound, bound))
+            yield Estimand(focal, "jump", Contrast.of(focal.columns, jump * real), (bound, bound))
 
 
-def ask_interactions(survey: Survey) -> Iterator[Question]:
+def interaction_estimands(profile: SampleProfile) -> Iterator[Estimand]:
     """For each pair that a term crosses: how the effect of the more continuous one differs across the other."""
-    surface = survey.surface
-    pairs: dict[frozenset[str], list[Lever]] = {}
+    jacobian = profile.jacobian
+    pairs: dict[frozenset[str], list[FocalVariable]] = {}
 
-    def coarseness(lever: Lever) -> int:
-        return 3 if lever.levels is not None else 2 if survey.extents[lever.slot].binary else int(not lever.curved)
+    def coarseness(focal: FocalVariable) -> int:
+        return 3 if focal.levels is not None else 2 if profile.extents[focal.slot].binary else int(not focal.curved)
 
-    for term in (term for term in surface.design.terms if term.role != "instrument"):
-        slots = dict.fromkeys(surface.reads[v][0] for v in term.term if len(surface.reads[v]) == 1)
+    for term in (term for term in jacobian.design.terms if term.role != "instrument"):
+        slots = dict.fromkeys(jacobian.reads[v][0] for v in term.term if len(jacobian.reads[v]) == 1)
         for pair in combinations(slots, 2):
-            pairs.setdefault(frozenset(pair), sorted(map(surface.levers.__getitem__, pair), key=coarseness))
-    for lever, other in pairs.values():
+            pairs.setdefault(frozenset(pair), sorted(map(jacobian.focals.__getitem__, pair), key=coarseness))
+    for focal, other in pairs.values():
         # Between two curves there is no one number to give.
-        if not coarseness(other) or len(lever.compared) * len(other.compared) > MAX_INTERACTION_CELLS:
+        if not coarseness(other) or len(focal.compared) * len(other.compared) > MAX_INTERACTION_CELLS:
             continue
-        if any(one.low == one.high for one in map(survey.extents.get, (lever.slot, other.slot)) if one):
+        if any(one.low == one.high for one in map(profile.extents.get, (focal.slot, other.slot)) if one):
             continue
-        for level, setting in product(lever.compared, other.compared):
-            between = (lever.reference, level) if coarseness(lever) > 1 else None
-            first, second = changes_at(survey, lever, {other.slot: np.array([other.reference, setting])}, between).T
-            contrast = Contrast.of(lever.columns, second - first)
-            kind: Kind = "level" if lever.levels else "indicator" if between else "slope"
-            yield Question(lever, kind, contrast, between, across=(other, setting))
+        for level, setting in product(focal.compared, other.compared):
+            between = (focal.reference, level) if coarseness(focal) > 1 else None
+            first, second = changes_at(profile, focal, {other.slot: np.array([other.reference, setting])}, between).T
+            contrast = Contrast.of(focal.columns, second - first)
+            kind: Kind = "level" if focal.levels else "indicator" if between else "slope"
+            yield Estimand(focal, kind, contrast, between, across=(other, setting))
 
 
-def _thresholds(survey: Survey, lever: Lever) -> list[float]:
-    if not lever.curved:
+def _thresholds(profile: SampleProfile, focal: FocalVariable) -> list[float]:
+    if not focal.curved:
         return []
-    found = (threshold(node) for formula in survey.surface.formulas.values() for node in walk(formula))
-    extent = survey.extents[lever.slot]
-    bounds = {one[1] for one in found if one and one[0] == Name(lever.slot)}
+    found = (threshold(node) for formula in profile.jacobian.formulas.values() for node in walk(formula))
+    extent = profile.extents[focal.slot]
+    bounds = {one[1] for one in found if one and one[0] == Name(focal.slot)}
     return sorted(bound for bound in bounds if extent.low <= bound <= extent.high)
 
 
@@ -138,30 +138,30 @@ def typical_values(extent: Extent) -> list[float]:
     return list(dict.fromkeys(min(max(value, extent.low), extent.high) for value in values))
 
 
-def _settings(survey: Survey, lever: Lever) -> list[float]:
-    if lever.levels is not None:
-        return list(range(len(lever.levels))) if len(lever.levels) <= MAX_COMPARED_GROUPS else []
-    extent = survey.extents[lever.slot]
-    if bounds := _thresholds(survey, lever):
+def _settings(profile: SampleProfile, focal: FocalVariable) -> list[float]:
+    if focal.levels is not None:
+        return list(range(len(focal.levels))) if len(focal.levels) <= MAX_COMPARED_GROUPS else []
+    extent = profile.extents[focal.slot]
+    if bounds := _thresholds(profile, focal):
         edges = np.unique([extent.low, *bounds, extent.high])
         return list(((edges[1:] + edges[:-1]) / 2).tolist())
     return typical_values(extent)
 
 
-def _with_cases(survey: Survey, question: Question, coef: Array) -> Question:
-    lever, found = question.lever, []
-    own = [lever.slot] * (lever.curved and question.kind == "slope")
-    for along in (survey.surface.levers[slot] for slot in own + lever.partners[:MAX_PARTNERS]):
-        settings = np.array(_settings(survey, along))
-        if len(settings) < 2 or not len(lever.columns):
+def _with_cases(profile: SampleProfile, estimand: Estimand, coef: Array) -> Estimand:
+    focal, found = estimand.focal, []
+    own = [focal.slot] * (focal.curved and estimand.kind == "slope")
+    for along in (profile.jacobian.focals[slot] for slot in own + focal.partners[:MAX_PARTNERS]):
+        settings = np.array(_settings(profile, along))
+        if len(settings) < 2 or not len(focal.columns):
             continue
-        weights = changes_at(survey, lever, {along.slot: settings}, question.between)
+        weights = changes_at(profile, focal, {along.slot: settings}, estimand.between)
         finite = np.isfinite(weights).all(axis=0)
         settings, weights = settings[finite], weights[:, finite]
         if np.allclose(weights, weights[:, :1], rtol=1e-9, atol=0):
             continue
         extremes = len(settings) > MAX_LISTED_GROUPS
-        shown = np.argsort(coef[lever.columns] @ weights)[[0, -1]] if extremes else np.arange(len(settings))
-        contrasts = [Contrast.of(lever.columns, weights[:, at]) for at in shown]
+        shown = np.argsort(coef[focal.columns] @ weights)[[0, -1]] if extremes else np.arange(len(settings))
+        contrasts = [Contrast.of(focal.columns, weights[:, at]) for at in shown]
         found.append(Cases(along, settings[shown].tolist(), contrasts, extremes))
-    return replace(question, cases=tuple(found))
+    return replace(estimand, cases=tuple(found))

@@ -11,19 +11,19 @@ from leastwise.causal import ControlReview, Dag, review_controls
 from leastwise.errors import LeastwiseError, suggestion
 from leastwise.formula.expressions import Call, Name, columns_of, render, walk
 from leastwise.formula.hypotheses import loose
+from leastwise.hints import keyword
 from leastwise.margins.accounts import Account, Context
-from leastwise.margins.contrasts import answer, coefficients
-from leastwise.margins.estimands import Question, ask, ask_interactions
+from leastwise.margins.contrasts import answer
+from leastwise.margins.estimands import Estimand, estimands_of, interaction_estimands
 from leastwise.margins.focal import threshold
 from leastwise.margins.intercepts import intercepts
-from leastwise.margins.jacobian import Lever
-from leastwise.margins.profile import Survey
+from leastwise.margins.jacobian import FocalVariable
+from leastwise.margins.profile import SampleProfile
 from leastwise.margins.records import Explanation
 from leastwise.margins.remarks import remarks
-from leastwise.margins.wording import Outcome, Subject, Vocabulary, as_names, figure
+from leastwise.margins.wording import Outcome, Phrasing, Vocabulary, as_names, figure
 from leastwise.margins.working import NO_WORKING, working
-from leastwise.model.fit import Fit
-from leastwise.model.hypothesis_tests import require_fit
+from leastwise.model.fit import Fit, require_linear
 
 
 def explain(
@@ -45,23 +45,32 @@ def explain(
         dag, exposure: A causal graph, and the variable whose effect it may identify. Only that one is read causally.
         steps: Also show the arithmetic of a simple regression.
     """
-    require_fit(fit, "explain")
+    require_linear(fit, "explain")
     if exposure is not None and dag is None:
-        raise LeastwiseError("exposure= needs dag=, the causal graph that says whether its effect is identified.")
-    words = Vocabulary(as_names(fit.call.input.labels) | _texts(fit, labels, "labels"), _texts(fit, units, "units"))
+        raise LeastwiseError(
+            keyword("exposure")
+            + " needs "
+            + keyword("dag")
+            + ", the causal graph that says whether its effect is identified."
+        )
+    words = Vocabulary(
+        as_names(fit.specification.input.labels) | _texts(fit, labels, "labels"), _texts(fit, units, "units")
+    )
     review = None if dag is None else review_controls(fit, dag, exposure)
-    survey, coef = Survey.of(fit, logs=True), coefficients(fit)
-    subjects = _subjects(survey, words)
-    questions = [question for lever in survey.surface.levers.values() for question in ask(survey, lever, coef)]
-    questions += ask_interactions(survey)
-    answers = answer(fit, [contrast for question in questions for contrast in question.contrasts])
-    context = Context(fit, survey, Outcome.of(fit, survey.outcome.binary, words), subjects, answers)
-    keyed = {_key(question, subjects): question for question in questions}
-    names = {key: _other_names(survey, key, question) for key, question in keyed.items()}
+    profile, coef = SampleProfile.of(fit, logs=True), fit.solution.coef_by_column
+    phrasings = _phrasings(profile, words)
+    estimands = [
+        estimand for focal in profile.jacobian.focals.values() for estimand in estimands_of(profile, focal, coef)
+    ]
+    estimands += interaction_estimands(profile)
+    answers = answer(fit, [contrast for estimand in estimands for contrast in estimand.contrasts])
+    context = Context(fit, profile, Outcome.of(fit, profile.outcome.binary, words), phrasings, answers)
+    keyed = {_key(estimand, phrasings): estimand for estimand in estimands}
+    names = {key: _other_names(profile, key, estimand) for key, estimand in keyed.items()}
     thresholds = _thresholds(smallest, names)
     effects = {
-        key: Account(context, question, key, _is_cause(fit, question.lever, review), thresholds.get(key)).effect()
-        for key, question in keyed.items()
+        key: Account(context, estimand, key, _is_cause(fit, estimand.focal, review), thresholds.get(key)).effect()
+        for key, estimand in keyed.items()
     }
     baselines = {effect.variable: effect for effect in intercepts(context)}
     effects |= baselines
@@ -78,44 +87,44 @@ def _texts(fit: Fit, given: Any, option: str) -> dict[str, str]:
     if given is None:
         return {}
     if not isinstance(given, Mapping) or not all(isinstance(text, str) for pair in given.items() for text in pair):
-        raise LeastwiseError(f"{option} maps column names to text, such as {option}={{'x': '...'}}.")
+        raise LeastwiseError(f"{option} maps column names to text, such as " + keyword(option, {"x": "..."}) + ".")
     nodes = (render(node) for variable in fit.design.formula.variables for node in walk(variable.expression))
-    known = dict.fromkeys([*fit.call.input.columns, *nodes])
+    known = dict.fromkeys([*fit.specification.input.columns, *nodes])
     for name in (name for name in given if name not in known):
         raise LeastwiseError(f"{option} names {name!r}, which is not a column. {suggestion(name, known)}")
     return {name: text for name, text in given.items() if text}
 
 
-def _subjects(survey: Survey, words: Vocabulary) -> dict[str, Subject]:
-    subjects = {slot: Subject.of(survey, lever, words) for slot, lever in survey.surface.levers.items()}
-    uses = Counter(subject.key for subject in subjects.values())
-    return {slot: replace(one, key=one.lever.name) if uses[one.key] > 1 else one for slot, one in subjects.items()}
+def _phrasings(profile: SampleProfile, words: Vocabulary) -> dict[str, Phrasing]:
+    phrasings = {slot: Phrasing.of(profile, focal, words) for slot, focal in profile.jacobian.focals.items()}
+    uses = Counter(phrasing.key for phrasing in phrasings.values())
+    return {slot: replace(one, key=one.focal.name) if uses[one.key] > 1 else one for slot, one in phrasings.items()}
 
 
-def _key(question: Question, subjects: dict[str, Subject]) -> str:
-    subject = subjects[question.lever.slot]
-    if question.across:
-        other, setting = question.across
-        second = other.level_term(setting) if other.levels else subjects[other.slot].key
-        return f"{_key(replace(question, across=None), subjects)}:{second}"
-    if question.between is None or question.kind == "indicator":
-        return subject.key
-    level = question.between[1]
-    return f"{subject.key} > {figure(level, 12)}" if question.kind == "jump" else question.lever.level_term(int(level))
+def _key(estimand: Estimand, phrasings: dict[str, Phrasing]) -> str:
+    phrasing = phrasings[estimand.focal.slot]
+    if estimand.across:
+        other, setting = estimand.across
+        second = other.level_term(setting) if other.levels else phrasings[other.slot].key
+        return f"{_key(replace(estimand, across=None), phrasings)}:{second}"
+    if estimand.between is None or estimand.kind == "indicator":
+        return phrasing.key
+    level = estimand.between[1]
+    return f"{phrasing.key} > {figure(level, 12)}" if estimand.kind == "jump" else estimand.focal.level_term(int(level))
 
 
-def _other_names(survey: Survey, key: str, question: Question) -> set[str]:
-    """Loosely spelled: the key, the variables that the lever enters, and its column."""
-    lever, surface = question.lever, survey.surface
-    if question.across:
-        columns = question.contrast.columns
-        terms = [key, surface.design.names[columns[0]]] if len(columns) == 1 else [key]
+def _other_names(profile: SampleProfile, key: str, estimand: Estimand) -> set[str]:
+    """Loosely spelled: the key, the variables that the focal variable enters, and its column."""
+    focal, jacobian = estimand.focal, profile.jacobian
+    if estimand.across:
+        columns = estimand.contrast.columns
+        terms = [key, jacobian.design.names[columns[0]]] if len(columns) == 1 else [key]
         return set(map(loose, terms))
-    own = {variable for term in lever.terms for variable in term.term if surface.reads[variable] == [lever.slot]}
-    jumps = {v: found[1] for v in own if v in surface.formulas and (found := threshold(surface.formulas[v]))}
-    if question.kind == "jump":
-        return set(map(loose, [key, *(v.name for v, bound in jumps.items() if (bound, bound) == question.between)]))
-    return set(map(loose, [key, *(v.name for v in own if v not in jumps), *columns_of(lever.expression)]))
+    own = {variable for term in focal.terms for variable in term.term if jacobian.reads[variable] == [focal.slot]}
+    jumps = {v: found[1] for v in own if v in jacobian.formulas and (found := threshold(jacobian.formulas[v]))}
+    if estimand.kind == "jump":
+        return set(map(loose, [key, *(v.name for v, bound in jumps.items() if (bound, bound) == estimand.between)]))
+    return set(map(loose, [key, *(v.name for v in own if v not in jumps), *columns_of(focal.expression)]))
 
 
 def _thresholds(smallest: Any, names: dict[str, set[str]]) -> dict[str, float]:
@@ -134,10 +143,10 @@ def _thresholds(smallest: Any, names: dict[str, set[str]]) -> dict[str, float]:
     return found
 
 
-def _is_cause(fit: Fit, lever: Lever, review: ControlReview | None) -> bool:
-    if review is None or not review.supports_cause or fit.method == "ridge":
+def _is_cause(fit: Fit, focal: FocalVariable, review: ControlReview | None) -> bool:
+    if review is None or not review.supports_cause or fit.estimator.shrinks:
         return False
-    nodes = list(walk(lever.expression))
+    nodes = list(walk(focal.expression))
     lags = [render(node) for node in nodes if isinstance(node, Call) and node.function == "lag"]
     whole = any(render(node) == review.exposure for node in nodes if not isinstance(node, Name))
-    return whole or (not lags and columns_of(lever.expression) == [review.exposure])
+    return whole or (not lags and columns_of(focal.expression) == [review.exposure])

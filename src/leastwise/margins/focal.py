@@ -1,6 +1,6 @@
-"""The levers of a formula: the things that can move while all the others are held fixed.
+"""The focal variables of a formula: the things that can move while all the others are held fixed.
 
-`x + x^2` has one lever. `x + lag(x)` has two. `I(a / b)` has one, unless a or b also appears elsewhere.
+`x + x^2` has one focal variable. `x + lag(x)` has two. `I(a / b)` has one, unless a or b also appears elsewhere.
 """
 
 from collections import Counter
@@ -22,9 +22,9 @@ def is_condition(expression: Expression) -> bool:
 def threshold(expression: Expression) -> tuple[Expression, float] | None:
     """For a comparison such as `x > 5`, what is compared and with which number."""
     if isinstance(expression, Operation) and expression.operator in ("<", "<=", ">", ">="):
-        for subject, bound in (expression.operands, expression.operands[::-1]):
+        for compared, bound in (expression.operands, expression.operands[::-1]):
             if isinstance(bound, Constant) and not isinstance(bound.value, str):
-                return subject, float(bound.value)
+                return compared, float(bound.value)
     return None
 
 
@@ -66,7 +66,7 @@ def _smallest(expression: Expression, moving: frozenset[Expression] = frozenset(
             yield from _smallest(child, moving)
 
 
-def numeric_levers(expressions: list[Expression], *, logs: bool) -> list[Expression]:
+def numeric_focals(expressions: list[Expression], *, logs: bool) -> list[Expression]:
     """In order of appearance. With `logs`, a variable that only enters through its log moves in logs."""
     moving = frozenset(piece for expression in expressions for piece in _smallest(expression))
     uses = Counter(piece for expression in expressions for piece in _smallest(expression, moving))
@@ -87,7 +87,7 @@ def numeric_levers(expressions: list[Expression], *, logs: bool) -> list[Express
             for child in children(node):
                 yield from largest(child)
 
-    return list(dict.fromkeys(lever for expression in expressions for lever in largest(expression)))
+    return list(dict.fromkeys(focal for expression in expressions for focal in largest(expression)))
 
 
 def substituted(expression: Expression, changes: Mapping[Expression, Expression]) -> Expression:

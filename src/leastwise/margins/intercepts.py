@@ -10,7 +10,7 @@ from leastwise.document.formatting import number, percent
 from leastwise.errors import in_prose
 from leastwise.margins.accounts import Context
 from leastwise.margins.contrasts import Contrast, answer
-from leastwise.margins.profile import Survey
+from leastwise.margins.profile import SampleProfile
 from leastwise.margins.records import Effect
 from leastwise.margins.wording import capital
 
@@ -20,11 +20,11 @@ USUAL_SDS = 3
 
 def intercepts(context: Context) -> Iterator[Effect]:
     """The intercept or, without one, the levels of the category that takes its place."""
-    fit, surface = context.fit, context.survey.surface
-    zeros = None if fit.design.formula.effects else _baseline(context.survey)
+    fit, jacobian = context.fit, context.profile.jacobian
+    zeros = None if fit.design.formula.effects else _baseline(context.profile)
     if zeros is None:
         return
-    where = {slot: subject.at(zeros.get(slot, 0)) for slot, subject in context.subjects.items()}
+    where = {slot: phrasing.at(zeros.get(slot, 0)) for slot, phrasing in context.phrasings.items()}
 
     def listed(settings: dict[str, str]) -> list[str]:
         phrases = list(settings.values())
@@ -35,39 +35,39 @@ def intercepts(context: Context) -> Iterator[Effect]:
     places = {0: where}
     for term in (term for term in fit.design.terms if len(term.parts) == 1 and term.role != "instrument"):
         if term.parts[0].levels is not None and not term.parts[0].reference:
-            (slot,) = surface.reads[term.term[0]]
+            (slot,) = jacobian.reads[term.term[0]]
             for level, column in enumerate(term.span):
-                own = {slot: context.subjects[slot].at(level)}
+                own = {slot: context.phrasings[slot].at(level)}
                 places[column] = own | where | own
     contrasts = {column: Contrast.of([column], [1.0]) for column in fit.solution.columns if column in places}
     answers = answer(fit, list(contrasts.values()))
     for column, contrast in contrasts.items():
         # One that stands in for a dropped term describes some other case.
-        if not answers[contrast].tangled:
+        if not answers[contrast].non_estimable:
             yield _effect(context, column, listed(places[column]))
 
 
-def _baseline(survey: Survey) -> dict[str, float] | None:
+def _baseline(profile: SampleProfile) -> dict[str, float] | None:
     """The numeric settings at which every numeric variable is zero, if they all lie among the usual values."""
-    surface, found = survey.surface, {}
-    parts = {part.variable: part for term in surface.design.terms for part in term.parts}
-    readers: dict[str, list[Part]] = {lever.slot: [] for lever in surface.numeric}
-    for variable in surface.formulas:
-        if len(surface.reads[variable]) != 1:
+    jacobian, found = profile.jacobian, {}
+    parts = {part.variable: part for term in jacobian.design.terms for part in term.parts}
+    readers: dict[str, list[Part]] = {focal.slot: [] for focal in jacobian.numeric}
+    for variable in jacobian.formulas:
+        if len(jacobian.reads[variable]) != 1:
             return None
-        readers[surface.reads[variable][0]].append(parts[variable])
-    for lever in surface.numeric:
-        extent, own = survey.extents[lever.slot], readers[lever.slot]
+        readers[jacobian.reads[variable][0]].append(parts[variable])
+    for focal in jacobian.numeric:
+        extent, own = profile.extents[focal.slot], readers[focal.slot]
         with np.errstate(all="ignore"):
-            mean = {lever.slot: np.array([extent.mean])}
-            root = extent.mean - surface.factor(own[0], mean)[0, 0] / surface.factor(own[0], mean, lever)[0, 0]
-            tried = np.array([0.0, root, extent.low, extent.high])
-            values = np.abs(np.vstack([surface.factor(part, {lever.slot: tried}) for part in own]))
+            mean = {focal.slot: np.array([extent.mean])}
+            zero = extent.mean - jacobian.factor(own[0], mean)[0, 0] / jacobian.factor(own[0], mean, focal)[0, 0]
+            tried = np.array([0.0, zero, extent.low, extent.high])
+            values = np.abs(np.vstack([jacobian.factor(part, {focal.slot: tried}) for part in own]))
             vanish = (values[:, :3] <= 1e-9 * values[:, 2:].max(axis=1, keepdims=True)).all(axis=0)
         inside = [value for value in tried[:3][vanish].tolist() if extent.low <= value <= extent.high]
         if not inside or (not extent.binary and abs(inside[0] - extent.mean) > USUAL_SDS * extent.sd):
             return None
-        found[lever.slot] = inside[0]
+        found[focal.slot] = inside[0]
     return found
 
 

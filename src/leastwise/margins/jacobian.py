@@ -1,4 +1,4 @@
-"""The design's columns as functions of its levers, with their exact derivatives."""
+"""The design's columns as functions of its focal variables, with their exact derivatives."""
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
@@ -18,11 +18,11 @@ from leastwise.design.design import Design
 from leastwise.design.evaluate import Learned, evaluate
 from leastwise.formula.expressions import Call, Expression, Name, columns_of, render
 from leastwise.formula.terms import Variable
-from leastwise.margins.focal import numeric_levers, substituted, with_shared_lags
+from leastwise.margins.focal import numeric_focals, substituted, with_shared_lags
 
 
 @dataclass(eq=False)
-class Lever:
+class FocalVariable:
     """A category, or a number that expressions read as the column `slot`. It enters `terms`, beside `partners`."""
 
     expression: Expression
@@ -67,57 +67,57 @@ Settings: TypeAlias = Mapping[str, Array]
 
 
 @dataclass(frozen=True, eq=False)
-class Surface:
-    """`formulas` holds each numeric variable in terms of the levers' slots, and `reads` the slots of every variable."""
+class Jacobian:
+    """`formulas` holds each numeric variable in terms of slots, and `reads` the slots that every variable reads."""
 
     design: Design
-    levers: dict[str, Lever]
+    focals: dict[str, FocalVariable]
     formulas: dict[Variable, Expression]
     reads: dict[Variable, list[str]]
     learned: Learned
 
     @classmethod
-    def of(cls, design: Design, *, logs: bool) -> "Surface":
+    def of(cls, design: Design, *, logs: bool) -> "Jacobian":
         terms = [term for term in design.terms if term.role != "instrument"]
         variables = list(dict.fromkeys(variable for term in terms for variable in term.term))
         numeric = [variable for variable in variables if variable not in design.levels]
         expressions = with_shared_lags([variable.expression for variable in numeric])
-        found = numeric_levers(expressions, logs=logs)
-        slots: dict[Expression, Expression] = {lever: Name(str(number)) for number, lever in enumerate(found)}
+        found = numeric_focals(expressions, logs=logs)
+        slots: dict[Expression, Expression] = {focal: Name(str(number)) for number, focal in enumerate(found)}
         formulas = {variable: substituted(own, slots) for variable, own in zip(numeric, expressions, strict=True)}
-        reads, levers = {}, {}
+        reads, focals = {}, {}
         for number, variable in enumerate(variables, len(found)):
             reads[variable] = columns_of(formulas[variable]) if variable in formulas else [str(number)]
-            for slot in (slot for slot in reads[variable] if slot not in levers):
-                levers[slot] = (
-                    Lever(found[int(slot)], slot)
+            for slot in (slot for slot in reads[variable] if slot not in focals):
+                focals[slot] = (
+                    FocalVariable(found[int(slot)], slot)
                     if variable in formulas
-                    else Lever(variable.expression, slot, variable, design.levels[variable])
+                    else FocalVariable(variable.expression, slot, variable, design.levels[variable])
                 )
         for term in terms:
             together = dict.fromkeys(slot for variable in term.term for slot in reads[variable])
-            for lever in (levers[slot] for slot in together):
-                own = [formulas[v] for v in term.term if v in formulas and lever.slot in reads[v]]
-                lever.terms.append(term)
-                lever.partners += [slot for slot in together if slot != lever.slot and slot not in lever.partners]
-                lever.curved |= len(own) > 1 or not all(is_linear(formula, lever.slot) for formula in own)
+            for focal in (focals[slot] for slot in together):
+                own = [formulas[v] for v in term.term if v in formulas and focal.slot in reads[v]]
+                focal.terms.append(term)
+                focal.partners += [slot for slot in together if slot != focal.slot and slot not in focal.partners]
+                focal.curved |= len(own) > 1 or not all(is_linear(formula, focal.slot) for formula in own)
         learned = {substituted(call, slots): transform for call, transform in design.learned.items()}
-        return cls(design, levers, formulas, reads, learned)
+        return cls(design, focals, formulas, reads, learned)
 
     @cached_property
-    def numeric(self) -> list[Lever]:
-        return [lever for lever in self.levers.values() if lever.category is None]
+    def numeric(self) -> list[FocalVariable]:
+        return [focal for focal in self.focals.values() if focal.category is None]
 
     def settings(self, block: Block) -> dict[str, Array]:
-        """Where the levers stand in each row of the data."""
+        """Where the focal variables stand in each row of the data."""
         return {
-            slot: self.design.codes(lever.category, block)
-            if lever.category
-            else evaluate(lever.expression, block, self.design.learned)
-            for slot, lever in self.levers.items()
+            slot: self.design.codes(focal.category, block)
+            if focal.category
+            else evaluate(focal.expression, block, self.design.learned)
+            for slot, focal in self.focals.items()
         }
 
-    def factor(self, part: Part, settings: Settings, moving: Lever | None = None) -> Array:
+    def factor(self, part: Part, settings: Settings, moving: FocalVariable | None = None) -> Array:
         """A part's columns × rows, or their derivatives with respect to `moving`. A category stays as set."""
         slots = self.reads[part.variable]
         if part.levels is not None:
@@ -130,36 +130,39 @@ class Surface:
             values = derivative(formula, moving.slot, block, self.learned)
         return np.broadcast_to(values, (part.size, block.length))
 
-    def _product_rule(self, lever: Lever, term: CodedTerm, settings: Settings) -> Iterator[list[Array]]:
-        for moved in (part for part in term.parts if lever.slot in self.reads[part.variable]):
-            yield [self.factor(part, settings, lever if part is moved else None) for part in term.parts]
+    def _product_rule(self, focal: FocalVariable, term: CodedTerm, settings: Settings) -> Iterator[list[Array]]:
+        for moved in (part for part in term.parts if focal.slot in self.reads[part.variable]):
+            yield [self.factor(part, settings, focal if part is moved else None) for part in term.parts]
 
-    def values_at(self, lever: Lever, points: Settings) -> Array:
-        """The lever's columns × points."""
-        return np.vstack([_product(term, [self.factor(part, points) for part in term.parts]) for term in lever.terms])
+    def values_at(self, focal: FocalVariable, points: Settings) -> Array:
+        """The focal variable's columns × points."""
+        return np.vstack([_product(term, [self.factor(part, points) for part in term.parts]) for term in focal.terms])
 
-    def slopes_at(self, lever: Lever, points: Settings) -> Array:
-        """The derivatives of a numeric lever's columns × points."""
+    def slopes_at(self, focal: FocalVariable, points: Settings) -> Array:
+        """The derivatives of a numeric focal variable's columns × points."""
         sums = (
-            reduce(np.add, (_product(term, factors) for factors in self._product_rule(lever, term, points)))
-            for term in lever.terms
+            reduce(np.add, (_product(term, factors) for factors in self._product_rule(focal, term, points)))
+            for term in focal.terms
         )
         return np.vstack(list(sums))
 
-    def totals(self, lever: Lever, settings: Settings, copies: Array | None) -> tuple[Array, ...]:
-        """For each of the lever's terms, its derivative summed over rows, with one axis per part.
+    def totals(self, focal: FocalVariable, settings: Settings, frequencies: Array | None) -> tuple[Array, ...]:
+        """For each of the focal variable's terms, its derivative summed over rows, with one axis per part.
 
         For a category it is the sum of the rest of the term, and the category's own axis has length 1.
         """
-        if lever.category is None:
+        if focal.category is None:
             return tuple(
                 reduce(
-                    np.add, (_summed(term, factors, copies) for factors in self._product_rule(lever, term, settings))
+                    np.add,
+                    (_summed(term, factors, frequencies) for factors in self._product_rule(focal, term, settings)),
                 )
-                for term in lever.terms
+                for term in focal.terms
             )
-        without = {**settings, lever.slot: np.broadcast_to(1.0, (1, len(settings[lever.slot])))}
-        return tuple(_summed(term, [self.factor(part, without) for part in term.parts], copies) for term in lever.terms)
+        without = {**settings, focal.slot: np.broadcast_to(1.0, (1, len(settings[focal.slot])))}
+        return tuple(
+            _summed(term, [self.factor(part, without) for part in term.parts], frequencies) for term in focal.terms
+        )
 
 
 def _outer(first: Array, second: Array) -> Array:
@@ -172,12 +175,12 @@ def _product(term: CodedTerm, factors: Sequence[Array]) -> Array:
     return reduce(_outer, reversed(coded))
 
 
-def _summed(term: CodedTerm, factors: Sequence[Array], copies: Array | None) -> Array:
+def _summed(term: CodedTerm, factors: Sequence[Array], frequencies: Array | None) -> Array:
     """Categories stay as codes, so that many levels cost no more than few."""
     dense = [axis for axis, factor in enumerate(factors) if factor.ndim == 2]
     coded = [axis for axis, factor in enumerate(factors) if factor.ndim == 1]
     sizes = [len(f) if f.ndim == 2 else len(part.levels or ()) for part, f in zip(term.parts, factors, strict=True)]
-    product = reduce(_outer, [factors[axis] for axis in dense] + ([] if copies is None else [copies[None]]))
+    product = reduce(_outer, [factors[axis] for axis in dense] + ([] if frequencies is None else [frequencies[None]]))
     if coded:
         shape = [sizes[axis] for axis in coded]
         cells = reduce(

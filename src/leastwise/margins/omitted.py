@@ -8,17 +8,16 @@ import numpy as np
 
 from leastwise.blocks.arrays import Array
 from leastwise.document.formatting import number
-from leastwise.engine.absorption import with_absorption
+from leastwise.document.parts import Grid, Part
+from leastwise.engine.demeaning import with_fixed_effects
 from leastwise.engine.factor import factorise
 from leastwise.engine.rows import Recipe
 from leastwise.engine.sample import Sample
 from leastwise.errors import LeastwiseError, in_prose, listing
 from leastwise.formula.terms import term_name
-from leastwise.margins.contrasts import coefficients
-from leastwise.margins.records import Displayed, Table
+from leastwise.margins.records import Record
 from leastwise.model.by_term import term_position
-from leastwise.model.fit import Fit
-from leastwise.model.hypothesis_tests import require_fit
+from leastwise.model.fit import Fit, require_fit
 
 
 @dataclass(frozen=True)
@@ -34,7 +33,7 @@ class OmittedPart:
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
-class OmittedVariableBias(Displayed):
+class OmittedVariableBias(Record):
     """`bias` is `short` minus `long`, and the sum of the `parts`. `refitted`: the short model's rows differed."""
 
     term: str
@@ -66,7 +65,7 @@ class OmittedVariableBias(Displayed):
     def to_dict(self) -> dict[str, object]:
         return super().to_dict() | {"direction": self.direction, "sentence": self.sentence}
 
-    def blocks(self) -> list[str | Table]:
+    def _parts(self) -> list[Part]:
         rows = [
             [name, *("" if math.isnan(value) else number(value) for value in astuple(part))]
             for name, part in self.parts.items()
@@ -86,7 +85,7 @@ class OmittedVariableBias(Displayed):
         notes.append(
             "The gap is a bias only if the omitted terms belong in the model; a mediator or collider does not."
         )
-        return [self.sentence, Table(header, [*rows, ["Total", "", "", number(self.bias)]]), " ".join(notes)]
+        return [self.sentence, Grid(header, [*rows, ["Total", "", "", number(self.bias)]]), " ".join(notes)]
 
 
 def omitted_variable_bias(short: Fit, long: Fit, term: str) -> OmittedVariableBias:
@@ -104,17 +103,17 @@ def omitted_variable_bias(short: Fit, long: Fit, term: str) -> OmittedVariableBi
     omitted = [column for column in long.solution.columns if column not in included]
     if not omitted and not effects:
         raise LeastwiseError("The long model adds nothing to the short one. Give it the variables that were left out.")
-    coordinates = _with_effects_of(short, long) if effects else long.solution.factor.coordinates
+    coordinates = _with_effects_of(short, long) if effects else long.solution.coordinates
     if effects and not short.design.formula.effects:
         included = [0, *included]
     slopes = _slopes_on(coordinates, target, [column for column in included if column != target])
-    coef, names = coefficients(long), long.design.names
+    coef, names = long.solution.coef_by_column, long.design.names
     parts = {names[j]: OmittedPart(float(coef[j]), float(slopes[j]), float(coef[j] * slopes[j])) for j in omitted}
     bias = float(slopes[-1] - coef[target]) if effects else math.fsum(part.bias for part in parts.values())
     if effects:
         name = f"the {in_prose(['^'.join(effect) for effect in effects])} effects"
         parts[name] = OmittedPart(math.nan, math.nan, bias - math.fsum(part.bias for part in parts.values()))
-    noise = 1e-7 * math.sqrt(short.ssr) * np.linalg.norm(short.solution.estimate.to_terms, axis=1).min()
+    noise = 1e-7 * math.sqrt(short.ssr) * np.linalg.norm(short.solution.estimate.bread_factor, axis=1).min()
     same = any(math.isclose(own, slopes[-1], rel_tol=1e-7, abs_tol=noise) for own in short.coef.values())
     return OmittedVariableBias(
         term=term,
@@ -133,12 +132,14 @@ def _effects(fit: Fit) -> list[set[str]]:
 
 def _require_nested(short: Fit, long: Fit) -> None:
     for fit in (short, long):
-        if require_fit(fit, "omitted_variable_bias").method != "ols":
+        if not require_fit(fit, "omitted_variable_bias").estimator.ordinary:
             raise LeastwiseError("The split is exact only for least squares. Fit both with ols, without instruments.")
     small, large = short.design.formula, long.design.formula
     if small.outcome != large.outcome:
         raise LeastwiseError(f"The outcomes differ: {small.outcome.name} and {large.outcome.name}. Use the same one.")
-    if any(short.call.options.get(name) != long.call.options.get(name) for name in ("weights", "freq")):
+    if any(
+        short.specification.options.get(name) != long.specification.options.get(name) for name in ("weights", "freq")
+    ):
         raise LeastwiseError("The two models weigh their rows differently. Give both the same weights and freq.")
     terms = set(map(frozenset, large.terms))
     missing = [term_name(term) for term in small.terms if frozenset(term) not in terms]
@@ -171,11 +172,10 @@ def _with_effects_of(short: Fit, long: Fit) -> Array:
     if not effects and not short.design.formula.intercept:
         raise LeastwiseError("The long model's absorbed effects include a constant. Give the short one an intercept.")
     design = replace(long.design, formula=replace(long.design.formula, effects=effects, intercept=not effects))
-    sample = Sample(
-        long.sample.source, Recipe(design, long.sample.recipe.selection), None, None, long.sample.fingerprint
-    )
+    recipe = Recipe(design, long.sample.recipe.selection)
+    sample = Sample(long.sample.source, recipe, fingerprint=long.sample.fingerprint)
     if effects:
-        sample = with_absorption(sample, [long.keys[effect] for effect in effects], [])
+        sample = with_fixed_effects(sample, [long.sample.keys[effect] for effect in effects], [])
     return factorise(sample)[1].coordinates
 
 

@@ -1,22 +1,24 @@
-"""One pass over a fit's rows: where each lever lies, and the average derivative of the design."""
+"""One pass over a fit's rows: where each focal variable lies, and the average derivative of the design."""
 
-import math
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from leastwise.blocks.accumulators import Range, RunningVariance
 from leastwise.blocks.arrays import Array
 from leastwise.blocks.chunks import Block
 from leastwise.design.matrix import Matrix
+from leastwise.engine.demeaning import remove_effects
 from leastwise.engine.rows import Rows
 from leastwise.engine.sample import Sample
 from leastwise.formula.expressions import Call, Expression, Name
-from leastwise.margins.jacobian import Lever, Surface
+from leastwise.margins.jacobian import FocalVariable, Jacobian
 from leastwise.model.fit import Fit
 
-_TOGETHER_CELLS = 40_000
+# So few variables at a time stay in cache through all the sweeps.
+_TOGETHER = 2
 
 
 @dataclass(frozen=True)
@@ -31,38 +33,35 @@ class Extent:
     dated: bool = False
 
 
-class _Extents:
-    """The extents of several variables, merged by the rule of Chan, Golub and LeVeque."""
+class _Extents(NamedTuple):
+    """Of several variables. `others` counts the blocks in which each has a value other than 0 and 1."""
 
-    def __init__(self, variables: list[Array], copies: Array | None) -> None:
-        length = len(variables[0])
-        self.count = float(length if copies is None else copies.sum())
-        # A few variables at a time stay in cache through all the sweeps.
-        step = max(1, _TOGETHER_CELLS // length)
-        parts = [self._sweep(np.array(variables[at : at + step]), copies) for at in range(0, len(variables), step)]
-        self.low, self.high, self.binary, self.mean, self.squares = map(np.concatenate, zip(*parts, strict=True))
+    range: Range
+    variance: RunningVariance
+    others: Array
 
-    def _sweep(self, values: Array, copies: Array | None) -> tuple[Array, ...]:
-        low, high = values.min(axis=1), values.max(axis=1)
-        binary = ((low == 0) | (low == 1)) & ((high == 0) | (high == 1))
+    @classmethod
+    def of(cls, values: Array, frequencies: Array | None) -> "_Extents":
+        ends = Range(values)
+        binary = ((ends.low == 0) | (ends.low == 1)) & ((ends.high == 0) | (ends.high == 1))
         if binary.any():
             binary &= ((values == 0) | (values == 1)).all(axis=1)
-        mean = (np.einsum("ij->i", values) if copies is None else values @ copies) / self.count
-        values -= mean[:, None]
-        return low, high, binary, mean, np.vecdot(values, values if copies is None else values * copies)
+        return cls(ends, RunningVariance.of(values, frequencies), 1 - binary)
 
-    def merge(self, other: "_Extents") -> "_Extents":
-        count, gap = self.count + other.count, other.mean - self.mean
-        self.squares += other.squares + gap * gap * (self.count * other.count / count)
-        self.mean += gap * (other.count / count)
-        self.low, self.high = np.minimum(self.low, other.low), np.maximum(self.high, other.high)
-        self.count, self.binary = count, self.binary & other.binary
-        return self
+    def extents(self) -> list[Extent]:
+        sd = np.sqrt(self.variance.squares / max(self.variance.count - 1, 1))
+        binary = (self.others == 0) & (self.range.low < self.range.high)
+        columns = (self.variance.mean, sd, self.range.low, self.range.high, binary)
+        return [Extent(*row) for row in zip(*(column.tolist() for column in columns), strict=True)]
 
-    def extent(self, at: int) -> Extent:
-        low, high = float(self.low[at]), float(self.high[at])
-        sd = math.sqrt(self.squares[at] / max(self.count - 1, 1))
-        return Extent(float(self.mean[at]), sd, low, high, bool(self.binary[at]) and low < high)
+
+class _Observed(NamedTuple):
+    """By slot, apart from the `extents`, which are of the numeric variables and then the outcome, a few at a time."""
+
+    extents: dict[int, _Extents]
+    counts: dict[str, Array]
+    totals: dict[str, tuple[Array, ...]]
+    dated: dict[str, int]
 
 
 def _column(expression: Expression) -> str | None:
@@ -71,14 +70,20 @@ def _column(expression: Expression) -> str | None:
     return expression.column if isinstance(expression, Name) else None
 
 
-def _observe(surface: Surface, columns: dict[str, str], rows: Rows) -> tuple[Any, ...]:
-    block, copies = rows.block, rows.copies
-    settings = surface.settings(block)
-    extents = _Extents([*(settings[lever.slot] for lever in surface.numeric), surface.design.outcome(block)], copies)
-    levers = surface.levers.items()
-    counts = {slot: np.bincount(settings[slot], copies, len(lever.levels)) for slot, lever in levers if lever.levels}
-    totals = {slot: surface.totals(lever, settings, copies) for slot, lever in levers if not lever.plain}
-    return extents, counts, totals, {slot: 1 for slot, name in columns.items() if block.chunk.numbers(name).dated}
+def _observe(jacobian: Jacobian, columns: dict[str, str], rows: Rows) -> _Observed:
+    block, frequencies = rows.block, rows.frequencies
+    settings = jacobian.settings(block)
+    numbers = [*(settings[focal.slot] for focal in jacobian.numeric), jacobian.design.outcome(block)]
+    extents = {
+        at: _Extents.of(np.array(numbers[at : at + _TOGETHER]), frequencies) for at in range(0, len(numbers), _TOGETHER)
+    }
+    focals = jacobian.focals.items()
+    counts = {
+        slot: np.bincount(settings[slot], frequencies, len(focal.levels)) for slot, focal in focals if focal.levels
+    }
+    totals = {slot: jacobian.totals(focal, settings, frequencies) for slot, focal in focals if not focal.plain}
+    dated = {slot: 1 for slot, name in columns.items() if block.chunk.numbers(name).dated}
+    return _Observed(extents, counts, totals, dated)
 
 
 def raw_rows(fit: Fit) -> Sample:
@@ -86,38 +91,40 @@ def raw_rows(fit: Fit) -> Sample:
     return fit.sample.changed(shift=np.zeros(fit.design.width), effects=(), whitening=None, dense=False)
 
 
-def _lever_columns(surface: Surface, means: dict[str, float | None], block: Block, matrix: Matrix) -> Array:
+def _focal_columns(jacobian: Jacobian, means: dict[str, float | None], block: Block, matrix: Matrix) -> Array:
     """Numbers less their means. A category stands in as a number that no pattern in its levels lines up with."""
-    settings = surface.settings(block)
+    settings = jacobian.settings(block)
     return np.array([np.sin(settings[s] ** 2.0) if mean is None else settings[s] - mean for s, mean in means.items()])
 
 
-def _absorbed(fit: Fit, surface: Surface, extents: dict[str, Extent]) -> frozenset[str]:
-    """The levers in curves or interactions that the absorbed effects determine, as they do both in `treated:post`."""
-    absorption, kept = fit.sample.absorption, set(fit.solution.columns)
+def _absorbed(fit: Fit, jacobian: Jacobian, extents: dict[str, Extent]) -> frozenset[str]:
+    """The variables in curves or interactions that absorbed effects determine, as they do both in `treated:post`."""
+    fixed_effects, kept = fit.sample.fixed_effects, set(fit.solution.columns)
 
-    def has_own_term(lever: Lever) -> bool:
-        alone = (term for term in lever.terms if len(term.term) == 1 and not kept.isdisjoint(term.span))
-        return any(lever.category or surface.formulas[term.term[0]] == Name(lever.slot) for term in alone)
+    def has_own_term(focal: FocalVariable) -> bool:
+        alone = (term for term in focal.terms if len(term.term) == 1 and not kept.isdisjoint(term.span))
+        return any(focal.category or jacobian.formulas[term.term[0]] == Name(focal.slot) for term in alone)
 
-    slots = [slot for slot, lever in surface.levers.items() if absorption and not (lever.plain or has_own_term(lever))]
-    if absorption is None or not slots:
+    slots = [
+        slot for slot, focal in jacobian.focals.items() if fixed_effects and not (focal.plain or has_own_term(focal))
+    ]
+    if fixed_effects is None or not slots:
         return frozenset()
     means = {slot: extents[slot].mean if slot in extents else None for slot in slots}
-    squares = absorption.remove_effects(fit.sample.extended(partial(_lever_columns, surface, means)))[1].gram.diagonal()
+    squares = remove_effects(fit.sample.extended(partial(_focal_columns, jacobian, means)))[1].gram.diagonal()
     left = dict(zip(slots, np.sqrt(squares[-len(slots) :] / squares[0]), strict=True))
     return frozenset(slot for slot in slots if left[slot] <= 1e-6 * (extents[slot].sd if slot in extents else 1.0))
 
 
 @dataclass(frozen=True, eq=False)
-class Survey:
+class SampleProfile:
     """All by slot. Averages count each row once, or `freq` times; `weights` are precisions and play no part.
 
-    `averages` holds `Surface.totals` per row, for each lever that is not plain. Those in `absorbed` vary only with
+    `averages` holds `Jacobian.totals` per row, for each variable that is not plain. Those in `absorbed` vary only with
     the absorbed effects, or not at all, so the fit cannot estimate an effect of their own.
     """
 
-    surface: Surface
+    jacobian: Jacobian
     extents: dict[str, Extent]
     outcome: Extent
     shares: dict[str, Array]
@@ -125,27 +132,29 @@ class Survey:
     absorbed: frozenset[str]
 
     @classmethod
-    def of(cls, fit: Fit, *, logs: bool) -> "Survey":
-        surface = Surface.of(fit.design, logs=logs)
-        columns = {lever.slot: name for lever in surface.numeric if (name := _column(lever.expression))}
-        found, counts, totals, dated = raw_rows(fit).fold(partial(_observe, surface, columns))
+    def of(cls, fit: Fit, *, logs: bool) -> "SampleProfile":
+        jacobian = Jacobian.of(fit.design, logs=logs)
+        columns = {focal.slot: name for focal in jacobian.numeric if (name := _column(focal.expression))}
+        found = raw_rows(fit).fold(partial(_observe, jacobian, columns))
+        *numeric, outcome = (extent for part in found.extents.values() for extent in part.extents())
         extents = {
-            lever.slot: replace(found.extent(at), dated=lever.slot in dated) for at, lever in enumerate(surface.numeric)
+            focal.slot: replace(one, dated=focal.slot in found.dated)
+            for one, focal in zip(numeric, jacobian.numeric, strict=True)
         }
-        constant = {slot for slot, one in extents.items() if one.low == one.high and not surface.levers[slot].plain}
+        constant = {slot for slot, one in extents.items() if one.low == one.high and not jacobian.focals[slot].plain}
         return cls(
-            surface,
+            jacobian,
             extents,
-            found.extent(-1),
-            {slot: count / found.count for slot, count in counts.items()},
-            {slot: [total / found.count for total in sums] for slot, sums in totals.items()},
-            _absorbed(fit, surface, extents) | constant,
+            outcome,
+            {slot: count / fit.nobs for slot, count in found.counts.items()},
+            {slot: [total / fit.nobs for total in sums] for slot, sums in found.totals.items()},
+            _absorbed(fit, jacobian, extents) | constant,
         )
 
-    def points(self, lever: Lever, chosen: dict[str, Any]) -> dict[str, Array]:
-        """Settings with the `chosen` values or level numbers, and the lever's other partners at their means."""
+    def points(self, focal: FocalVariable, chosen: dict[str, Any]) -> dict[str, Array]:
+        """Settings with the `chosen` values or level numbers, and the variable's other partners at their means."""
         count, points = max((np.size(values) for values in chosen.values()), default=1), {}
-        for slot in (lever.slot, *lever.partners):
+        for slot in (focal.slot, *focal.partners):
             if slot not in self.shares:
                 points[slot] = np.full(count, chosen.get(slot, self.extents[slot].mean), dtype=float)
             elif slot in chosen:

@@ -1,50 +1,25 @@
-"""What `explain` returns, and the display that this package's results share."""
+"""What `explain` returns."""
 
-import html
 import math
-from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 from leastwise.causal import Dag
-from leastwise.document.formatting import html_paragraph, html_table, notebook_html, paragraph, text_table
+from leastwise.document.parts import Bullets, Displayed, Line, Lines, Part, Section, Verbatim
+from leastwise.document.plain import plain
 from leastwise.errors import suggestion
 from leastwise.formula.hypotheses import loose
 from leastwise.model.by_term import UnknownTerm
-from leastwise.model.export import plain
 from leastwise.model.fit import Fit
 
 Importance = Literal["matters", "ruled out", "cannot tell"]
 
 
-class Table(NamedTuple):
-    header: Sequence[str]
-    rows: Sequence[Sequence[str]]
-    left: int = 1
-
-
-def as_text(blocks: Sequence[str | Table]) -> str:
-    return "\n\n".join(paragraph(one, hanging="") if isinstance(one, str) else text_table(*one) for one in blocks)
-
-
-class Displayed(ABC):
-    """A result that shows itself as paragraphs and tables."""
-
-    @abstractmethod
-    def blocks(self) -> list[str | Table]: ...
-
+class Record(Displayed):
     def to_dict(self) -> dict[str, Any]:
         """The result as plain values that strict JSON can hold."""
         return dict(plain(self))
-
-    def __str__(self) -> str:
-        return as_text(self.blocks())
-
-    __repr__ = __str__
-
-    def _repr_html_(self) -> str:
-        return notebook_html(*(html_paragraph(b) if isinstance(b, str) else html_table(*b) for b in self.blocks()))
 
 
 @dataclass(frozen=True)
@@ -58,8 +33,8 @@ class Conditional:
     high: float
 
 
-@dataclass(frozen=True, kw_only=True)
-class Effect:
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Effect(Record):
     """One variable's account. The numbers are changes in the outcome, counted in `scale`, for the stated `change`.
 
     For an interaction they are how that change differs `across` a second variable.
@@ -85,12 +60,12 @@ class Effect:
     turning_points: tuple[float, ...] = ()
     turning_intervals: tuple[tuple[float, float], ...] = ()
 
-    def __str__(self) -> str:
-        return self.sentence
+    def _parts(self) -> list[Part]:
+        return [Line(self.sentence)]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Explanation(Mapping[str, Effect]):
+class Explanation(Record, Mapping[str, Effect]):
     """Effects by variable, or for a category by the level's term. A term such as `log(x)` finds its variable too.
 
     `interactions` can be looked up by key too, such as `x:z`, but are no variables, so iteration leaves them out.
@@ -130,18 +105,6 @@ class Explanation(Mapping[str, Effect]):
         record = {"formula": self.formula, "effects": dict(self), "interactions": self.interactions}
         return dict(plain(record | {"notes": self.notes, "steps": self.steps}))
 
-    def __str__(self) -> str:
-        accounts = [f"{paragraph(key)}\n{paragraph(one.sentence, '  ', '')}" for key, one in self.accounts.items()]
-        notes = "\n".join(paragraph(f"- {note}") for note in self.notes)
-        return "\n\n".join([paragraph(self.formula), *accounts, notes, *([self.steps] if self.steps else [])])
-
-    __repr__ = __str__
-
-    def _repr_html_(self) -> str:
-        accounts = "".join(
-            f"<dt><b>{html.escape(key)}</b></dt><dd>{html.escape(one.sentence)}</dd>"
-            for key, one in self.accounts.items()
-        )
-        notes = "".join(f"<li>{html.escape(note)}</li>" for note in self.notes)
-        steps = f"<pre>{html.escape(self.steps)}</pre>" if self.steps else ""
-        return notebook_html(html_paragraph(self.formula), f"<dl>{accounts}</dl><ul>{notes}</ul>", steps)
+    def _parts(self) -> list[Part]:
+        accounts = (Section(key, [one.sentence]) for key, one in self.accounts.items())
+        return [Lines([self.formula]), *accounts, Bullets(self.notes), *([Verbatim(self.steps)] if self.steps else [])]

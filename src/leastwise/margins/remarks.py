@@ -10,11 +10,13 @@ from leastwise.causal import ControlReview
 from leastwise.document.formatting import number
 from leastwise.errors import in_prose, listing
 from leastwise.formula.expressions import Call, Expression, Name, children, columns_of, walk
+from leastwise.hints import Message, keyword
 from leastwise.margins.accounts import Context
 from leastwise.margins.contrasts import Contrast, answer, average_slope
 from leastwise.margins.focal import present, substituted
 from leastwise.margins.records import Effect
-from leastwise.margins.wording import Subject
+from leastwise.margins.wording import Phrasing
+from leastwise.model.squares import matching_squares
 
 
 def remarks(context: Context, effects: Sequence[Effect], review: ControlReview | None) -> Iterator[str]:
@@ -23,14 +25,16 @@ def remarks(context: Context, effects: Sequence[Effect], review: ControlReview |
     yield from _method(context)
     yield from _scale(context)
     yield from _timing(context)
-    if context.subjects:
+    if context.phrasings:
         yield _causation(context, review)
     if any(effect.change and effect.low <= 0 <= effect.high for effect in effects):
+        unjudged = all(effect.importance is None for effect in effects)
+        advice = (
+            (" Give " + keyword("smallest") + " to ask whether a size that matters is ruled out.") if unjudged else ""
+        )
         yield (
             "An interval that includes zero does not show that a variable is unimportant: every value in it is "
-            "compatible with the data."
-            + " Give smallest= to ask whether a size that matters is ruled out."
-            * all(effect.importance is None for effect in effects)
+            "compatible with the data." + advice
         )
     yield from _r_squared(context)
     yield from _typical_miss(context)
@@ -42,23 +46,20 @@ def remarks(context: Context, effects: Sequence[Effect], review: ControlReview |
 
 def _method(context: Context) -> Iterator[str]:
     fit = context.fit
-    if fit.method == "ridge":
-        yield "Ridge shrinks the estimates towards zero on purpose, so they understate sizes and have no intervals."
-    elif fit.method == "lad":
+    if fit.estimator.caveat:
+        yield fit.estimator.caveat
+    if fit.estimator.quantile is not None:
         yield f"The estimates describe the {context.outcome.statistic}, not its mean."
-    elif fit.method == "eiv":
-        names = in_prose(list(fit.call.options["reliability"]))
-        yield f"The estimates are for the true values of {names}, and are only as good as the reliabilities given."
-    elif fit.method == "iv":
+    if fit.estimator.instrumented:
         yield (
             f"An instrumented estimate is a causal effect only if the instruments ({context.instruments}) are related "
             "to the outcome through the instrumented variables alone. It applies to the cases that they move."
         )
-        if fit.instrument_summary and fit.instrument_summary.weak and len(context.subjects) > 1:
+        if fit.statistics.instruments and fit.statistics.instruments.weak and len(context.phrasings) > 1:
             yield "Weak instruments can also distort the estimates and intervals of the other variables."
-    if fit.absorbed_groups:
+    if fit.statistics.absorbed_groups:
         yield (
-            f"The estimates use only variation within the groups of {in_prose(list(fit.absorbed_groups))}. "
+            f"The estimates use only variation within the groups of {in_prose(list(fit.statistics.absorbed_groups))}. "
             "They say nothing about differences between those groups."
         )
 
@@ -70,8 +71,8 @@ def _scale(context: Context) -> Iterator[str]:
         yield f"The percentages are of {outcome.name}. They depend on its units, and mislead where it is near 1."
     elif outcome.mode == "log" and outcome.quantile is None:
         yield (
-            f"The percentages compare geometric means of {outcome.name}. For predictions of its ordinary mean, "
-            "use fit.predict(original_units=True)."
+            f"The percentages compare geometric means of {outcome.name}. For predictions of its ordinary "
+            "mean, use " + Message("fit.predict(original_units=True)", "leastwise predict --original-units") + "."
         )
     elif outcome.mode == "growth":
         yield "Growth is 100 times the change in the natural log, which is close to the percentage change when small."
@@ -82,8 +83,8 @@ def _scale(context: Context) -> Iterator[str]:
 
 
 def _timing(context: Context) -> Iterator[str]:
-    outcome, numeric = context.fit.design.formula.outcome.expression, context.survey.surface.numeric
-    nodes = (node for lever in numeric for node in walk(lever.expression))
+    outcome, numeric = context.fit.design.formula.outcome.expression, context.profile.jacobian.numeric
+    nodes = (node for focal in numeric for node in walk(focal.expression))
     lagged = {name for node in nodes if isinstance(node, Call) and node.function == "lag" for name in columns_of(node)}
     if lagged & set(columns_of(outcome)):
         yield "The outcome's own past is held fixed, so these estimates are for the short run only."
@@ -91,7 +92,7 @@ def _timing(context: Context) -> Iterator[str]:
         sums = list(_lasting_changes(context))
         advice = sums or ["For a lasting change, add up a variable's lags."]
         yield " ".join(["Each lag is read with the other periods fixed.", *advice])
-    differences = [e for e in (outcome, *(lever.expression for lever in numeric)) if isinstance(e, Call)]
+    differences = [e for e in (outcome, *(focal.expression for focal in numeric)) if isinstance(e, Call)]
     if numeric and sum(e.function == "diff" for e in differences) > len(numeric):
         yield "Both sides are differenced, so each estimate also relates the variable's level to the outcome's."
 
@@ -110,20 +111,24 @@ def _unlagged(expression: Expression) -> tuple[Expression, set[int]]:
 def _lasting_changes(context: Context) -> Iterator[str]:
     """The sum over a variable's lags, where each has one slope and nothing else moves with the variable."""
     fit, outcome = context.fit, context.outcome
-    families: dict[Expression, list[tuple[Subject, set[int]]]] = {}
-    for subject in context.subjects.values():
-        base, steps = _unlagged(subject.lever.expression)
-        families.setdefault(base, []).append((subject, steps))
+    families: dict[Expression, list[tuple[Phrasing, set[int]]]] = {}
+    for phrasing in context.phrasings.values():
+        base, steps = _unlagged(phrasing.focal.expression)
+        families.setdefault(base, []).append((phrasing, steps))
     readers = Counter(column for base in families for column in set(columns_of(base)))
     for base, members in families.items():
         lags = [lag for _, steps in members for lag in steps]
-        alike = all(one.lever.plain and not one.lever.levels and len(steps) == 1 for one, steps in members)
+        alike = all(one.focal.plain and not one.focal.levels and len(steps) == 1 for one, steps in members)
         if len(members) < 2 or not alike or min(lags) < 0 or any(readers[name] > 1 for name in columns_of(base)):
             continue
-        parts = [average_slope(context.survey, one.lever) for one, _ in members]
+        parts = [average_slope(context.profile, one.focal) for one, _ in members]
         total = Contrast.of(np.concatenate([p.columns for p in parts]), np.concatenate([p.weights for p in parts]))
         found, first = answer(fit, [total])[total], members[lags.index(min(lags))][0]
-        if math.isnan(found.estimate) or found.tangled or (fit.instrument_summary and fit.instrument_summary.weak):
+        if (
+            math.isnan(found.estimate)
+            or found.non_estimable
+            or (fit.statistics.instruments and fit.statistics.instruments.weak)
+        ):
             continue
         estimate, *ends = (outcome.convert(first.step * value) for value in (found.estimate, found.low, found.high))
         yield (
@@ -135,55 +140,51 @@ def _lasting_changes(context: Context) -> Iterator[str]:
 def _ties(context: Context) -> Iterator[str]:
     """Variables that the sentences read apart, although one cannot move without the other."""
     readers: dict[str, list[str]] = {}
-    for lever in context.survey.surface.levers.values():
+    for focal in context.profile.jacobian.focals.values():
         # A month or a weekday recurs, but the year is tied to its date.
-        nodes = (n.argument if isinstance(n, Call) and n.function == "year" else n for n in present(lever.expression))
+        nodes = (n.argument if isinstance(n, Call) and n.function == "year" else n for n in present(focal.expression))
         for column in dict.fromkeys(node.column for node in nodes if isinstance(node, Name)):
-            readers.setdefault(column, []).append(lever.name)
+            readers.setdefault(column, []).append(focal.name)
     for column, names in readers.items():
         if len(names) > 1:
             yield f"{listing(names, prose=True)} all move with {column}. Each is read as if the rest could stay fixed."
 
 
 def _ready_made_squares(context: Context) -> Iterator[str]:
-    """A column with the mean and the highest value of another's square is taken to be that square."""
-    survey, nobs = context.survey, context.fit.nobs
-    extents = {
-        survey.surface.levers[slot].name: one for slot, one in survey.extents.items() if one.sd and not one.binary
-    }
-    names, seen = list(extents), np.array([(one.mean, one.high) for one in extents.values()])
-    for name, one in extents.items():
-        square = (one.mean**2 + one.sd**2 * (nobs - 1) / nobs, max(-one.low, one.high) ** 2)
-        for other in {names[at] for at in np.flatnonzero((np.abs(seen - square) < 1e-6 * seen).all(axis=1))} - {name}:
-            yield (
-                f"{other} is the square of {name}, so neither can be held fixed while the other moves. "
-                f"Write {name}^2 in its place to get one account of both."
-            )
+    profile, nobs = context.profile, context.fit.nobs
+    extents = {profile.jacobian.focals[slot].name: one for slot, one in profile.extents.items() if one.sd}
+    names = list(extents)
+    low, high, mean, sd = np.array([(one.low, one.high, one.mean, one.sd) for one in extents.values()]).reshape(-1, 4).T
+    for square, base in matching_squares(low, high, mean, mean**2 + sd**2 * (nobs - 1) / nobs):
+        yield (
+            f"{names[square]} is the square of {names[base]}, so neither can be held fixed while the other moves. "
+            f"Write {names[base]}^2 in its place to get one account of both."
+        )
 
 
 def _causation(context: Context, review: ControlReview | None) -> str:
     if review is None:
-        scope = "The estimates that are not instrumented" if context.fit.method == "iv" else "These"
+        scope = "The estimates that are not instrumented" if context.fit.estimator.instrumented else "These"
         return (
-            f"{scope} are associations, which something left out of the model could produce. To read one as a cause, "
-            "state your assumptions with dag= and exposure=."
+            f"{scope} are associations, which something left out of the model could produce. To read one as a "
+            "cause, state your assumptions with " + keyword("dag") + " and " + keyword("exposure") + "."
         )
-    if not review.supports_cause or context.fit.method == "ridge":
+    if not review.supports_cause or context.fit.estimator.shrinks:
         remedy = f" Use: {review.formula}" if review.formula else ""
         return f"{review.exposure} is not read as a cause. {review.summary}{remedy}"
     others = f" Only {review.exposure} is read as a cause: the coefficients of its controls need not be effects."
-    return review.summary + others * (len(context.subjects) > 1)
+    return review.summary + others * (len(context.phrasings) > 1)
 
 
 def _r_squared(context: Context) -> Iterator[str]:
     fit, name = context.fit, context.fit.design.names[-1]
-    if math.isnan(fit.r2) or not context.subjects:
+    if math.isnan(fit.r2) or not context.phrasings:
         return
     lead, share = f"R² is {fit.r2:.3f}", f"{100 * fit.r2:.1f}%"
-    weighted = "weighted " * ("weights" in fit.call.options or fit.method in ("hetero", "known", "ar1"))
-    if fit.method == "iv":
+    weighted = "weighted " * ("weights" in fit.specification.options or fit.estimator.weighs_rows)
+    if fit.estimator.instrumented:
         yield f"{lead}, but instruments do not aim to fit the outcome closely, so it is no guide to the model."
-    elif fit.absorbed_groups:
+    elif fit.statistics.absorbed_groups:
         yield (
             f"{lead}: with the absorbed effects, the model accounts for {share} of the {weighted}variation in {name}."
             + f" Of the variation within groups it accounts for {100 * fit.r2_within:.1f}%."
@@ -191,7 +192,7 @@ def _r_squared(context: Context) -> Iterator[str]:
         )
     elif not fit.design.formula.intercept:
         yield f"{lead}, measured around zero since there is no intercept, so it cannot be compared with the usual R²."
-    elif fit.method == "ar1":
+    elif fit.estimator.models_autocorrelation:
         yield f"{lead}: the model accounts for {share} of the variation in {name} once the autocorrelation is removed."
     else:
         yield (
@@ -205,9 +206,10 @@ def _typical_miss(context: Context) -> Iterator[str]:
     if math.isnan(fit.sigma):
         return
     lead = f"The standard error of the regression is {number(fit.sigma, 3)}"
-    if "weights" in fit.call.options or fit.method in ("hetero", "known"):
+    autocorrelated = fit.estimator.models_autocorrelation
+    if "weights" in fit.specification.options or (fit.estimator.weighs_rows and not autocorrelated):
         yield f"{lead}, for a row of weight 1. Rows of greater weight lie closer to their fitted values."
-    elif fit.method == "ar1":
+    elif autocorrelated:
         yield f"{lead}: the typical size of the part of an error that the previous error does not predict."
     elif outcome.mode == "log":
         with np.errstate(over="ignore"):

@@ -13,13 +13,13 @@ import numpy as np
 
 from leastwise.blocks.arrays import Array
 from leastwise.document.formatting import number, percent
+from leastwise.document.parts import Grid, Part
 from leastwise.errors import LeastwiseError, suggestion
 from leastwise.formula.expressions import columns_of
 from leastwise.formula.hypotheses import loose
-from leastwise.margins.records import Displayed, Table
+from leastwise.margins.records import Record
 from leastwise.model.by_term import term_position
-from leastwise.model.fit import Fit
-from leastwise.model.hypothesis_tests import require_fit
+from leastwise.model.fit import Fit, require_fit
 from leastwise.vcov.distributions import t_critical
 
 MULTIPLES = (1, 2, 3)
@@ -43,7 +43,7 @@ class Bound:
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
-class Sensitivity(Displayed):
+class Sensitivity(Record):
     """A confounder with both partial R² at `robustness_value` can move the estimate to zero, and one at
     `robustness_value_alpha` can move its interval to include zero. `partial_r2` is the term's with the outcome.
 
@@ -74,7 +74,8 @@ class Sensitivity(Displayed):
         adjusted = self.estimate - math.copysign(1, self.estimate) * bias
         return adjusted if np.ndim(adjusted) else float(adjusted)
 
-    def blocks(self) -> list[str | Table]:
+    @property
+    def sentence(self) -> str:
         interval = f"{percent(self.level)} interval"
         if math.isnan(self.robustness_value_alpha):
             significance = "The term has no standard error, so there is no interval to overturn."
@@ -82,20 +83,23 @@ class Sensitivity(Displayed):
             significance = f"At {_share(self.robustness_value_alpha)}, it could make the {interval} include zero."
         else:
             significance = f"The {interval} includes zero even with no confounding."
-        blocks: list[str | Table] = [
+        return (
             f"The estimate for {self.term} is {number(self.estimate)}. To bring it to zero, an unmeasured confounder "
             f"would have to explain {_share(self.robustness_value)} of what the controls leave unexplained in both "
             f"{self.term} and {self.outcome} (the robustness value). {significance} Even one that explained all that "
             f"is left of {self.outcome} would have to explain {_share(self.partial_r2)} of what is left of {self.term}."
-        ]
+        )
+
+    def _parts(self) -> list[Part]:
+        parts: list[Part] = [self.sentence]
         if self.bounds:
             header = ["Confounder", f"R² with {self.term}", f"R² with {self.outcome}", "Estimate", "Low", "High"]
             rows = [
                 [b.label, _share(b.r2_treatment), _share(b.r2_outcome), *map(number, (b.estimate, b.low, b.high))]
                 for b in self.bounds
             ]
-            blocks += [Table(header, rows), " ".join(self._verdicts())]
-        return [*blocks, *self.notes]
+            parts += [Grid(header, rows), " ".join(self._verdicts())]
+        return [*parts, *self.notes]
 
     def _verdicts(self) -> Iterator[str]:
         for name in dict.fromkeys(bound.benchmark for bound in self.bounds):
@@ -132,17 +136,17 @@ def sensitivity(fit: Fit, term: str, benchmark: str | Sequence[str] | None = Non
         benchmark: A control, or several. Each gives bounds for a confounder one, two and three times as strong.
             A variable's name covers all its terms, such as the levels of a category.
     """
-    if require_fit(fit, "sensitivity").method != "ols":
+    if not require_fit(fit, "sensitivity").estimator.ordinary:
         raise LeastwiseError("sensitivity rests on the algebra of least squares. Fit with ols, without instruments.")
     place = term_position(term, fit.terms)
     term, df = fit.terms[place], fit.df_resid
     if df < 2 or not fit.ssr:
         raise LeastwiseError("The fit leaves no residual variation for a confounder to explain. Use fewer terms.")
     estimate = fit.coef[term]
-    classical = fit.sigma * float(np.linalg.norm(fit.solution.estimate.to_terms[place]))
+    classical = fit.sigma * float(np.linalg.norm(fit.solution.estimate.bread_factor[place]))
     # The interval's half-width with one more control, before that control moves the residuals.
     margin = estimate - fit.ci_low[term] if estimate > 0 else fit.ci_high[term] - estimate
-    if fit.vcov == "iid":
+    if not fit.variance.kind.robust:
         margin = classical * float(t_critical(fit.level, df - 1))
     margin *= math.sqrt(df / (df - 1))
     unit = classical * math.sqrt(df)
@@ -165,7 +169,7 @@ def sensitivity(fit: Fit, term: str, benchmark: str | Sequence[str] | None = Non
         if len(found) < len(MULTIPLES):
             times = f"{MULTIPLES[len(found)]} times " * bool(found)
             notes.append(f"No further confounder can be {times}as strong as {name}: too little of {term} is left.")
-    if fit.vcov != "iid":
+    if fit.variance.kind.robust:
         notes.append("Intervals assume that a confounder scales the robust and classical standard errors alike.")
     return replace(result, bounds=tuple(bounds), notes=tuple(notes))
 
@@ -187,14 +191,14 @@ def _benchmark_places(fit: Fit, place: int, name: str) -> list[int]:
 def _strength(fit: Fit, place: int, places: list[int]) -> tuple[float, float]:
     """The benchmark's Cohen's f², R² / (1 - R²), with the treatment and with the outcome.
 
-    The rows of `to_terms` are a square root of (X'X)⁻¹, so no other regression is needed.
+    The rows of `bread_factor` are a square root of (X'X)⁻¹, so no other regression is needed.
     """
     estimate = fit.solution.estimate
-    own, treatment = estimate.to_terms[places], estimate.to_terms[place]
+    own, treatment = estimate.bread_factor[places], estimate.bread_factor[place]
     treatment = treatment / np.linalg.norm(treatment)
 
-    def gain(root: Array, coef: Array) -> float:
-        return float(np.square(np.linalg.solve(np.linalg.qr(root.T)[1].T, coef)).sum())
+    def gain(factor: Array, coef: Array) -> float:
+        return float(np.square(np.linalg.solve(np.linalg.qr(factor.T)[1].T, coef)).sum())
 
     shared = own @ treatment
     return gain(own - np.outer(shared, treatment), shared), gain(own, estimate.coef[places]) / estimate.ssr

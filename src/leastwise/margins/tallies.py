@@ -4,6 +4,7 @@ from collections import Counter
 
 import numpy as np
 
+from leastwise.blocks.accumulators import RunningVariance
 from leastwise.blocks.arrays import Array
 from leastwise.blocks.columns import Coded, label_text
 from leastwise.blocks.products import cross
@@ -15,34 +16,22 @@ def _mean(sums: Array, counts: Array) -> Array:
     return np.asarray(sums / np.maximum(counts, 1))
 
 
-class Cellwise:
-    """Counts, means and sums of squared deviations, in arrays of any one shape (Chan, Golub and LeVeque)."""
+def by_group(values: Array, codes: Array, size: int) -> RunningVariance:
+    """Variables × groups, for `values` as variables × rows. A negative code is in no group."""
+    cells = np.empty((3, len(values), size))
+    for at, row in enumerate(values):
+        usable = np.isfinite(row) & (codes >= 0)
+        row, groups = row[usable], codes[usable]
+        count = np.bincount(groups, minlength=size)
+        mean = _mean(np.bincount(groups, row, size), count)
+        cells[:, at] = count, mean, np.bincount(groups, np.square(row - mean[groups]), size)
+    return RunningVariance(*cells)
 
-    def __init__(self, count: Array, mean: Array, squares: Array) -> None:
-        self.count, self.mean, self.squares = count, mean, squares
 
-    @classmethod
-    def by_group(cls, values: Array, codes: Array, size: int) -> "Cellwise":
-        """Variables × groups, for `values` as variables × rows. A negative code is in no group."""
-        cells = np.empty((3, len(values), size))
-        for at, row in enumerate(values):
-            usable = np.isfinite(row) & (codes >= 0)
-            row, groups = row[usable], codes[usable]
-            count = np.bincount(groups, minlength=size)
-            mean = _mean(np.bincount(groups, row, size), count)
-            cells[:, at] = count, mean, np.bincount(groups, np.square(row - mean[groups]), size)
-        return cls(*cells)
-
-    def merge(self, other: "Cellwise") -> "Cellwise":
-        gap, share = other.mean - self.mean, _mean(other.count, self.count + other.count)
-        self.squares = self.squares + other.squares + gap * (self.count * share) * gap
-        self.count, self.mean = self.count + other.count, self.mean + gap * share
-        return self
-
-    def results(self) -> tuple[Array, Array, Array]:
-        """The mean, its standard error and the standard deviation; NaN where there are too few values."""
-        sd = np.where(self.count > 1, np.sqrt(_mean(self.squares, self.count - 1)), np.nan)
-        return np.where(self.count > 0, self.mean, np.nan), sd / np.sqrt(np.maximum(self.count, 1)), sd
+def mean_error_and_sd(found: RunningVariance) -> tuple[Array, Array, Array]:
+    """The mean, its standard error and the standard deviation; NaN where there are too few values."""
+    sd = np.where(found.count > 1, np.sqrt(_mean(found.squares, found.count - 1)), np.nan)
+    return np.where(found.count > 0, found.mean, np.nan), sd / np.sqrt(np.maximum(found.count, 1)), sd
 
 
 class Pairs:
@@ -63,14 +52,14 @@ class Pairs:
             deviations[~present], marks = 0.0, present.astype(float)
             count, sums, squares = cross(marks), cross(deviations, marks), cross(deviations**2, marks)
         offset = _mean(sums, count)
-        self.own = Cellwise(count, shift[:, None] + offset, np.maximum(squares - sums * offset, 0.0))
+        self.own = RunningVariance(count, shift[:, None] + offset, np.maximum(squares - sums * offset, 0.0))
         self.products = cross(deviations) - sums * offset.T
 
     def merge(self, other: "Pairs") -> "Pairs":
         gap, count = other.own.mean - self.own.mean, self.own.count
         self.products += other.products + gap * _mean(count * other.own.count, count + other.own.count) * gap.T
         self.low, self.high = np.fmin(self.low, other.low), np.fmax(self.high, other.high)
-        self.own.merge(other.own)
+        self.own = self.own.merge(other.own)
         return self
 
     def matrices(self) -> tuple[Array, Array]:

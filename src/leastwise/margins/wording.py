@@ -1,4 +1,4 @@
-"""How the outcome and each lever are named, and the scale on which their changes are read."""
+"""How the outcome and each focal variable are named, and the scale on which their changes are read."""
 
 import math
 import re
@@ -13,8 +13,8 @@ from leastwise.design.design import labelled
 from leastwise.document.formatting import number, percent
 from leastwise.formula.expressions import Call, Expression, Name, Operation, render
 from leastwise.margins.focal import LOGS, is_condition
-from leastwise.margins.jacobian import Lever
-from leastwise.margins.profile import Survey
+from leastwise.margins.jacobian import FocalVariable
+from leastwise.margins.profile import SampleProfile
 from leastwise.model.fit import Fit
 
 
@@ -112,7 +112,7 @@ class Outcome:
 
     @classmethod
     def of(cls, fit: Fit, binary: bool, words: Vocabulary) -> "Outcome":
-        expression, quantile = fit.design.formula.outcome.expression, fit.solution.details.get("quantile")
+        expression, quantile = fit.design.formula.outcome.expression, fit.estimator.quantile
         inner, factor = _without_log(expression)
         if factor:
             return cls(words.noun(inner), "log", words.unit(inner), factor, quantile)
@@ -163,35 +163,36 @@ class Outcome:
 
 
 @dataclass(frozen=True)
-class Subject:
-    """A lever in words. `change` is the rise that an effect is quoted for, which is `step` in the lever's own scale.
+class Phrasing:
+    """A variable in words. `change` is the rise that an effect is quoted for, which is `step` in its own scale.
 
-    `log` is the factor that turns the lever into a natural log, and `growth` the same for a difference of logs.
+    `log` is the factor that turns the variable into a natural log, and `growth` the same for a difference of logs.
     """
 
     key: str
     name: str
-    lever: Lever
+    focal: FocalVariable
     change: str = ""
     step: float = 1.0
     units: str = ""
     log: float | None = None
     growth: float | None = None
     dated: bool = False
+    standardised: bool = False
 
     @classmethod
-    def of(cls, survey: Survey, lever: Lever, words: Vocabulary) -> "Subject":
-        if lever.category:
-            return cls(lever.name, words.name(lever.expression), lever)
-        inner, log = _without_log(lever.expression)
+    def of(cls, profile: SampleProfile, focal: FocalVariable, words: Vocabulary) -> "Phrasing":
+        if focal.category:
+            return cls(focal.name, words.name(focal.expression), focal)
+        inner, log = _without_log(focal.expression)
         key, name, units = render(inner), words.name(inner), words.unit(inner)
         if log:
-            return cls(key, name, lever, f"a 1% rise in {name}", math.log(1.01) / log, units, log=log)
+            return cls(key, name, focal, f"a 1% rise in {name}", math.log(1.01) / log, units, log=log)
         if growth := _growth(inner):
-            return cls(key, name, lever, f"one percentage point more {name}", 0.01 / growth, growth=growth)
-        dated = survey.extents[lever.slot].dated
+            return cls(key, name, focal, f"one percentage point more {name}", 0.01 / growth, growth=growth)
+        dated = profile.extents[focal.slot].dated
         units = "days" if dated else units
-        step, standardised = _own_step(survey, lever)
+        step, standardised = _own_step(profile, focal)
         size = f"{figure(step)} {units if step != 1 else _singular(units)}".strip()
         if standardised:
             change = f"a rise of one standard deviation ({size}) in {name}"
@@ -202,15 +203,15 @@ class Subject:
             change = (
                 f"a rise of {size} in {article}{name}" if units or step != 1 else f"a one-unit rise in {article}{name}"
             )
-        return cls(key, name, lever, change, step, units, dated=dated)
+        return cls(key, name, focal, change, step, units, dated=dated, standardised=standardised)
 
     def natural(self, setting: float) -> float:
         """A setting in the variable's own units."""
         return math.exp(setting * self.log) if self.log else setting
 
     def value(self, setting: float, digits: int = 4) -> str:
-        if self.lever.levels is not None:
-            return self.lever.levels.names[int(setting)]
+        if self.focal.levels is not None:
+            return self.focal.levels.names[int(setting)]
         if self.dated:
             return label_text(round(setting), dated=True)
         if self.growth:
@@ -218,22 +219,22 @@ class Subject:
         return figure(self.natural(setting), 3 if self.log else digits)
 
     def at(self, setting: float) -> str:
-        category = self.lever.category
-        if is_condition(labelled(category) if category else self.lever.expression):
+        category = self.focal.category
+        if is_condition(labelled(category) if category else self.focal.expression):
             return self.name if self.value(setting) == "1" else f"{self.name} is false"
         return f"{self.name} = {self.value(setting)}"
 
 
-def _own_step(survey: Survey, lever: Lever) -> tuple[float, bool]:
+def _own_step(profile: SampleProfile, focal: FocalVariable) -> tuple[float, bool]:
     """A variable that the formula only rescales, as in `I(x / 1000)` or `scale(x)`, is quoted in that scale."""
-    surface = survey.surface
-    parts = {part.variable: part for term in lever.terms for part in term.parts}
-    own = [part for variable, part in parts.items() if lever.slot in surface.reads[variable]]
-    if lever.curved or len(own) != 1 or len(surface.reads[own[0].variable]) != 1:
+    jacobian = profile.jacobian
+    parts = {part.variable: part for term in focal.terms for part in term.parts}
+    own = [part for variable, part in parts.items() if focal.slot in jacobian.reads[variable]]
+    if focal.curved or len(own) != 1 or len(jacobian.reads[own[0].variable]) != 1:
         return 1.0, False
-    formula = surface.formulas[own[0].variable]
+    formula = jacobian.formulas[own[0].variable]
     if isinstance(formula, Name):
         return 1.0, False
-    slope = abs(float(surface.factor(own[0], {lever.slot: np.zeros(1)}, lever)[0, 0]))
+    slope = abs(float(jacobian.factor(own[0], {focal.slot: np.zeros(1)}, focal)[0, 0]))
     standardised = isinstance(formula, Call) and formula.function == "scale"
     return (1 / slope, standardised) if 0 < slope < math.inf else (1.0, False)

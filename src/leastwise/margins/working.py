@@ -7,9 +7,10 @@ import numpy as np
 
 from leastwise.blocks.arrays import Array
 from leastwise.document.formatting import paragraph
+from leastwise.document.parts import Grid, as_text
 from leastwise.engine.rows import Rows
+from leastwise.hints import Message
 from leastwise.margins.profile import raw_rows
-from leastwise.margins.records import Table, as_text
 from leastwise.margins.wording import figure
 from leastwise.model.fit import Fit
 
@@ -32,16 +33,16 @@ class _FirstRows:
 
 def working(fit: Fit) -> str | None:
     """None unless the fit is a simple regression."""
-    weighted = fit.call.options.keys() & {"weights", "freq"}
+    weighted = fit.specification.options.keys() & {"weights", "freq"}
     if (
-        fit.method != "ols"
+        not fit.estimator.ordinary
         or weighted
         or fit.design.width != 3
         or fit.solution.columns != [0, 1]
-        or fit.absorbed_groups
+        or fit.statistics.absorbed_groups
     ):
         return None
-    n, coordinates = fit.nobs, fit.solution.factor.coordinates
+    n, coordinates = fit.nobs, fit.solution.coordinates
     means = coordinates[0, 1:] / coordinates[0, 0]
     (xx, xy), (_, yy) = (coordinates[1:, 1:].T @ coordinates[1:, 1:]).tolist()
     positions, *values = raw_rows(fit).fold(_FirstRows).values
@@ -56,8 +57,8 @@ def working(fit: Fit) -> str | None:
         f"means are dx = x - {_term(means[0])} and dy = y - {_term(means[1])}."
     )
     lines = _lines(fit, (float(means[0]), float(means[1])), xx, xy, yy)
-    numbered = (paragraph(f"{count}. {line}", hanging="   ") for count, line in enumerate(lines, 1))
-    return "\n".join([as_text([opening, Table(header, rows)]), "", *numbered])
+    numbered = (paragraph(f"{count}. " + line, hanging="   ") for count, line in enumerate(lines, 1))
+    return "\n".join([as_text([opening, Grid(header, rows)]), "", *numbered])
 
 
 def _term(value: float) -> str:
@@ -73,7 +74,7 @@ def _lines(fit: Fit, means: tuple[float, float], xx: float, xy: float, yy: float
         "The line passes through the means: intercept = mean(y) - slope × mean(x) = "
         f"{_show(means[1])} - {_term(slope)} × {_term(means[0])} = {_show(intercept)}",
         f"With explained = slope² × Σdx², the sums of squares split as total = explained + residual: "
-        f"{_show(yy)} = {_show(fit.goodness.explained)} + {_show(fit.ssr)}",
+        f"{_show(yy)} = {_show(fit.statistics.goodness.explained)} + {_show(fit.ssr)}",
     ]
     if yy > 0:
         lines.append(
@@ -86,6 +87,10 @@ def _lines(fit: Fit, means: tuple[float, float], xx: float, xy: float, yy: float
             f"= {_show(fit.sigma)}",
             f"The textbook standard error of the slope is s / √Σdx² = {_show(fit.sigma / math.sqrt(xx))}",
         ]
-        if fit.vcov != "iid":
-            lines[-1] += f'. The fit reports the robust one, {_show(fit.se[fit.terms[1]])}; vcov="iid" gives this one.'
+        if fit.variance.kind.robust:
+            lines[-1] += (
+                f". The fit reports the robust one, {_show(fit.se[fit.terms[1]])}; "
+                + Message('vcov="iid"', "--vcov iid")
+                + " gives this one."
+            )
     return lines

@@ -7,7 +7,9 @@ from typing import Any
 import numpy as np
 
 from leastwise.blocks.arrays import Array
-from leastwise.blocks.levels import Key
+from leastwise.blocks.levels import GroupIndex
+from leastwise.engine.sample import Sample
+from leastwise.estimators.predictor import LinearPredictor
 from leastwise.estimators.solution import Solution
 
 
@@ -19,31 +21,16 @@ class AbsorbedEffect:
     for a new combination of groups, the data cannot say what that combination's effect is.
     """
 
-    key: Key
+    key: GroupIndex
     values: Array
     slack: Array
 
 
-def estimated_effects(solution: Solution) -> tuple[AbsorbedEffect, ...]:
-    """The first effect carries the level; each other one averages zero over the rows.
-
-    An effect whose groups are unions of another's is zero throughout.
-    """
-    sample = solution.sample
-    if (absorption := sample.absorption) is None:
+def estimated_effects(sample: Sample, solution: Solution) -> tuple[AbsorbedEffect, ...]:
+    if sample.fixed_effects is None:
         return ()
-    outcome_less_terms = np.zeros(sample.design.width)
-    outcome_less_terms[-1], outcome_less_terms[solution.columns] = 1.0, -solution.estimate.coef
-    values = [np.zeros(key.size) for key in absorption.effects]
-    for key, table in sample.recipe.effects:
-        values[absorption.effects.index(key)] += table @ outcome_less_terms[1:]
-    first, *others = sorted(absorption.solved)
-    for other in others:
-        mean = np.average(values[other], weights=absorption.cells.group_weights[other])
-        values[other] -= mean
-        values[first] += mean
-    parts = zip(absorption.effects, values, absorption.used, absorption.slack(), strict=True)
-    return tuple(AbsorbedEffect(key, np.where(used, own, np.nan), slack) for key, own, used, slack in parts)
+    pairs = zip(LinearPredictor.of(sample, solution).effects, sample.fixed_effects.slack(), strict=True)
+    return tuple(AbsorbedEffect(key, values, slack) for (key, values), slack in pairs)
 
 
 def effects_columns(effects: Sequence[AbsorbedEffect]) -> dict[str, Any]:

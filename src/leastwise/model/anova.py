@@ -1,24 +1,16 @@
 """The analysis-of-variance table."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from leastwise.errors import LeastwiseError
+from leastwise.model.goodness import Goodness
 from leastwise.vcov.distributions import f_p_value
 
-if TYPE_CHECKING:
-    from leastwise.model.fit import Fit
 
-
-def anova_columns(fit: "Fit") -> dict[str, Any]:
-    if fit.method in ("iv", "ridge", "lad", "eiv"):
-        raise LeastwiseError(
-            "Only least squares splits the total into explained plus residual, so this fit has no ANOVA."
-        )
-    sums = fit.goodness
-    df = np.array([sums.total_df - fit.df_resid, fit.df_resid, sums.total_df])
-    squares = np.array([sums.explained, fit.ssr, sums.total])
+def anova_columns(sums: Goodness, ssr: float, df_resid: int) -> dict[str, Any]:
+    df = np.array([sums.total_df - df_resid, df_resid, sums.total_df])
+    squares = np.array([sums.explained, ssr, sums.total])
     with np.errstate(divide="ignore", invalid="ignore"):
         means = np.where(df > 0, squares / df, np.nan)
         statistic = means[0] / means[1]

@@ -1,16 +1,16 @@
 """One regression per group."""
 
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, Unpack
+from typing import Any
 
 import numpy as np
 
 from leastwise.blocks.arrays import Array
 from leastwise.blocks.chunks import Block, Chunk
 from leastwise.blocks.grouping import sort_order
-from leastwise.blocks.levels import Key, learn_keys
+from leastwise.blocks.levels import GroupIndex, index_groups
 from leastwise.blocks.sources import MemorySource
 from leastwise.blocks.threads import in_parallel
 from leastwise.design.design import Design
@@ -18,15 +18,21 @@ from leastwise.design.learning import learn_design
 from leastwise.design.selection import Selection, either, outside
 from leastwise.errors import LeastwiseError, LeastwiseWarning
 from leastwise.estimators.batched import Batch, fit_batch
+from leastwise.estimators.least_squares import LeastSquares
 from leastwise.formula.expressions import Expression
 from leastwise.formula.terms import Formula
+from leastwise.io.frames import Data, Frame
 from leastwise.io.inputs import Input
-from leastwise.model.defaults import choose_plan
-from leastwise.model.fit import TIDY_COLUMNS, tidy_columns
-from leastwise.model.fitting import Options, run
+from leastwise.model.defaults import choose_covariance
+from leastwise.model.fit import run
+from leastwise.model.keywords import Vcov, checks_keywords, given_keywords
+from leastwise.model.results import TIDY_COLUMNS, tidy_columns
 from leastwise.model.sampling import open_columns, open_sample
-from leastwise.model.specification import Call, names_in
+from leastwise.model.specification import Specification, names_in
+from leastwise.vcov.classical import Classical
+from leastwise.vcov.covariance import Covariance
 from leastwise.vcov.distributions import t_critical, t_p_value
+from leastwise.vcov.heteroskedastic import Heteroskedastic
 
 BATCH_CELLS = 250_000
 # A group this large gains nothing from batching.
@@ -48,7 +54,7 @@ class _Groups:
     counts: Array
 
     @classmethod
-    def of(cls, chunk: Chunk, key: Key, exclude: Sequence[int], where: Expression | None) -> "_Groups":
+    def of(cls, chunk: Chunk, key: GroupIndex, exclude: Sequence[int], where: Expression | None) -> "_Groups":
         codes = key.codes(Block.whole(chunk)) + 1
         unasked = outside(where, Block.whole(chunk)) if where else np.zeros(chunk.length, bool)
         unasked[[row for row in exclude if row < chunk.length]] = True
@@ -57,7 +63,7 @@ class _Groups:
         order = np.arange(len(codes)) if (codes[1:] >= codes[:-1]).all() else sort_order(codes, key.size + 1)
         present = np.flatnonzero(counts[1:])
         if len(present) and (lost := counts[0] - np.count_nonzero(unasked)) > 0:
-            warnings.warn(f"{lost:,} row(s) have no {key.name!r}, and are in no group.", LeastwiseWarning, stacklevel=3)
+            warnings.warn(f"{lost:,} row(s) have no {key.name!r}, and are in no group.", LeastwiseWarning, stacklevel=4)
         if not len(present):
             raise LeastwiseError(f"No rows are left to fit: none of those asked for has a value of {key.name!r}.")
         present = present[key.sort_order(present)]
@@ -74,22 +80,51 @@ class _Groups:
             start = stop
 
 
-def ols_by(formula: str, data: Any, *, by: str | Sequence[str], **options: Unpack[Options]) -> Any:
-    """One regression for each group of the column or columns `by`, equal to separate calls of `ols`.
+@checks_keywords
+def ols_by(
+    formula: str,
+    data: Data,
+    *,
+    by: str | Sequence[str],
+    vcov: Vcov | None = None,
+    cluster: str | Sequence[str] | None = None,
+    weights: str | None = None,
+    freq: str | None = None,
+    time: str | None = None,
+    panel: str | None = None,
+    lags: int | None = None,
+    level: float | None = None,
+    draws: int | None = None,
+    seed: int | None = None,
+    exclude: Iterable[int] | None = None,
+    where: str | None = None,
+) -> Frame:
+    """One regression for each group of rows, equal to separate calls of `ols`.
 
-    Returns a frame of the group keys, the columns of `tidy()`, `nobs` and `note`, sorted by group.
-    A group that cannot be fitted, or a term that a group drops, has missing values and the reason in `note`.
+    Args:
+        by: The column or columns that name the groups.
+        formula, data, vcov, cluster, weights, freq, time, panel, lags, level, draws, seed,
+            exclude, where: As for `ols`.
+
+    Returns:
+        A frame of the group keys, the columns of `tidy()`, `nobs` and `note`, sorted by group. A group that cannot
+        be fitted, or a term that a group drops, has missing values and the reason in `note`.
+
+    Example:
+        >>> list(lw.ols_by("wage ~ education", lw.example("wages"), by="gender")["nobs"])
+        [252, 252, 274, 274]
     """
-    call, columns = Call.of("ols", formula, data, options), names_in(by, "by")
+    options = given_keywords(locals(), "formula", "data", "by")
+    call, columns = Specification.of(LeastSquares, formula, data, options), names_in(by, "by")
     if not columns or set(columns) & set(_RESULT_COLUMNS):
         raise LeastwiseError(f"by needs a column, and not one named like a result ({', '.join(_RESULT_COLUMNS)}).")
     parsed = call.parsed(reserved=columns)
     stored, _, notes = open_columns(call, parsed, [*parsed.columns, *call.option_columns, *columns], columns)
     for note in notes:
-        warnings.warn(note, LeastwiseWarning, stacklevel=2)
+        warnings.warn(note, LeastwiseWarning, stacklevel=3)
     (chunk,) = stored.gathered("One regression per group").chunks()
     source = MemorySource(chunk)
-    key = learn_keys(source, [columns])[columns]
+    key = index_groups(source, [columns])[columns]
     groups = _Groups.of(chunk, key, call.options.get("exclude", ()), call.expression("where"))
     pieces, terms = [], []
     remaining = np.ones(len(groups.present), bool)
@@ -107,12 +142,21 @@ def ols_by(formula: str, data: Any, *, by: str | Sequence[str], **options: Unpac
     return call.input.build_frame(labels | {name: joined[name][order] for name in _RESULT_COLUMNS})
 
 
-def _can_batch(call: Call, formula: Formula) -> bool:
+def _covariance(call: Specification) -> Covariance:
+    return call.covariance or LeastSquares.default_covariance
+
+
+def _can_batch(call: Specification, formula: Formula) -> bool:
     plain = not (formula.effects or formula.endogenous or formula.has_lags)
-    return plain and call.options.keys() <= _BATCHED_OPTIONS and call.options.get("vcov", "HC")[:2] in ("HC", "ii")
+    return (
+        plain and call.options.keys() <= _BATCHED_OPTIONS and isinstance(_covariance(call), Classical | Heteroskedastic)
+    )
 
 
-def _batched(call: Call, design: Design, selection: Selection, groups: _Groups) -> list[Piece]:
+def _batched(call: Specification, design: Design, selection: Selection, groups: _Groups) -> list[Piece]:
+    kind = _covariance(call)
+    robust = kind if isinstance(kind, Heteroskedastic) else None
+
     def solve(members: Array) -> Batch:
         counts = groups.counts[members, None]
         steps = np.arange(counts.max())
@@ -120,18 +164,18 @@ def _batched(call: Call, design: Design, selection: Selection, groups: _Groups) 
         with np.errstate(all="ignore"):
             matrix, unknown = design.build(block)
             columns, shape = matrix.toarray(), (len(members), len(steps))
-            weights, copies, unwanted = selection.weigh(block)
+            weights, frequencies, unwanted = selection.weigh(block)
             if not np.isfinite(columns.sum()):
                 unwanted = either(unwanted, matrix.incomplete())
                 np.nan_to_num(columns, copy=False, posinf=0.0, neginf=0.0)
             unwanted = either(unwanted, unknown, (steps >= counts).ravel() if counts.min() < len(steps) else None)
             if unwanted is not None:
                 weights = np.where(unwanted, 0.0, 1.0 if weights is None else weights)
-            weights, copies = (
-                None if v is None else np.nan_to_num(v, posinf=0.0).reshape(shape) for v in (weights, copies)
+            weights, frequencies = (
+                None if v is None else np.nan_to_num(v, posinf=0.0).reshape(shape) for v in (weights, frequencies)
             )
             stacked = columns.reshape(-1, *shape).swapaxes(0, 1)
-            return fit_batch(stacked, weights, copies, design.formula.intercept, call.options.get("vcov", "default"))
+            return fit_batch(stacked, weights, frequencies, design.formula.intercept, robust)
 
     batches = list(groups.batches(design.width))
     if not batches:
@@ -141,7 +185,7 @@ def _batched(call: Call, design: Design, selection: Selection, groups: _Groups) 
     members = np.concatenate(batches)[batch.solved]
     coef, se, df, constant = (values[batch.solved].ravel() for values in batch[:4])
     distinct, inverse = np.unique(df, return_inverse=True)
-    margin = t_critical(call.options.get("level", 0.95), distinct)[inverse] * se
+    margin = t_critical(call.level, distinct)[inverse] * se
     notes = np.full(len(coef), None)
     notes[np.isnan(se)] = "There are as many parameters as rows, so there are no standard errors."
     notes[constant] = "Dropped: no variation in the rows used."
@@ -162,7 +206,9 @@ def _piece(group: Any, terms: Sequence[str], nobs: int, note: str | None) -> Pie
     )
 
 
-def _separately(call: Call, formula: Formula, groups: _Groups, members: Array, terms: list[str]) -> list[Piece]:
+def _separately(
+    call: Specification, formula: Formula, groups: _Groups, members: Array, terms: list[str]
+) -> list[Piece]:
     """The groups that need the full engine. A mistake in the call itself is raised, not repeated for each."""
     options = {name: value for name, value in call.options.items() if name != "exclude"}
     pieces, failures = [], {}
@@ -170,21 +216,21 @@ def _separately(call: Call, formula: Formula, groups: _Groups, members: Array, t
         rows = groups.order[groups.starts[member] :][: groups.counts[member]]
         data = Input(Chunk({name: column.take(rows) for name, column in groups.chunk.columns.items()}))
         try:
-            fit = run(Call("ols", str(formula), data, options))
+            fit = run(Specification(LeastSquares, str(formula), data, options, data.library))
         except LeastwiseError as error:
             failures[member] = error
             continue
         terms = terms or [*fit.terms, *fit.dropped_terms]
-        piece = _piece(member, fit.terms, fit.nobs, None) | tidy_columns(list(fit.terms), fit.inference)
+        piece = _piece(member, fit.terms, fit.nobs, None) | tidy_columns(list(fit.terms), fit.statistics.inference)
         piece["term"], notes = (
             np.array(fit.terms, dtype=object),
-            " ".join(fit.notes) if np.isnan(fit.inference.se).any() or fit.dropped_terms else None,
+            " ".join(fit.notes) if np.isnan(fit.statistics.inference.se).any() or fit.dropped_terms else None,
         )
-        piece["note"][np.isnan(fit.inference.se)] = notes
+        piece["note"][np.isnan(fit.statistics.inference.se)] = notes
         pieces += [piece, _piece(member, fit.dropped_terms, fit.nobs, notes)]
     if failures and not terms:
-        sample, keys = open_sample(call, formula)
-        choose_plan(call, sample, keys)
+        sample, estimator = open_sample(call, formula), call.estimator(formula)
+        estimator.for_covariance(choose_covariance(call, estimator, sample)[0])
         terms = [
             sample.design.names[column]
             for role in ("exogenous", "endogenous")

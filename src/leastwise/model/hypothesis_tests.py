@@ -14,27 +14,23 @@ from leastwise.blocks.chunks import Block
 from leastwise.design.design import Design
 from leastwise.design.matrix import Matrix
 from leastwise.document import formatting
+from leastwise.document.parts import Displayed, Grid, Lines, Part
+from leastwise.document.plain import plain
 from leastwise.engine.factor import factorise
 from leastwise.errors import DataChanged, LeastwiseError, listing
 from leastwise.formula.hypotheses import Linear, loose, parse_hypothesis
-from leastwise.model.export import plain
-from leastwise.model.fit import Fit
+from leastwise.hints import Message
+from leastwise.model.fit import Fit, require_fit
 from leastwise.vcov.records import Test
 from leastwise.vcov.wald import infer, joint_test
 
 
-def require_fit(fit: Any, what: str) -> Fit:
-    if not isinstance(fit, Fit):
-        raise LeastwiseError(f"{what} takes a fit, such as the result of lw.ols; not {type(fit).__name__}.")
-    return fit
-
-
 def _require_errors(fit: Any, what: str) -> None:
-    if require_fit(fit, what).method == "ridge":
-        raise LeastwiseError(f"Ridge estimates have no standard errors, so {what} cannot test them.")
+    if not (estimator := require_fit(fit, what).estimator).has_standard_errors:
+        raise LeastwiseError(f"{estimator.abbreviation} estimates have no standard errors, so {what} cannot test them.")
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, repr=False)
 class Combination(Test):
     """The test of one restriction, and the `estimate` of its left side minus its right."""
 
@@ -44,19 +40,32 @@ class Combination(Test):
     high: float
     level: float
 
-    def __str__(self) -> str:
+    def _sentence(self) -> str:
         estimate, se, low, high = map(formatting.number, (self.estimate, self.se, self.low, self.high))
         name = "Estimate" if re.fullmatch(r"[^=]*(==?\s*0\s*)?", self.null) else "Left side minus right"
         interval = f"{formatting.percent(self.level)} interval {low} to {high}"
-        return f"{super().__str__().removesuffix('.')}. {name}: {estimate} (standard error {se}, {interval})"
+        return f"{super()._sentence().removesuffix('.')}. {name}: {estimate} (standard error {se}, {interval})"
 
 
 def wald(fit: Fit, *hypotheses: str) -> Test:
     """Test linear hypotheses jointly, in F form, on the fit's covariance.
 
-    Write them with the names of the terms: `"a = b"`, `"2*c + d = 1"`, `"a = b = 0"`, or just `"a"` for `a = 0`.
-    A category or spline, such as `"C(year)"`, stands for all its columns. A single restriction also gives the
-    `estimate` of its left side minus its right, with `se`, `low` and `high`.
+    For q restrictions Rβ = r, F = (Rβ - r)'(RVR')⁻¹(Rβ - r) / q (Wald 1943). Under the default errors, its degrees
+    of freedom are those of Pustejovsky and Tipton's (2018) HTZ test.
+
+    Args:
+        fit: A fit with standard errors.
+        hypotheses: Written with the names of the terms: `"a = b"`, `"2*c + d = 1"`, `"a = b = 0"`, or just `"a"` for
+            `a = 0`. A category or spline, such as `"C(year)"`, stands for all its columns.
+
+    Returns:
+        A `Test`. A single restriction also has the `estimate` of its left side minus its right, with `se`, `low`
+        and `high`.
+
+    Example:
+        >>> fit = lw.ols("wage ~ education + tenure", lw.example("wages"))
+        >>> round(lw.wald(fit, "education = tenure").estimate, 2)
+        0.38
     """
     _require_errors(fit, "wald")
     texts = [one for entry in hypotheses for one in (entry if isinstance(entry, list | tuple) else [entry])]
@@ -67,11 +76,11 @@ def wald(fit: Fit, *hypotheses: str) -> Test:
     for row, form in zip(system, forms, strict=True):
         for position, weight in form.items():
             row[-1 if position is None else position] = weight
-    values, reduced = np.append(fit.solution.estimate.coef, 1.0), _independent(system)
-    test = joint_test(fit.spread, reduced[:, :-1], reduced @ values, "Wald", "; ".join(texts))
+    values, reduced = np.append(fit.solution.coef, 1.0), _independent(system)
+    test = joint_test(fit.variance, reduced[:, :-1], reduced @ values, "Wald", "; ".join(texts))
     if len(system) > 1:
         return test
-    own = infer(fit.spread, system @ values, fit.level, system[:, :-1])
+    own = infer(fit.variance, system @ values, fit.level, system[:, :-1])
     estimate, se, low, high = (float(part[0]) for part in (own.estimate, own.se, own.low, own.high))
     return Combination(**vars(test), estimate=estimate, se=se, low=low, high=high, level=fit.level)
 
@@ -105,7 +114,7 @@ def _independent(system: Array) -> Array:
 
 
 @dataclass(frozen=True, repr=False)
-class Comparison:
+class Comparison(Displayed):
     """Nested fits, smallest first. `tests[i]` tests the step from `fits[i]` to `fits[i + 1]`."""
 
     fits: tuple[Fit, ...]
@@ -128,7 +137,7 @@ class Comparison:
         }
         return dict(plain(values))
 
-    def _parts(self) -> tuple[list[str], list[str], list[list[str]], list[str]]:
+    def _parts(self) -> list[Part]:
         def fixed(value: float) -> str:
             return "." if math.isnan(value) else f"{value:.4f}"
 
@@ -139,23 +148,29 @@ class Comparison:
             rows.append([str(at), str(len(fit.terms)), fixed(fit.r2), fixed(change), *result])
         last = self.fits[-1]
         above = [f"{at}: {fit.formula}" for at, fit in enumerate(self.fits, 1)]
-        below = [f"Each F tests what that model adds. {last.nobs:,} observations; standard errors {last.spread.label}."]
+        below = [
+            f"Each F tests what that model adds. {last.nobs:,} observations; standard errors {last.variance.label}."
+        ]
         below += dict.fromkeys(test.note for test in self.tests if test.note)
-        return above, ["Model", "Terms", "R²", "Change in R²", "F", "df", "p"], rows, below
-
-    def __repr__(self) -> str:
-        above, header, rows, below = self._parts()
-        wrapped = partial(map, formatting.paragraph)
-        return "\n".join([*wrapped(above), "", formatting.text_table(header, rows), "", *wrapped(below)])
-
-    def _repr_html_(self) -> str:
-        above, header, rows, below = self._parts()
-        wrapped = partial(map, formatting.html_paragraph)
-        return formatting.notebook_html(*wrapped(above), formatting.html_table(header, rows), *wrapped(below))
+        return [Lines(above), Grid(["Model", "Terms", "R²", "Change in R²", "F", "df", "p"], rows), Lines(below)]
 
 
 def compare(*fits: Fit) -> Comparison:
-    """Test each fit against the one before it, on the larger one's covariance. Give the smallest first."""
+    """Test each fit against the one before it, by `wald` on what the larger one adds, with its covariance.
+
+    With classical errors that is F = ((SSR₀ - SSR₁)/q) / (SSR₁/(n - k)).
+
+    Args:
+        fits: Nested fits to the same rows, the smallest first.
+
+    Returns:
+        A `Comparison`, with `tests`, `r2` and `r2_change`.
+
+    Example:
+        >>> small = lw.ols("wage ~ education", lw.example("wages"))
+        >>> lw.compare(small, small.refit("wage ~ education + tenure")).tests[0].p < 0.001
+        True
+    """
     fits = tuple(fits[0]) if len(fits) == 1 and isinstance(fits[0], list | tuple) else fits
     if len(fits) < 2:
         raise LeastwiseError("compare needs at least two fits, the smallest first.")
@@ -182,20 +197,24 @@ def require_same_rows(first: Fit, second: Fit) -> None:
         )
     if not math.isclose(a[first.design.names[-1]], b[second.design.names[-1]]):
         raise LeastwiseError("The models have different outcomes, or were fitted to different rows of data.")
-    if any(first.call.options.get(name) != second.call.options.get(name) for name in ("weights", "freq")):
+    if any(
+        first.specification.options.get(name) != second.specification.options.get(name) for name in ("weights", "freq")
+    ):
         raise LeastwiseError("The models have different weights. Fit both with the same.")
 
 
 def _step(smaller: Fit, larger: Fit) -> Test:
     require_same_rows(smaller, larger)
-    if smaller.method != larger.method or smaller.call.options.get("quantile") != larger.call.options.get("quantile"):
+    if type(smaller.estimator) is not type(larger.estimator) or smaller.estimator.quantile != larger.estimator.quantile:
         raise LeastwiseError("The models come from different estimators, so one is not nested in the other.")
     if set(smaller.design.formula.effects) != set(larger.design.formula.effects):
         raise LeastwiseError("The models absorb different effects. To test an effect, add it as C(...) instead.")
-    if (smaller.vcov, smaller.spread.groups) != (larger.vcov, larger.spread.groups):
+    if (smaller.vcov, smaller.variance.groups) != (larger.vcov, larger.variance.groups):
         raise LeastwiseError(
-            f"The models have different standard errors ({smaller.spread.label}; {larger.spread.label}). "
-            "Give them the same with with_vcov."
+            f"The models have different standard errors ({smaller.variance.label}; {larger.variance.label}). "
+            + "Give them the same with "
+            + Message("with_vcov", "--vcov or --cluster")
+            + "."
         )
     if len(smaller.terms) >= len(larger.terms):
         raise LeastwiseError(f"{smaller.formula!r} is not nested in {larger.formula!r}, which must have more terms.")
@@ -206,7 +225,7 @@ def _step(smaller: Fit, larger: Fit) -> Test:
         null = f"the coefficients of {listing(added)} are zero"
     else:
         weights, null = _restrictions(smaller, larger), "the smaller model is enough"
-    return joint_test(larger.spread, weights, weights @ larger.solution.estimate.coef, "Nested F", null)
+    return joint_test(larger.variance, weights, weights @ larger.solution.coef, "Nested F", null)
 
 
 def _columns_of(design: Design, columns: list[int], block: Block, _: Matrix) -> Array:
@@ -222,7 +241,7 @@ def _restrictions(smaller: Fit, larger: Fit) -> Array:
         raise refusal
     try:
         # The smaller model's columns are rebuilt from the larger one's data, so they must come out the same.
-        replace(smaller.sample, source=larger.sample.source).fold(id)
+        replace(smaller.sample, source=larger.sample.source).fold(lambda rows: rows.count)
     except (DataChanged, KeyError):
         raise LeastwiseError(
             "The models are not nested: a column of the same name differs between their data."

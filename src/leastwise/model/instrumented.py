@@ -3,21 +3,20 @@
 from dataclasses import dataclass, replace
 from functools import reduce
 from itertools import product
-from typing import TYPE_CHECKING
 
 from leastwise.design.coding import Part
 from leastwise.design.design import labelled
 from leastwise.errors import LeastwiseError
 from leastwise.estimators.instrument_tests import ConfidenceSet, InstrumentTests
+from leastwise.estimators.solution import Solution
 from leastwise.formula.expressions import Call, Constant, Expression, Operation
 from leastwise.formula.terms import Variable
+from leastwise.model.estimation import Estimation
+from leastwise.model.specification import Specification
 from leastwise.vcov.records import Test
 
-if TYPE_CHECKING:
-    from leastwise.model.fit import Fit
-
 # Staiger and Stock's rule, and Montiel Olea and Pflueger's for errors that are not iid.
-WEAK_BELOW = {True: 10.0, False: 23.1}
+WEAK_BELOW, ROBUSTLY_WEAK_BELOW = 10.0, 23.1
 
 
 @dataclass(frozen=True)
@@ -32,15 +31,16 @@ class InstrumentSummary:
     anderson_rubin: ConfidenceSet | None
 
 
-def summarise_instruments(fit: "Fit") -> InstrumentSummary:
-    tests = InstrumentTests(fit.solution, fit.plan)
+def summarise_instruments(fit: Estimation) -> InstrumentSummary:
+    kind = fit.variance.kind
+    tests = InstrumentTests(fit.sample, fit.solution, kind)
     return InstrumentSummary(
         strength=tests.first_stages,
         weakest=tests.weak_instruments,
-        weak=not tests.weak_instruments.statistic >= WEAK_BELOW[fit.vcov == "iid"],
+        weak=not tests.weak_instruments.statistic >= (ROBUSTLY_WEAK_BELOW if kind.robust else WEAK_BELOW),
         wu_hausman=tests.wu_hausman,
         sargan=tests.sargan,
-        anderson_rubin=tests.anderson_rubin(fit.level),
+        anderson_rubin=tests.anderson_rubin(fit.specification.level),
     )
 
 
@@ -55,17 +55,15 @@ def _expressions(part: Part) -> list[Expression]:
     return [Operation("==", (labelled(part.variable), Constant(value))) for value in values]
 
 
-def first_stage_fits(fit: "Fit") -> dict[str, "Fit"]:
-    from leastwise.model.fitting import run
-
-    formula, fits = fit.design.formula, {}
+def first_stage_specifications(call: Specification, solution: Solution, vcov: str) -> dict[str, Specification]:
+    """By endogenous term. They take the second stage's `vcov`, though the defaults differ."""
+    formula, stages = solution.design.formula, {}
     stage = replace(formula, terms=formula.terms + formula.instruments, endogenous=(), instruments=())
-    for term in (term for term in fit.design.terms if term.role == "endogenous"):
+    for term in (term for term in solution.design.terms if term.role == "endogenous"):
         for name, factors in zip(term.names, product(*map(_expressions, reversed(term.parts))), strict=True):
             outcome = reduce(lambda left, right: Operation("*", (right, left)), factors)
             outcome = Call("I", outcome) if isinstance(outcome, Operation) else outcome
-            if name in fit.terms:
-                # The same kind of errors as the second stage, though the defaults differ.
-                call = fit.call.changed(str(replace(stage, outcome=Variable.of(outcome))), vcov=fit.vcov)
-                fits[name] = run(replace(call, within=fit.design))
-    return fits
+            if name in solution.terms:
+                changed = call.changed(str(replace(stage, outcome=Variable.of(outcome))), vcov=vcov)
+                stages[name] = replace(changed, within=solution.design)
+    return stages

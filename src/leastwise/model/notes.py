@@ -1,55 +1,59 @@
 """What a reader of a fit should know: what was dropped and why, and which errors need care."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from leastwise.errors import listing
 from leastwise.formula.terms import term_name
+from leastwise.hints import keyword
+from leastwise.model.estimation import Estimation
+from leastwise.model.goodness import goodness
 from leastwise.model.sampling import is_time
-
-if TYPE_CHECKING:
-    from leastwise.model.fit import Fit
 
 FEW_PERIODS = 20
 
 
-def notes_on(fit: "Fit") -> Iterator[str]:
-    if total := sum(fit.dropped_rows.values()):
+def notes_on(fit: Estimation) -> Iterator[str]:
+    solution, dropped = fit.solution, {str(cause): count for cause, count in fit.solution.dropped_rows.items()}
+    if total := sum(dropped.values()):
         causes = ", ".join(
-            f"{count:,} {cause}" for cause, count in sorted(fit.dropped_rows.items(), key=lambda c: (-c[1], c[0]))
+            f"{count:,} {cause}" for cause, count in sorted(dropped.items(), key=lambda c: (-c[1], c[0]))
         )
-        causes = next(iter(fit.dropped_rows)) if len(fit.dropped_rows) == 1 else causes
+        causes = next(iter(dropped)) if len(dropped) == 1 else causes
         yield f"Dropped {total:,} row{'s' * (total > 1)}: {causes}."
     yield from _dropped_terms(fit)
-    yield from fit.solution.sample.notes
+    yield from fit.sample.notes
     yield from _irregular_times(fit)
-    yield from fit.plan_notes
+    yield from fit.notes
     yield from _likely_mix_ups(fit)
-    spread, terms = fit.spread, np.array(fit.terms, dtype=object)
-    if fit.method == "ridge":
+    vcov, terms = fit.variance, np.array(solution.terms, dtype=object)
+    if not fit.estimator.has_standard_errors:
         return
-    if fit.df_resid <= 0:
+    if solution.estimate.df_resid <= 0:
         yield "There are as many parameters as rows, so the fit is exact and has no standard errors."
         return
-    if not fit.ssr:
-        yield "The outcome is constant." if not fit.goodness.total else "The fit is exact: every residual is zero."
-    if (blind := spread.unidentified(spread.to_terms)).any():
-        unit = "cluster" if spread.groups else "row"
-        names = listing(terms[blind], 6, prose=True)
+    if not solution.estimate.ssr:
+        yield (
+            "The outcome is constant."
+            if not goodness(fit.estimator, solution).total
+            else "The fit is exact: every residual is zero."
+        )
+    if (unidentified := vcov.is_unidentified(vcov.bread_factor)).any():
+        unit = "cluster" if vcov.groups else "row"
+        names = listing(terms[unidentified], 6, prose=True)
         yield f"No standard error for {names}: the estimate rests on a single {unit}, whose error cannot be seen."
-    if 0 < spread.periods < FEW_PERIODS:
-        yield f"With only {spread.periods} periods, Driscoll-Kraay errors tend to be too small. Clustering is safer."
-    if spread.fallback is not None and (repaired := spread.not_positive(spread.to_terms) & ~blind).any():
+    if 0 < vcov.periods < FEW_PERIODS:
+        yield f"With only {vcov.periods} periods, Driscoll-Kraay errors tend to be too small. Clustering is safer."
+    if vcov.fallback is not None and (repaired := vcov.not_positive(vcov.bread_factor) & ~unidentified).any():
         names = listing(terms[repaired], 6, prose=True)
         yield f"The two-way variance of {names} is not positive, so the two one-way variances were added."
 
 
-def _irregular_times(fit: "Fit") -> Iterator[str]:
-    if not fit.timing:
+def _irregular_times(fit: Estimation) -> Iterator[str]:
+    if not (fit.sample.timeline and fit.sample.design.formula.has_lags):
         return
-    clock = fit.timing[0]
+    clock = fit.sample.timeline.clock
     if gaps := clock.gaps:
         yield (
             f"Lags do not reach across {gaps.pairs:,} gap{'s' * (gaps.pairs > 1)} of more than {clock.step_text} in "
@@ -62,21 +66,25 @@ def _irregular_times(fit: "Fit") -> Iterator[str]:
         )
 
 
-def _likely_mix_ups(fit: "Fit") -> Iterator[str]:
+def _likely_mix_ups(fit: Estimation) -> Iterator[str]:
     """Calls that mean another model in R or Stata."""
-    formula, panel = fit.design.formula, fit.call.options.get("panel")
+    formula, panel = fit.solution.design.formula, fit.specification.options.get("panel")
     if panel and not formula.effects and panel not in formula.columns and "diff" not in formula.outcome.functions:
-        way = f"| {panel}" if fit.method in ("ols", "iv") else f"+ C({panel})"
-        yield f"The fit is pooled: panel= does not add an effect for each {panel}. For fixed effects, write '{way}'."
-    absorbed = {effect for effect in formula.effects if not is_time(fit.keys[effect], None)}
+        way = f"| {panel}" if fit.estimator.absorbs_effects else f"+ C({panel})"
+        yield (
+            "The fit is pooled: "
+            + keyword("panel")
+            + f" does not add an effect for each {panel}. For fixed effects, write '{way}'."
+        )
+    absorbed = {effect for effect in formula.effects if not is_time(fit.sample.keys[effect], None)}
     if len(formula.effects) > 1 and any((term_name(term),) in absorbed for term in formula.terms):
         yield "What follows '|' is absorbed as groups. Instruments are written 'y ~ x | d ~ z'."
 
 
-def _dropped_terms(fit: "Fit") -> Iterator[str]:
-    design, factor, dropped = fit.design, fit.solution.factor, set(fit.dropped_terms)
+def _dropped_terms(fit: Estimation) -> Iterator[str]:
+    design, factor, dropped = fit.solution.design, fit.solution.factor, set(fit.solution.dropped_terms)
     causes: dict[str, list[str]] = {}
-    lengths = np.sqrt(factor.moments.gram.diagonal())
+    lengths = fit.solution.column_lengths
     for term in design.terms:
         if not term.size:
             causes.setdefault("only one level in the rows used", []).append(term.name)

@@ -6,26 +6,27 @@ from dataclasses import replace
 from functools import partial
 
 from leastwise.blocks.chunks import Chunk
-from leastwise.blocks.levels import Key, learn_keys
+from leastwise.blocks.levels import GroupIndex, index_groups
 from leastwise.blocks.sources import Source
 from leastwise.design.design import labelled
 from leastwise.design.labels import compared_labels, label_column
 from leastwise.design.learning import learn_design, unusable
 from leastwise.design.selection import Selection, outside
-from leastwise.engine.absorption import with_absorption
+from leastwise.engine.demeaning import with_fixed_effects
 from leastwise.engine.rows import Recipe
 from leastwise.engine.sample import Sample, Timeline
 from leastwise.errors import LeastwiseError
 from leastwise.formula.terms import Formula
-from leastwise.model.specification import Call
+from leastwise.hints import keyword
+from leastwise.model.specification import Specification
 from leastwise.model.vetting import vet
 
-Keys = Mapping[tuple[str, ...], Key]
+GroupIndexes = Mapping[tuple[str, ...], GroupIndex]
 
 _TIME_WORD = re.compile(r"(f?year|yr|quarter|qtr|month|week|day|date|time|period|wave|t|yq|ym|hour|season)s?")
 
 
-def is_time(key: Key, time: str | None) -> bool:
+def is_time(key: GroupIndex, time: str | None) -> bool:
     """Whether an effect is the time column, a date, or named like one."""
 
     def named(column: str) -> bool:
@@ -46,7 +47,7 @@ def key_columns(formula: Formula) -> list[str]:
 
 
 def open_columns(
-    call: Call, formula: Formula, names: Sequence[str], by: Sequence[str] = ()
+    call: Specification, formula: Formula, names: Sequence[str], by: Sequence[str] = ()
 ) -> tuple[Source, frozenset[str], tuple[str, ...]]:
     """The source of a call, its times that count in UTC, and notes on how its cells were read."""
     keys: list[str] = []
@@ -60,7 +61,7 @@ def open_columns(
     return source, meanings.universal, notes
 
 
-def _timeline(call: Call, formula: Formula, keys: Keys, source: Source) -> Timeline:
+def _timeline(call: Specification, formula: Formula, keys: GroupIndexes, source: Source) -> Timeline:
     """A series is one unit of the panel or else, if times repeat, a group of the first effect that is not time."""
     time, where = call.options["time"], call.expression("where")
     timeline = Timeline(source, time, call.panel, partial(outside, where) if where else None)
@@ -68,25 +69,26 @@ def _timeline(call: Call, formula: Formula, keys: Keys, source: Source) -> Timel
     return replace(timeline, panel=guess) if guess and not call.panel and timeline.times.repeat else timeline
 
 
-def open_sample(call: Call, formula: Formula) -> tuple[Sample, Keys]:
-    """The sample, and the keys of its effects, clusters and panel."""
+def open_sample(call: Specification, formula: Formula) -> Sample:
     options, within = call.options, call.within
     extra = call.option_columns if options.keys() - {"vcov", "level"} else []
     names = [*formula.columns, *extra, *(within.formula.columns if within else ())]
     source, universal, notes = open_columns(call, formula, names)
     clusters = (call.clusters or [call.panel] * bool(call.panel)) if extra else []
     groupings = [*formula.effects, *clusters]
-    keys = learn_keys(source, groupings) if groupings else {}
+    keys = index_groups(source, groupings) if groupings else {}
     timeline, lagged = None, formula.has_lags or (within is not None and within.formula.has_lags)
     if "time" in options:
         timeline = _timeline(call, formula, keys, source)
         # Rows may share a time when something else in the call says how they are grouped.
-        alone = not groupings and options.get("vcov") != "DK"
+        alone = not groupings and not (call.covariance and call.covariance.pools_periods)
         if lagged or (alone and timeline.times.repeat):
             # Putting the rows in order is also what reports a repeated time.
             source = timeline.ordered
     elif lagged:
-        raise LeastwiseError("lag() and diff() need time=, the column that says when each row was observed.")
+        raise LeastwiseError(
+            "lag() and diff() need " + keyword("time") + ", the column that says when each row was observed."
+        )
     required = [name for effect in formula.effects for name in effect] + (call.key_columns if extra else [])
     selection = Selection(
         weights=call.expression("weights"),
@@ -98,7 +100,7 @@ def open_sample(call: Call, formula: Formula) -> tuple[Sample, Keys]:
         undefined=partial(unusable, within) if within else None,
     )
     recipe = Recipe(learn_design(formula, source, selection), selection)
-    sample = Sample(source, recipe, timeline, universal=universal, notes=notes)
+    sample = Sample(source, recipe, timeline, keys=keys, universal=universal, notes=notes)
     if formula.effects:
-        sample = with_absorption(sample, [keys[e] for e in formula.effects], [keys[c] for c in clusters])
-    return sample, keys
+        sample = with_fixed_effects(sample, [keys[e] for e in formula.effects], [keys[c] for c in clusters])
+    return sample

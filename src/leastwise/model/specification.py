@@ -1,4 +1,4 @@
-"""The record of a call, which can be checked, changed, repeated and shown."""
+"""The specification of a fit: the record of a call, which can be checked, changed, repeated and shown."""
 
 import os
 import re
@@ -13,27 +13,38 @@ from typing import Any
 import numpy as np
 
 from leastwise.design.design import Design
-from leastwise.errors import LeastwiseError, suggestion
+from leastwise.errors import DataLeftBehind, LeastwiseError, suggestion
+from leastwise.estimators.catalog import DEFAULT_ESTIMATOR, estimator_named
+from leastwise.estimators.estimator import Estimator
 from leastwise.formula.arithmetic import parse_option
 from leastwise.formula.expressions import Expression, Name, columns_of
 from leastwise.formula.parser import parse
 from leastwise.formula.terms import Formula
+from leastwise.hints import keyword
 from leastwise.io.examples import example_name
 from leastwise.io.files.dataset import Dataset
+from leastwise.io.frames import build_frame
 from leastwise.io.inputs import Input
+from leastwise.io.origin import Origin
+from leastwise.vcov.catalog import COVARIANCES, covariance_named
+from leastwise.vcov.covariance import Covariance
 from leastwise.vcov.distributions import checked_level
-from leastwise.vcov.records import KINDS
 
-_COMMON = ("vcov", "cluster", "weights", "freq", "time", "panel", "lags", "level", "draws", "seed", "exclude", "where")
-OPTIONS = {
-    "ols": _COMMON,
-    "gls": (*_COMMON, "errors"),
-    "ridge": (*_COMMON, "penalty"),
-    "lad": (*_COMMON, "quantile"),
-    "eiv": (*_COMMON, "reliability"),
-}
+COMMON_OPTIONS = (
+    "vcov",
+    "cluster",
+    "weights",
+    "freq",
+    "time",
+    "panel",
+    "lags",
+    "level",
+    "draws",
+    "seed",
+    "exclude",
+    "where",
+)
 MAX_EXCLUDED = 5_000_000
-_KINDS = {kind.lower(): kind for kind in KINDS}
 _WHOLE = {"lags": (0, 10**8), "draws": (99, 1_000_000), "seed": (0, 2**63 - 1)}
 
 
@@ -48,7 +59,9 @@ def names_in(value: Any, option: str) -> tuple[str, ...]:
 def _row_numbers(value: Any) -> list[int]:
     rows = list(islice(value, MAX_EXCLUDED + 1)) if hasattr(value, "__iter__") else [value]
     if len(rows) > MAX_EXCLUDED:
-        raise LeastwiseError(f"exclude takes at most {MAX_EXCLUDED:,} rows. Mark them in a column, and use where=.")
+        raise LeastwiseError(
+            f"exclude takes at most {MAX_EXCLUDED:,} rows. Mark them in a column, and use " + keyword("where") + "."
+        )
     kinds = set(map(type, rows))
     whole = bool not in kinds and all(issubclass(kind, Integral) for kind in kinds)
     if not whole or min(rows, default=0) < 0 or max(rows, default=0) >= 2**62:
@@ -56,14 +69,15 @@ def _row_numbers(value: Any) -> list[int]:
     return list(map(int, rows))
 
 
-def _checked(estimator: str, name: str, value: Any) -> Any:
-    if name not in OPTIONS[estimator]:
-        raise LeastwiseError(f"{estimator} has no option {name!r}. {suggestion(name, OPTIONS[estimator])}")
+def option_names(family: type[Estimator]) -> tuple[str, ...]:
+    return (*COMMON_OPTIONS, *(option.name for option in family.options))
+
+
+def _checked(family: type[Estimator], name: str, value: Any) -> Any:
+    if name not in COMMON_OPTIONS:
+        return _checked_own(family, name, value)
     if name == "vcov":
-        if str(value).lower() not in _KINDS:
-            stata = " Stata's robust is HC1, and its cluster is CR1." * (str(value).lower() in ("robust", "cluster"))
-            raise LeastwiseError(f"Unknown vcov {value!r}. Choose from {', '.join(KINDS)}, or leave it out.{stata}")
-        return _KINDS[value.lower()]
+        return covariance_named(value).name
     if name in ("cluster", "weights", "freq", "time", "panel"):
         names = names_in(value, name)
         if len(names) > (2 if name == "cluster" else 1):
@@ -78,48 +92,86 @@ def _checked(estimator: str, name: str, value: Any) -> Any:
         return int(value)
     if name == "exclude":
         return _row_numbers(value)
-    if name == "errors" and not isinstance(value, str):
-        try:
-            return np.asarray(value, dtype=np.float64)
-        except (TypeError, ValueError):
-            raise LeastwiseError("errors must be 'ar1', 'hetero', or a dense matrix of numbers.") from None
     return checked_level(value) if name == "level" else value
 
 
+def _checked_own(family: type[Estimator], name: str, value: Any) -> Any:
+    """The estimator checks the value itself, once a matrix has become an array."""
+    option = next((option for option in family.options if option.name == name), None)
+    if option is None:
+        raise LeastwiseError(f"{family.name} has no option {name!r}. {suggestion(name, option_names(family))}")
+    if option.kind != "matrix" or isinstance(value, str):
+        return value
+    try:
+        return np.asarray(value, dtype=np.float64)
+    except (TypeError, ValueError):
+        words = "".join(f"{word!r}, " for word in option.words)
+        raise LeastwiseError(f"{name} must be {words}or a dense matrix of numbers.") from None
+
+
 @dataclass(frozen=True, eq=False)
-class Call:
-    """`options` holds only what was given. `data` is None once pickled.
+class Specification:
+    """`options` holds only what was given. `data` is None once pickled, and `library` is the one that its frame had.
 
     With `within`, only rows that this other design can use are fitted.
     """
 
-    estimator: str
+    family: type[Estimator]
     formula: str
     data: Input | None
     options: Mapping[str, Any]
+    library: str
     within: Design | None = None
 
     @classmethod
-    def of(cls, estimator: str, formula: Any, data: Any, options: Mapping[str, Any]) -> "Call":
+    def of(cls, family: type[Estimator], formula: Any, data: Any, options: Mapping[str, Any]) -> "Specification":
         if not isinstance(formula, str):
             raise LeastwiseError(f"The first argument is a formula such as 'y ~ x', not {type(formula).__name__}.")
-        checked = {name: _checked(estimator, name, value) for name, value in options.items() if value is not None}
-        return cls(estimator, formula, Input.of(data), {k: v for k, v in checked.items() if v is not None})
+        checked = {name: _checked(family, name, value) for name, value in options.items() if value is not None}
+        given = Input.of(data)
+        return cls(family, formula, given, {k: v for k, v in checked.items() if v is not None}, given.library)
 
-    def changed(self, formula: str | None = None, estimator: str | None = None, **options: Any) -> "Call":
+    def changed(self, formula: str | None = None, estimator: str | None = None, **options: Any) -> "Specification":
         """An option set to None is removed, as are those that the new estimator lacks."""
-        estimator = estimator or self.estimator
-        if estimator not in OPTIONS:
-            raise LeastwiseError(f"Unknown estimator {estimator!r}. {suggestion(str(estimator), OPTIONS)}")
-        kept = {name: value for name, value in self.options.items() if name in OPTIONS[estimator]}
-        call = Call.of(estimator, formula or self.formula, self.input, kept | options)
-        data = self.input.including([*parse(call.formula).columns, *call.option_columns])
-        return replace(call, data=data, within=self.within)
+        family = estimator_named(estimator) if estimator else self.family
+        kept = {name: value for name, value in self.options.items() if name in option_names(family)}
+        other = Specification.of(family, formula or self.formula, self.input, kept | options)
+        data = self.input.including([*parse(other.formula).columns, *other.option_columns])
+        return replace(other, data=data, within=self.within)
+
+    def estimator(self, formula: Formula) -> Estimator:
+        """The family's member for this call, if it can fit the formula."""
+        estimator = self.family.of(formula, self.options)
+        if formula.endogenous and not estimator.instrumented:
+            raise LeastwiseError(f"{estimator.name} does not take instruments. Use ols for two-stage least squares.")
+        if formula.effects and not estimator.absorbs_effects:
+            raise LeastwiseError(
+                f"{estimator.name} does not absorb effects. Add them as a category, as in 'y ~ x + C(firm)'."
+            )
+        return estimator
+
+    @property
+    def covariance(self) -> Covariance | None:
+        """The one that the call names, before its clusters are known."""
+        return COVARIANCES.get(self.options.get("vcov", ""))
+
+    @property
+    def level(self) -> float:
+        return float(self.options.get("level", 0.95))
+
+    @property
+    def origin(self) -> Origin:
+        """Where the data came from. A pickled fit knows only the columns that its formula names."""
+        return self.data.origin if self.data else Origin(columns=frozenset(parse(self.formula).columns))
+
+    def frame(self, columns: Mapping[str, Any]) -> Any:
+        """A frame of the kind that the data came in."""
+        return build_frame(self.library, columns)
 
     @property
     def input(self) -> Input:
         if self.data is None:
-            raise LeastwiseError("This needs the data, which a pickled fit leaves behind. Fit the model again.")
+            raise DataLeftBehind
         return self.data
 
     def grouping(self, name: str) -> tuple[str, ...]:
@@ -168,10 +220,7 @@ class Call:
         return formula
 
     def __getstate__(self) -> dict[str, Any]:
-        options = {
-            **self.options,
-            **({} if isinstance(self.options.get("errors", ""), str) else {"errors": "a matrix"}),
-        }
+        options = {name: "a matrix" if isinstance(value, np.ndarray) else value for name, value in self.options.items()}
         return {**self.__dict__, "data": None, "options": options}
 
     def _files(self) -> tuple["Dataset | None", list[str]]:
@@ -192,7 +241,7 @@ class Call:
             data = f"lw.read({data}{''.join(f', {k}={_literal(v)}' for k, v in reading.items())})"
             data += ".on_cluster()" * distributed
         options = "".join(f", {name}={_literal(value)}" for name, value in self.options.items())
-        return f"lw.{self.estimator}({_literal(self.formula)}, {data}{options})"
+        return f"lw.{self.family.name}({_literal(self.formula)}, {data}{options})"
 
     def command(self, name: str = "fit") -> str:
         """The same call on the command line."""
@@ -204,7 +253,8 @@ class Call:
             f"example:{example}" if example else paths[0] if len(paths) == 1 else "DATA",
             self.formula,
         ]
-        words += ["--estimator", self.estimator] * (self.estimator != "ols")
+        if self.family is not DEFAULT_ESTIMATOR:
+            words += ["--estimator", self.family.name]
         for option, value in {**self.options, **(self.data.reading_options if self.data else {})}.items():
             values = [f"{k}={v}" for k, v in value.items()] if isinstance(value, Mapping) else value
             values = ",".join(map(str, value)) if option == "exclude" else values

@@ -17,11 +17,12 @@ from leastwise.design.selection import outside
 from leastwise.errors import LeastwiseError, listing, suggestion
 from leastwise.formula.expressions import Constant, Expression, Name, Operation, children, columns_of, quote
 from leastwise.formula.terms import Formula
+from leastwise.hints import keyword
 from leastwise.io.interpretation import Meanings, Text, ValueLabels
 from leastwise.io.options import spelled
 from leastwise.io.text.numbers import Plain
 from leastwise.io.text.periods import Periods
-from leastwise.model.specification import Call
+from leastwise.model.specification import Specification
 
 # Text that is all whole numbers is a category up to this many levels, and ambiguous beyond.
 MAX_NUMERIC_LEVELS = 50
@@ -32,7 +33,7 @@ _NO_ANSWER = re.compile(
 _TOP_CODE = re.compile(r"(?i)(\d+)( \w+)? ?(\+|(or|and) (more|older|over|above|less|fewer|under))")
 
 
-def vet(call: Call, formula: Formula, source: Source, meanings: Meanings) -> Iterator[str]:
+def vet(call: Specification, formula: Formula, source: Source, meanings: Meanings) -> Iterator[str]:
     where = call.expression("where")
     if where:
         _require_labels(source, where)
@@ -49,7 +50,8 @@ def vet(call: Call, formula: Formula, source: Source, meanings: Meanings) -> Ite
         own = [label for column, label in named if column == name]
         doubts = list(text.doubts(own))
         if doubts and where and name not in columns_of(where):
-            doubts = list(text.doubts(own, source.fold_chunks(partial(_labels_inside, name, where)).levels().names))
+            inside = source.fold_chunks(partial(_labels_inside, name, where))
+            doubts = list(text.doubts(own, inside.levels().names if inside else []))
         for doubt in doubts:
             if doubt.serious:
                 raise LeastwiseError(doubt.message)
@@ -100,7 +102,9 @@ def _require_labels(source: Source, where: Expression) -> None:
     for name, label in compared_labels(where):
         if (name, label) not in found:
             known = sorted(other for column, other in found if column == name)
-            raise LeastwiseError(f"In where=, {name} never has the value {label!r}. {suggestion(label, known)}")
+            raise LeastwiseError(
+                "In " + keyword("where") + f", {name} never has the value {label!r}. {suggestion(label, known)}"
+            )
 
 
 def _used_as_numbers(expression: Expression) -> Iterator[str]:
@@ -130,7 +134,9 @@ def _codes_found(
     return found
 
 
-def _vet_codes(call: Call, formula: Formula, source: Source, value_labels: Mapping[str, ValueLabels]) -> Iterator[str]:
+def _vet_codes(
+    call: Specification, formula: Formula, source: Source, value_labels: Mapping[str, ValueLabels]
+) -> Iterator[str]:
     """A labelled -9 among plain ages is usually a refusal, but only the user can know."""
     where, outcome = call.expression("where"), formula.outcome
     inner = (
@@ -154,9 +160,14 @@ def _vet_codes(call: Call, formula: Formula, source: Source, value_labels: Mappi
         if codes := sorted(code for column, code in found or () if column == name):
             texts = list(map(label_text, codes))
             raise LeastwiseError(
-                f"Column {name!r} is used as a number, but has the codes {_coding(value_labels[name], codes)}. If they "
-                f"are no amounts, leave their rows out with where=, or make them missing in every column with "
-                f"{spelled('missing', *texts)}. If they are, use {spelled('literal', *texts)}."
+                f"Column {name!r} is used as a number, but has the codes {_coding(value_labels[name], codes)}. "
+                "If they are no amounts, leave their rows out with "
+                + keyword("where")
+                + ", or make them missing in every column with "
+                + spelled("missing", *texts)
+                + ". If they are, use "
+                + spelled("literal", *texts)
+                + "."
             )
     for name in (name for name in fitted if name in source.text_columns):
         yield f"{name} is used by its codes: {_coding(value_labels[name], value_labels[name])}."

@@ -18,7 +18,7 @@ from leastwise.model.fit import Fit
 _POWERS = {2.0: "²", 3.0: "³"}
 
 
-class Factor(NamedTuple):
+class Component(NamedTuple):
     """One column of one variable: a level against its reference, a column of a basis, or the variable itself."""
 
     variable: Variable
@@ -33,22 +33,22 @@ class SharedTerm:
 
     name: str
     group: str
-    factors: tuple[Factor, ...]
+    factors: tuple[Component, ...]
     own: dict[int, str] = field(default_factory=dict)
     spellings: set[str] = field(default_factory=set)
 
 
-def _factors(part: Part) -> list[Factor]:
+def _factors(part: Part) -> list[Component]:
     if part.levels is None:
         numbers = [None] if part.names == [part.variable.name] else [str(at + 1) for at in range(part.size)]
-        return [Factor(part.variable, number, None, name) for number, name in zip(numbers, part.names, strict=True)]
+        return [Component(part.variable, number, None, name) for number, name in zip(numbers, part.names, strict=True)]
     levels = part.levels.names
     reference = levels[0] if part.reference else None
     pairs = zip(levels[part.reference :], part.names, strict=True)
-    return [Factor(part.variable, level, reference, name) for level, name in pairs]
+    return [Component(part.variable, level, reference, name) for level, name in pairs]
 
 
-def _columns(fit: Fit) -> Iterator[tuple[str, str, tuple[Factor, ...]]]:
+def _columns(fit: Fit) -> Iterator[tuple[str, str, tuple[Component, ...]]]:
     for term in sorted(fit.design.terms, key=lambda term: term.role != "endogenous"):
         if term.role != "instrument":
             crossed = product(*map(_factors, reversed(term.parts)))
@@ -137,7 +137,7 @@ class Namer:
         outer = PRECEDENCE["*"] * in_product
         return self._given(variable.name) or render(self._relabelled(variable.expression), outer=outer)
 
-    def _factor(self, factor: Factor, in_product: bool = False) -> str:
+    def _factor(self, factor: Component, in_product: bool = False) -> str:
         variable = self._operand(factor.variable, in_product)
         if factor.level is None:
             return variable
@@ -173,7 +173,7 @@ class Namer:
 
 def file_labels(fits: Iterable[Fit]) -> dict[str, str]:
     """The variable labels of the fits' files. Where they differ, the first fit's hold."""
-    return dict(ChainMap(*(as_names(fit.call.data.labels) for fit in fits if fit.call.data)))
+    return dict(ChainMap(*(as_names(fit.specification.data.labels) for fit in fits if fit.specification.data)))
 
 
 def relabelled(fits: Sequence[Fit], labels: Mapping[str, str]) -> dict[str, str]:

@@ -6,7 +6,7 @@ every null value and an interval comes from inverting the test.
 """
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -15,13 +15,16 @@ from leastwise.blocks.arrays import Array
 from leastwise.blocks.memory import require_memory
 from leastwise.blocks.products import cross_each
 from leastwise.blocks.threads import in_parallel
-from leastwise.engine.absorption import Directions
+from leastwise.engine.fixed_effects import Directions
 from leastwise.engine.rows import Rows
 from leastwise.engine.sample import Sample
 from leastwise.errors import LeastwiseError
+from leastwise.hints import keyword
 from leastwise.vcov.cluster_leverage import MAX_CROSSING_GROUPS, ClusterMatrices
+from leastwise.vcov.clustered import Clustered
+from leastwise.vcov.covariance import Covariance, CovarianceEstimate
 from leastwise.vcov.estimate import Estimate
-from leastwise.vcov.records import Plan
+from leastwise.vcov.heteroskedastic import Heteroskedastic
 
 # Below this many clusters, signs give too few distinct draws, and Webb's six weights replace them.
 FEW_CLUSTERS = 12
@@ -32,7 +35,7 @@ _TIE = 1 - 1e-9
 
 
 @dataclass(frozen=True, eq=False)
-class WildBootstrap:
+class WildDraws:
     """`scores` is clusters × directions. `matrices` holds each cluster's A or, for single rows, their basis."""
 
     scores: Array
@@ -95,8 +98,8 @@ class WildBootstrap:
         start, slope, variance = totals[:, 0] @ contrast, totals[:, 1] @ contrast, own[:, 0] @ own[:, 0]
 
         def p_value(distance: float) -> float:
-            spread = constant + distance * (linear + distance * quadratic)
-            extreme = np.count_nonzero((start + distance * slope) ** 2 * variance >= _TIE * distance**2 * spread)
+            products = constant + distance * (linear + distance * quadratic)
+            extreme = np.count_nonzero((start + distance * slope) ** 2 * variance >= _TIE * distance**2 * products)
             return float((1 + extreme) / (1 + self.draws))
 
         return p_value
@@ -134,48 +137,61 @@ class WildBootstrap:
         return (1 + sum(in_parallel(extreme, range(-(-self.draws // _TILE))))) / (1 + self.draws)
 
 
-def reach(p_value: Callable[[float], float], step: float, alpha: float) -> float:
-    """How far, in the direction of `step`, the null can move from the estimate before it is rejected."""
-    inside, outside = 0.0, 2 * step
-    while p_value(outside) > alpha:
-        inside, outside = outside, 2 * outside
-        if abs(outside) > 1e8 * abs(step):
-            return float(np.sign(step) * np.inf)
-    for _ in range(30):
-        middle = (inside + outside) / 2
-        inside, outside = (middle, outside) if p_value(middle) > alpha else (inside, middle)
-    return inside
-
-
 def _single_rows(estimate: Estimate, directions: Directions, rows: Rows) -> list[Array]:
     columns = directions.below(rows.matrix.combine(np.vstack([estimate.residual, estimate.basis])), rows)
-    if rows.copies is not None:
-        columns = np.repeat(columns / np.sqrt(rows.copies), rows.copies.astype(np.intp), axis=1)
+    if rows.frequencies is not None:
+        columns = np.repeat(columns / np.sqrt(rows.frequencies), rows.frequencies.astype(np.intp), axis=1)
     return [columns]
 
 
-def wild_bootstrap(sample: Sample, estimate: Estimate, plan: Plan) -> WildBootstrap:
-    clusters = ClusterMatrices(sample, estimate, plan.clusters[0], "The bootstrap") if plan.clusters else None
+@dataclass(frozen=True, kw_only=True)
+class WildBootstrap(Covariance):
+    """The bootstrap gives p-values and intervals; the standard errors are those of its t statistic, HC1 or CR1."""
+
+    draws: int = 9999
+    seed: int = 0
+
+    name = "bootstrap"
+    needs_leverage = True
+    resamples = True
+    most_cluster_ways = 1
+    options = ("draws", "seed")
+
+    def _estimate(self, sample: Sample, estimate: Estimate, per_term: bool) -> CovarianceEstimate:
+        draws = _wild_draws(sample, estimate, self)
+        clustered = Clustered(clusters=self.clusters, withholds_unidentified=True)
+        base = (clustered if self.clusters else Heteroskedastic(df_corrected=True)).estimate(sample, estimate)
+        method = f"{base.method}; p-values and intervals by wild bootstrap ({self.draws:,} draws, seed {self.seed})"
+        return replace(base, kind=self, method=method, resampler=draws)
+
+
+def _wild_draws(sample: Sample, estimate: Estimate, bootstrap: WildBootstrap) -> WildDraws:
+    clusters = ClusterMatrices(sample, estimate, bootstrap.clusters[0], "The bootstrap") if bootstrap.clusters else None
     count, width = len(clusters.groups) if clusters else estimate.nobs, len(estimate.coef)
-    if 8.0 * count * plan.draws * width**2 > MAX_WORK:
+    if 8.0 * count * bootstrap.draws * width**2 > MAX_WORK:
         raise LeastwiseError(
-            f"The bootstrap is for small samples: {count:,} independent units, {width} terms and {plan.draws:,} draws "
-            "would take too long. At this size the default standard errors are accurate; or lower draws=."
+            f"The bootstrap is for small samples: {count:,} independent units, {width} terms and "
+            f"{bootstrap.draws:,} draws would take too long. At this size the default standard errors are "
+            "accurate; or lower " + keyword("draws") + "."
         )
     if clusters:
-        require_memory(16.0 * count * clusters.width**2, "The bootstrap", "Use vcov='CR1'.")
+        require_memory(16.0 * count * clusters.width**2, "The bootstrap", ("Use " + keyword("vcov", "CR1") + "."))
         matrices, scores = map(np.concatenate, zip(*clusters.batches(), strict=True))
         # Ordering by a quantity of the data ties each weight to its cluster, however rows and labels are arranged.
         order = np.argsort(np.round(np.square(scores).sum(axis=1) / max(estimate.ssr, 1e-300), 14), kind="stable")
-        return WildBootstrap(scores[order], matrices[order], plan.draws, plan.seed)
-    directions, absorption = Directions(()), sample.absorption
-    if absorption is not None:
-        if sum(map(absorption.groups, absorption.solved)) > MAX_CROSSING_GROUPS:
-            raise LeastwiseError("With this many absorbed groups, the bootstrap needs cluster=.")
-        directions = absorption.directions([], absorption.solved)
-    require_memory(80.0 * count * (width + directions.size), "The bootstrap holds every row, and", "Use vcov='HC3'.")
+        return WildDraws(scores[order], matrices[order], bootstrap.draws, bootstrap.seed)
+    directions, fixed_effects = Directions(()), sample.fixed_effects
+    if fixed_effects is not None:
+        if sum(map(fixed_effects.groups, fixed_effects.solved)) > MAX_CROSSING_GROUPS:
+            raise LeastwiseError("With this many absorbed groups, the bootstrap needs " + keyword("cluster") + ".")
+        directions = fixed_effects.directions([], fixed_effects.solved)
+    require_memory(
+        80.0 * count * (width + directions.size),
+        "The bootstrap holds every row, and",
+        ("Use " + keyword("vcov", "HC3") + "."),
+    )
     columns = np.hstack(sample.fold(partial(_single_rows, estimate, directions)))
     residual, basis = columns[0], columns[1:].T
     scale = np.sqrt(max(estimate.ssr, 1e-300))
     order = np.lexsort([np.round(np.square(basis).sum(axis=1), 11), np.round(residual / scale, 11)])
-    return WildBootstrap((basis * residual[:, None])[order], basis[order], plan.draws, plan.seed)
+    return WildDraws((basis * residual[:, None])[order], basis[order], bootstrap.draws, bootstrap.seed)

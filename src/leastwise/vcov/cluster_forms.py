@@ -45,9 +45,11 @@ class Cellwise:
         own, others = vectors[:, :terms], vectors[:, terms:].swapaxes(1, 2)
         values = np.tensordot(others, self.table, (2, 1)) + others @ self.offsets[:, :, None]
         cells = (self.sums @ own).swapaxes(1, 2) + self.weights[:, None] * values
-        return np.concatenate([self.products @ own + (values @ self.sums).swapaxes(1, 2), self.spread(cells)], axis=1)
+        return np.concatenate(
+            [self.products @ own + (values @ self.sums).swapaxes(1, 2), self.along_effect(cells)], axis=1
+        )
 
-    def spread(self, cells: Array) -> Array:
+    def along_effect(self, cells: Array) -> Array:
         """The effect's directions times values that were summed by cell (clusters × count × groups)."""
         along = np.tensordot(cells, self.table, 1) + cells.sum(axis=2, keepdims=True) * self.offsets[:, None]
         return np.asarray(along.swapaxes(1, 2))

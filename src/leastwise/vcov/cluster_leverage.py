@@ -5,23 +5,25 @@ With Q the orthonormal basis on a cluster's rows and A = Q'Q, the adjusted score
 """
 
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from typing import NamedTuple
 
 import numpy as np
 
 from leastwise.blocks.arrays import Array
 from leastwise.blocks.grouping import Grouped, GroupedProducts, padded
-from leastwise.blocks.levels import Key
+from leastwise.blocks.levels import GroupIndex
 from leastwise.blocks.products import cross, cross_each
-from leastwise.engine.absorption import Directions
+from leastwise.engine.fixed_effects import Directions
 from leastwise.engine.rows import Rows
 from leastwise.engine.sample import Sample
 from leastwise.errors import LeastwiseError
+from leastwise.hints import keyword
 from leastwise.vcov.cluster_forms import SMALL, Cellwise, Factored, Form, Whole
-from leastwise.vcov.clustered import cluster_label, require_clusters
+from leastwise.vcov.clustered import Clustered, require_clusters, score_sums
+from leastwise.vcov.covariance import Covariance, CovarianceEstimate, unit_rows
 from leastwise.vcov.estimate import Estimate
-from leastwise.vcov.records import Covariance, Plan, unit_rows
 
 MAX_CROSSING_GROUPS = 500
 # Entries of the clusters' matrices held at once; more take further passes.
@@ -30,29 +32,31 @@ FACTORED_WIDTH = 40
 CELLWISE_GROUPS = 30
 
 
-def crossing_groups(sample: Sample, key: Key) -> int:
+def crossing_groups(sample: Sample, key: GroupIndex) -> int:
     """The number of groups in absorbed effects that are not nested in the clusters."""
-    if sample.absorption is None:
+    if sample.fixed_effects is None:
         return 0
-    nested = sample.absorption.nested_in([key])
-    return sum(sample.absorption.groups(effect) for effect in sample.absorption.solved if effect not in nested)
+    nested = sample.fixed_effects.nested_in([key])
+    return sum(sample.fixed_effects.groups(effect) for effect in sample.fixed_effects.solved if effect not in nested)
 
 
-def crossing_directions(sample: Sample, key: Key, kind: str) -> Directions:
+def crossing_directions(sample: Sample, key: GroupIndex, kind: str) -> Directions:
     """Effects nested in the clusters drop out of the adjustment; the others must enter it as columns."""
-    if sample.absorption is None:
+    if sample.fixed_effects is None:
         return Directions(())
     if (count := crossing_groups(sample, key)) > MAX_CROSSING_GROUPS:
         raise LeastwiseError(
-            f"{kind} is out of reach: absorbed effects that are not nested in {key.name!r} have {count:,} groups "
-            f"(the limit is {MAX_CROSSING_GROUPS}). Use vcov='CR1'."
+            f"{kind} is out of reach: absorbed effects that are not nested in {key.name!r} have {count:,} "
+            f"groups (the limit is {MAX_CROSSING_GROUPS}). Use " + keyword("vcov", "CR1") + "."
         )
-    nested = sample.absorption.nested_in([key])
-    return sample.absorption.directions(nested, [effect for effect in sample.absorption.solved if effect not in nested])
+    nested = sample.fixed_effects.nested_in([key])
+    return sample.fixed_effects.directions(
+        nested, [effect for effect in sample.fixed_effects.solved if effect not in nested]
+    )
 
 
 def _products(
-    combinations: Array, directions: Directions, key: Key, numbering: Array, size: int, rows: Rows
+    combinations: Array, directions: Directions, key: GroupIndex, numbering: Array, size: int, rows: Rows
 ) -> GroupedProducts | None:
     codes = numbering[key.codes(rows.block)]
     if codes.min() < 0:
@@ -63,19 +67,33 @@ def _products(
     )
 
 
-def _gathered(combinations: Array, directions: Directions, key: Key, rows: Rows) -> tuple[list[Array], list[Array]]:
-    return [key.codes(rows.block)], [directions.below(rows.matrix.combine(combinations), rows)]
+class _EveryRow(NamedTuple):
+    clusters: list[Array]
+    columns: list[Array]
 
 
-def _cell_sums(combinations: Array, key: Key, effect: Key, rows: Rows) -> tuple[GroupedProducts, Grouped]:
+def _gathered(combinations: Array, directions: Directions, key: GroupIndex, rows: Rows) -> _EveryRow:
+    return _EveryRow([key.codes(rows.block)], [directions.below(rows.matrix.combine(combinations), rows)])
+
+
+class _CellSums(NamedTuple):
     """Cross-products by cluster, and by cell the weights and the weighted sums."""
-    clusters, root = key.codes(rows.block), np.ones(rows.block.length) if rows.root is None else rows.root
+
+    by_cluster: GroupedProducts
+    by_cell: Grouped
+
+
+def _cell_sums(combinations: Array, key: GroupIndex, effect: GroupIndex, rows: Rows) -> _CellSums:
+    clusters, sqrt_weights = (
+        key.codes(rows.block),
+        np.ones(rows.block.length) if rows.sqrt_weights is None else rows.sqrt_weights,
+    )
     columns, cells = rows.matrix.combine(combinations), clusters * effect.size + effect.codes(rows.block)
-    by_cell = Grouped(cells, np.vstack([root, columns]), key.size * effect.size, root)
-    return GroupedProducts(clusters, columns, key.size), by_cell
+    by_cell = Grouped(cells, np.vstack([sqrt_weights, columns]), key.size * effect.size, sqrt_weights)
+    return _CellSums(GroupedProducts(clusters, columns, key.size), by_cell)
 
 
-def _count_rows(key: Key, rows: Rows) -> Grouped:
+def _count_rows(key: GroupIndex, rows: Rows) -> Grouped:
     return Grouped(key.codes(rows.block), rows.matrix.dense[:0], key.size, counted=True)
 
 
@@ -85,7 +103,9 @@ class ClusterMatrices:
     `groups` lists the clusters that have rows. `kind` names the method in a refusal.
     """
 
-    def __init__(self, sample: Sample, estimate: Estimate, key: Key, kind: str, groups: Array | None = None) -> None:
+    def __init__(
+        self, sample: Sample, estimate: Estimate, key: GroupIndex, kind: str, groups: Array | None = None
+    ) -> None:
         self.sample, self.estimate, self.key = sample, estimate, key
         self.directions = crossing_directions(sample, key, kind)
         self.width = len(estimate.coef) + self.directions.size
@@ -94,8 +114,8 @@ class ClusterMatrices:
 
     def _groups_with_rows(self) -> Array:
         sample, key = self.sample, self.key
-        if absorption := sample.absorption:
-            return np.flatnonzero(absorption.cells.group_weights[absorption.keys.index(key)])
+        if fixed_effects := sample.fixed_effects:
+            return np.flatnonzero(fixed_effects.cells.group_weights[fixed_effects.keys.index(key)])
         if self.width >= FACTORED_WIDTH or key.size > self._step:
             return np.flatnonzero(sample.fold(partial(_count_rows, key), sample.block_rows(key.size)).sums[0])
         # One pass can hold every cluster's matrix, and shows which have rows.
@@ -132,14 +152,14 @@ class ClusterMatrices:
             return None
         combinations = np.vstack([self.estimate.residual, self.estimate.basis])
         visit = partial(_cell_sums, combinations, self.key, effect)
-        by_cluster, by_cell = self.sample.fold(visit, self.sample.block_rows(cells))
-        products, scores = _parts(by_cluster.products[self.groups])
-        sums = by_cell.sums.reshape(-1, self.key.size, effect.size)[:, self.groups]
+        found = self.sample.fold(visit, self.sample.block_rows(cells))
+        products, scores = _parts(found.by_cluster.products[self.groups])
+        sums = found.by_cell.sums.reshape(-1, self.key.size, effect.size)[:, self.groups]
         offsets = np.zeros((len(self.groups), table.shape[1])) if offsets is None else offsets[self.groups]
         matrices = Cellwise(products, sums[2:].transpose(1, 2, 0).copy(), sums[0], table, offsets)
         if np.count_nonzero((norms := matrices.norms()) > SMALL) > self._step / 4:
             return None
-        return Whole(matrices, norms), np.hstack([scores, matrices.spread(sums[1][:, None])[:, :, 0]])
+        return Whole(matrices, norms), np.hstack([scores, matrices.along_effect(sums[1][:, None])[:, :, 0]])
 
     def _factored(self) -> tuple[Factored, Array] | None:
         """For many terms and small clusters, as with an indicator for each cluster."""
@@ -151,7 +171,8 @@ class ClusterMatrices:
         ):
             return None
         combinations = np.vstack([self.estimate.residual, self.estimate.basis])
-        codes, columns = map(np.hstack, self.sample.fold(partial(_gathered, combinations, self.directions, self.key)))
+        found = self.sample.fold(partial(_gathered, combinations, self.directions, self.key))
+        codes, columns = np.hstack(found.clusters), np.hstack(found.columns)
         counts = np.bincount(codes)[self.groups]
         if counts.max() > width or counts.max() * len(counts) * width > 4 * BATCH_CELLS:
             return None
@@ -176,8 +197,7 @@ class ClusterMatrices:
         block_rows = self.sample.fixed_block_rows or min(
             self.sample.block_rows(64 * len(groups)), 4_000_000 // (self.width + 1)
         )
-        summary: GroupedProducts = self.sample.fold(function, block_rows)
-        return summary
+        return self.sample.fold(function, block_rows)
 
 
 def _parts(products: Array) -> tuple[Array, Array]:
@@ -193,86 +213,110 @@ def _degrees(clusters: ClusterMatrices, contrasts: Array) -> Array:
         return np.concatenate([_degrees(clusters, contrasts[start : start + step]) for start in range(0, tests, step)])
     columns = np.zeros((clusters.width, tests * restrictions))
     columns[:width] = contrasts.reshape(-1, width).T
-    owns, spreads = [], []
+    owns, projections = [], []
     for matrices, _ in clusters.decomposed():
         adjusted = matrices.adjusted(np.broadcast_to(columns, (len(matrices), *columns.shape)), 0.5)
         shape = (len(matrices), -1, tests, restrictions)
         left, right = (part.reshape(shape).transpose(2, 0, 3, 1) for part in (adjusted, matrices @ adjusted))
         owns.append(left @ right.swapaxes(2, 3) if restrictions > 1 else np.vecdot(left, right)[..., None])
-        spreads.append(right)
-    own, spread = np.concatenate(owns, axis=1), np.concatenate(spreads, axis=1)
+        projections.append(right)
+    own, projected = np.concatenate(owns, axis=1), np.concatenate(projections, axis=1)
     if restrictions == 1:
-        totals = _scalar_variances(own[:, :, 0, 0], spread[:, :, 0])
+        totals = _scalar_variances(own[:, :, 0, 0], projected[:, :, 0])
     else:
-        totals = np.array([_wishart_variance(*pair) for pair in zip(own, spread, strict=True)])
+        totals = np.array([_wishart_variance(*pair) for pair in zip(own, projected, strict=True)])
     return np.asarray(np.maximum(restrictions * (restrictions + 1) / np.maximum(totals, 1e-300), 1.0))
 
 
-def _scalar_variances(own: Array, spread: Array) -> Array:
-    """`_wishart_variance` for many tests of one restriction: `own` is tests × clusters, and `spread` has directions."""
-    spread, (count, width) = np.ascontiguousarray(spread), spread.shape[1:]
-    diagonal, step = np.vecdot(spread, spread), 1 + BATCH_CELLS // min(count, width) ** 2
+def _scalar_variances(own: Array, projected: Array) -> Array:
+    """`_wishart_variance` for many tests of one restriction. `own` is tests × clusters; `projected` adds directions."""
+    projected, (count, width) = np.ascontiguousarray(projected), projected.shape[1:]
+    diagonal, step = np.vecdot(projected, projected), 1 + BATCH_CELLS // min(count, width) ** 2
     pairs = [
         np.square(cross_each(part if count < width else part.swapaxes(1, 2))).sum(axis=(1, 2))
-        for part in (spread[start : start + step] for start in range(0, len(spread), step))
+        for part in (projected[start : start + step] for start in range(0, len(projected), step))
     ]
     return np.asarray(2 * (np.concatenate(pairs) + np.vecdot(own, own - 2 * diagonal)))
 
 
-def _transposed_products(spread: Array) -> float:
+def _transposed_products(projected: Array) -> float:
     """Σ over pairs of restrictions s, t of tr(M²), where M = spread[:, s].T @ spread[:, t]."""
-    count, restrictions, width = spread.shape
+    count, restrictions, width = projected.shape
     total = 0.0
     for first in range(restrictions):
-        blocks = (spread[:, first:].reshape(count, -1).T @ spread[:, first]).reshape(-1, width, width)
+        blocks = (projected[:, first:].reshape(count, -1).T @ projected[:, first]).reshape(-1, width, width)
         total += 2 * np.einsum("tij,tji->", blocks, blocks) - np.vdot(blocks[0], blocks[0])
     return float(total)
 
 
-def _wishart_variance(own: Array, spread: Array) -> float:
+def _wishart_variance(own: Array, projected: Array) -> float:
     """Σ over cluster pairs of tr(P²) + tr(P)², where P[g, h] = δ·own[g] - spread[g] @ spread[h].T."""
-    count, _, width = spread.shape
+    count, _, width = projected.shape
 
     def size(blocks: Array) -> float:
         return float(np.square(blocks).sum() + np.square(np.trace(blocks, axis1=1, axis2=2)).sum())
 
-    spread = np.ascontiguousarray(spread)
-    flat = spread.reshape(count, -1)
+    projected = np.ascontiguousarray(projected)
+    flat = projected.reshape(count, -1)
     traces = np.square(cross(flat if count < flat.shape[1] else flat.T)).sum()
     # Σ tr(P²) is the same sum of products with clusters and directions in each other's place; the fewer are paired.
-    pairs = float(traces) + _transposed_products(spread if width < count else np.ascontiguousarray(spread.transpose()))
-    diagonal = spread @ spread.swapaxes(1, 2)
+    pairs = float(traces) + _transposed_products(
+        projected if width < count else np.ascontiguousarray(projected.transpose())
+    )
+    diagonal = projected @ projected.swapaxes(1, 2)
     return pairs - size(diagonal) + size(own - diagonal)
 
 
-def leverage_adjusted(
-    sample: Sample, estimate: Estimate, plan: Plan, per_term: bool, groups: Array | None = None
-) -> Covariance:
-    """`groups` lists the clusters that have rows, if that is known."""
-    (key,), width = plan.clusters, len(estimate.coef)
-    clusters = ClusterMatrices(sample, estimate, key, plan.kind, groups)
-    groups = clusters.groups
-    meat, blind = np.zeros((width, width)), []
-    for matrices, scores in clusters.decomposed():
-        adjusted = matrices.adjusted(scores[:, :, None], 0.5 if plan.kind == "CR2" else 1.0)
-        meat += adjusted[:, :width, 0].T @ adjusted[:, :width, 0]
-        blind.append(matrices.singular[:, :width])
-    require_clusters(key, len(groups))
-    counts, satterthwaite = {key.name: len(groups)}, plan.kind == "CR2"
-    spread = Covariance(
-        kind=plan.kind,
-        label=cluster_label("CR2 with Satterthwaite degrees of freedom" if satterthwaite else "CR3", counts),
-        to_terms=estimate.to_terms,
-        meat=meat,
-        df=len(groups) - 1,
-        degrees=partial(_degrees, clusters) if satterthwaite else None,
-        blind=np.vstack(blind) if plan.careful else None,
-        groups=counts,
-    )
-    if not (satterthwaite and per_term):
-        return spread
-    # Terms with no standard error can be hundreds, and need no degrees of freedom.
-    term_df, wanted = np.ones(width), ~spread.unidentified(estimate.to_terms)
-    if wanted.any():
-        term_df[wanted] = _degrees(clusters, unit_rows(estimate.to_terms[wanted])[:, None])
-    return replace(spread, term_df=term_df)
+@dataclass(frozen=True, kw_only=True)
+class ClusterLeverageAdjusted(Covariance):
+    """CR2 with Satterthwaite degrees of freedom or, with `jackknife`, CR3 on G - 1.
+
+    Beyond `most_clusters`, if that is set, it gives CR1.
+    """
+
+    jackknife: bool = False
+    most_clusters: int | None = None
+
+    needs_leverage = True
+    fewest_cluster_ways = most_cluster_ways = 1
+
+    @property
+    def name(self) -> str:
+        return "CR3" if self.jackknife else "CR2"
+
+    def _estimate(self, sample: Sample, estimate: Estimate, per_term: bool) -> CovarianceEstimate:
+        (key,), present = self.clusters, None
+        if self.most_clusters is not None and key.size > self.most_clusters:
+            (sums,) = score_sums(sample, estimate, self.clusters)
+            if len(present := sums.present) > self.most_clusters:
+                plain = Clustered(clusters=self.clusters, withholds_unidentified=self.withholds_unidentified)
+                return plain.from_sums(sample, estimate, [sums])
+        return self._adjusted(ClusterMatrices(sample, estimate, key, self.name, present), per_term)
+
+    def _adjusted(self, clusters: ClusterMatrices, per_term: bool) -> CovarianceEstimate:
+        estimate, key, width = clusters.estimate, clusters.key, len(clusters.estimate.coef)
+        groups = clusters.groups
+        meat, unidentified = np.zeros((width, width)), []
+        for matrices, scores in clusters.decomposed():
+            adjusted = matrices.adjusted(scores[:, :, None], 1.0 if self.jackknife else 0.5)
+            meat += adjusted[:, :width, 0].T @ adjusted[:, :width, 0]
+            unidentified.append(matrices.singular[:, :width])
+        require_clusters(key, len(groups))
+        counts, satterthwaite = {key.name: len(groups)}, not self.jackknife
+        vcov = CovarianceEstimate(
+            kind=self,
+            method="CR2 with Satterthwaite degrees of freedom" if satterthwaite else "CR3",
+            bread_factor=estimate.bread_factor,
+            meat=meat,
+            df=len(groups) - 1,
+            degrees=partial(_degrees, clusters) if satterthwaite else None,
+            unidentified=np.vstack(unidentified) if self.withholds_unidentified else None,
+            groups=counts,
+        )
+        if not (satterthwaite and per_term):
+            return vcov
+        # Terms with no standard error can be hundreds, and need no degrees of freedom.
+        term_df, wanted = np.ones(width), ~vcov.is_unidentified(estimate.bread_factor)
+        if wanted.any():
+            term_df[wanted] = _degrees(clusters, unit_rows(estimate.bread_factor[wanted])[:, None])
+        return replace(vcov, term_df=term_df)

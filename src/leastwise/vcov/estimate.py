@@ -12,7 +12,7 @@ from leastwise.engine.rows import Rows
 
 @dataclass(frozen=True, eq=False)
 class Estimate:
-    """Coefficients whose error is `to_terms @ θ`, where θ is the sum over rows of basis × residual.
+    """Coefficients whose error is `bread_factor @ θ`, where θ is the sum over rows of basis × residual.
 
     On a block, the basis is `matrix.combine(basis)` (terms × rows) and the residual `matrix.combine(residual)`.
     For least squares the basis is orthonormal and spans the regressors, or their first-stage fits.
@@ -22,7 +22,7 @@ class Estimate:
     """
 
     coef: Array
-    to_terms: Array
+    bread_factor: Array
     basis: Array
     residual: Array
     ssr: float
@@ -54,8 +54,8 @@ def regress(
     """
     fitted = regressors if instruments is None else instruments @ (instruments.T @ regressors)
     basis, triangle = np.linalg.qr(fitted)
-    to_terms = np.linalg.inv(triangle)
-    coef = to_terms @ (basis.T @ outcome)
+    bread_factor = np.linalg.inv(triangle)
+    coef = bread_factor @ (basis.T @ outcome)
     residual = outcome if instruments is None else outcome - regressors @ coef
     # With instruments this removes only rounding, which a large mean leaves along the constant.
     residual = residual - basis @ (basis.T @ residual)
@@ -66,7 +66,7 @@ def regress(
     nobs = factor.moments.count
     return Estimate(
         coef=coef,
-        to_terms=to_terms,
+        bread_factor=bread_factor,
         basis=basis.T @ factor.to_basis,
         residual=residual @ factor.to_basis,
         ssr=float(residual @ residual),

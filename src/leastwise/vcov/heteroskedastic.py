@@ -9,35 +9,28 @@ and else bounded by Σ a⁴(1 - h).
 
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from leastwise.blocks.arrays import Array
-from leastwise.blocks.levels import Key
 from leastwise.blocks.products import cross
-from leastwise.engine.absorption import Directions
 from leastwise.engine.rows import Rows
 from leastwise.engine.sample import Sample
-from leastwise.errors import LeastwiseError
+from leastwise.vcov.covariance import Covariance, CovarianceEstimate, unit_rows
 from leastwise.vcov.estimate import Estimate
-from leastwise.vcov.records import Covariance, Plan, unit_rows
+from leastwise.vcov.leverage import FULL_LEVERAGE, Leverage, squared_lengths
+from leastwise.vcov.unidentified import withheld_for_rows
 
 HIGH_LEVERAGE = 0.1
 # Where all pairs are summed exactly, only rows this near 1 are set apart, as their terms would cancel.
 EXTREME_LEVERAGE = 0.99
-FULL_LEVERAGE = 1 - 1e-10
 EXACT_WORK = 1e9
 # The most multiplications for comparing every row with those of high leverage.
 PAIR_WORK = 1e10
 # Above this many rows, the bound is accepted wherever it cannot move an interval.
 ALWAYS_EXACT_ROWS = 5000
-MAX_EXPLICIT_GROUPS = 3000
 _STRIP_CELLS = 150_000
-
-
-def _squares(columns: Array) -> Array:
-    return np.asarray(np.einsum("...ij,...ij->...j", columns, columns))
 
 
 def _weighted_products(basis: Array, weights: Array) -> Array:
@@ -50,7 +43,7 @@ def _weighted_products(basis: Array, weights: Array) -> Array:
 
 def _plain_meat(estimate: Estimate, rows: Rows) -> Array:
     matrix, scale = estimate.score_sizes(rows)
-    scale = scale if rows.copies is None else scale / np.sqrt(rows.copies)
+    scale = scale if rows.frequencies is None else scale / np.sqrt(rows.frequencies)
     if matrix.indicators:
         return matrix.gram(scale)
     scores = matrix.combine(estimate.basis)
@@ -63,46 +56,31 @@ def _projected(estimate: Estimate, meat: Array) -> Array:
     return meat if len(meat) == len(estimate.basis) else np.asarray(estimate.basis @ meat @ estimate.basis.T)
 
 
-@dataclass(frozen=True, eq=False)
-class Leverage:
-    """Leverage from the regressors, the effects in `directions`, and one effect with group totals `swept`."""
+class _HighLeverage(NamedTuple):
+    """The rows that are set apart. Each array has the rows along its last axis."""
 
-    estimate: Estimate
-    directions: Directions
-    swept: tuple[Key, Array] | None = None
+    positions: Array
+    counts: Array
+    leverage: Array
+    basis: Array
+    loadings: Array
 
-    @classmethod
-    def of(cls, sample: Sample, estimate: Estimate, *, explicit: bool = False) -> "Leverage":
-        """With `explicit`, all effects become directions if that is cheap, so that pairs of rows can be compared."""
-        absorption = sample.absorption
-        if absorption is None:
-            return cls(estimate, Directions(()))
-        largest, *others = absorption.solved
-        if explicit and estimate.nobs * sum(map(absorption.groups, absorption.solved)) ** 2 <= EXACT_WORK / 5:
-            return cls(estimate, absorption.directions([], absorption.solved))
-        if (count := sum(map(absorption.groups, others))) > MAX_EXPLICIT_GROUPS:
-            raise LeastwiseError(
-                f"Leverage is out of reach with {count:,} groups beside the largest absorbed effect "
-                f"(the limit is {MAX_EXPLICIT_GROUPS:,}). Use vcov='HC1' or clustered errors."
-            )
-        totals = absorption.cells.group_weights[largest]
-        return cls(estimate, absorption.directions([largest], others), (absorption.keys[largest], totals))
 
-    def basis(self, rows: Rows) -> Array:
-        """Directions × rows, for one copy of each row."""
-        basis = self.directions.below(rows.matrix.combine(self.estimate.basis), rows)
-        return basis if rows.copies is None else basis / np.sqrt(rows.copies)
+class _DegreeSums(NamedTuple):
+    """By test, over the other rows: the `bound` and, if they are summed exactly, the `diagonal` and the `pairs`."""
 
-    def values(self, rows: Rows, basis: Array | None = None) -> Array:
-        """The leverage of one copy of each row."""
-        if basis is None and rows.matrix.indicators:
-            own = rows.matrix.quadratic(self.estimate.basis.T @ self.estimate.basis)
-            return own if rows.copies is None else own / rows.copies
-        leverage = _squares(self.basis(rows) if basis is None else basis)
-        if self.swept is not None:
-            weight = 1.0 if rows.root is None else rows.root**2 / (1.0 if rows.copies is None else rows.copies)
-            leverage += weight / self.swept[1][self.swept[0].codes(rows.block)]
-        return leverage
+    bound: Array
+    diagonal: Array | None
+    pairs: Array | None
+    high: list[_HighLeverage]
+
+
+class _PassSums(NamedTuple):
+    """`exact_fits` are the directions of rows of leverage 1."""
+
+    meat: Array | None
+    exact_fits: list[Array]
+    degrees: _DegreeSums | None
 
 
 def _inflation(leverage: Array) -> Array:
@@ -131,42 +109,44 @@ class _Pass:
         assert self.working is not None
         tests, restrictions, width = self.working.shape
         loadings = rows.matrix.combine(self.working.reshape(-1, width)).reshape(tests, restrictions, -1)
-        if rows.copies is not None:
-            loadings /= np.sqrt(rows.copies)
-        return loadings, np.square(loadings[:, 0]) if restrictions == 1 else _squares(loadings)
+        if rows.frequencies is not None:
+            loadings /= np.sqrt(rows.frequencies)
+        return loadings, np.square(loadings[:, 0]) if restrictions == 1 else squared_lengths(loadings)
 
-    def __call__(self, rows: Rows) -> tuple[Any, ...]:
-        estimate, copies = self.leverage.estimate, rows.copies
+    def __call__(self, rows: Rows) -> _PassSums:
+        estimate, frequencies = self.leverage.estimate, rows.frequencies
         basis = None if rows.matrix.indicators and not self.exact else self.leverage.basis(rows)
         leverage = self.leverage.values(rows, basis)
         inflation = _inflation(leverage)
         marked = (leverage >= self.high).nonzero()[0]
         exact_fits = marked[inflation[marked] == 0] if len(marked) else marked
-        blind = [self.leverage.basis(rows.take(exact_fits))] if len(exact_fits) else []
+        unidentified = [self.leverage.basis(rows.take(exact_fits))] if len(exact_fits) else []
         degrees = None if self.working is None else self._degrees(rows, basis, leverage, inflation, marked)
         if not self.power:
-            return None, blind, degrees
+            return _PassSums(None, unidentified, degrees)
         scale = rows.matrix.combine(estimate.residual)
         scale *= np.sqrt(inflation) if self.power == 1 else inflation
         if rows.matrix.indicators or basis is None:
-            return rows.matrix.gram(scale if copies is None else scale / np.sqrt(copies)), blind, degrees
+            return _PassSums(
+                rows.matrix.gram(scale if frequencies is None else scale / np.sqrt(frequencies)), unidentified, degrees
+            )
         scores = basis[: len(estimate.coef)]
         scores *= scale
-        return cross(scores), blind, degrees
+        return _PassSums(cross(scores), unidentified, degrees)
 
     def _degrees(
         self, rows: Rows, basis: Array | None, leverage: Array, inflation: Array, marked: Array
-    ) -> tuple[Any, ...]:
-        copies = 1.0 if rows.copies is None else rows.copies
-        high, low = [], inflation * copies
+    ) -> _DegreeSums:
+        frequencies = 1.0 if rows.frequencies is None else rows.frequencies
+        high, low = [], inflation * frequencies
         if len(marked) and self.leverage.swept is None:
             part = rows.take(marked)
             loadings = self.sizes(part)[0] * np.sqrt(inflation[marked])
-            counts = np.broadcast_to(copies, low.shape)[marked]
-            high = [(part.block.positions, counts, leverage[marked], self.leverage.basis(part), loadings)]
+            counts = np.broadcast_to(frequencies, low.shape)[marked]
+            high = [_HighLeverage(part.block.positions, counts, leverage[marked], self.leverage.basis(part), loadings)]
             low[marked] = 0.0
         if not self.exact:
-            return self._fourth_powers(rows, low), None, None, high
+            return _DegreeSums(self._fourth_powers(rows, low), None, None, high)
         assert basis is not None
         loadings, sizes = self.sizes(rows)
         fourth = np.square(sizes)
@@ -174,7 +154,7 @@ class _Pass:
             pairs = _weighted_products(basis, sizes * low)
         else:
             pairs = np.array([cross((test[:, None] * basis).reshape(-1, len(low))) for test in loadings * np.sqrt(low)])
-        return fourth @ low, fourth @ (low * inflation * (1 - 2 * leverage)), pairs, high
+        return _DegreeSums(fourth @ low, fourth @ (low * inflation * (1 - 2 * leverage)), pairs, high)
 
     def _fourth_powers(self, rows: Rows, weights: Array) -> Array:
         """Σ weights · |c|⁴ for each test, a few tests at a time so as to stay in cache."""
@@ -187,31 +167,31 @@ class _Pass:
             sums.append(sizes.dot(weights))
         return np.concatenate(sums) if sums else np.empty(0)
 
-    def against_high(self, high: tuple[Array, ...], rows: Rows) -> Array:
+    def against_high(self, high: _HighLeverage, rows: Rows) -> Array:
         """The sum over ordered pairs of different rows of which at least one has high leverage."""
-        positions, counts, _, high_basis, high_loadings = high
+        positions, counts, high_basis, high_loadings = high.positions, high.counts, high.basis, high.loadings
         basis = self.leverage.basis(rows)
         loadings = self.sizes(rows)[0] * np.sqrt(_inflation(self.leverage.values(rows, basis)))
         own, among = np.intersect1d(rows.block.positions, positions, assume_unique=True, return_indices=True)[1:]
-        weights = 2.0 * (np.ones(rows.block.length) if rows.copies is None else rows.copies)
+        weights = 2.0 * (np.ones(rows.block.length) if rows.frequencies is None else rows.frequencies)
         weights[own] /= 2
         overlap = np.square(high_basis.T @ basis)
         overlap[among, own] *= 1 - 1 / counts[among]
         if loadings.shape[1] == 1:
-            spread = (np.square(high_loadings[:, 0]) * counts) @ overlap
-            return np.asarray((spread * np.square(loadings[:, 0])) @ weights)
+            products = (np.square(high_loadings[:, 0]) * counts) @ overlap
+            return np.asarray((products * np.square(loadings[:, 0])) @ weights)
         return np.array(
             [counts @ (np.square(a.T @ b) * overlap) @ weights for a, b in zip(high_loadings, loadings, strict=True)]
         )
 
 
-def _bounded_pairs(high: tuple[Array, ...], bound: Array) -> Array:
+def _bounded_pairs(high: _HighLeverage, bound: Array) -> Array:
     """As `against_high` with no pass: exact among the rows of high leverage, and an upper bound against the others.
 
     A row's squared overlaps add up to its leverage, and no other row's a² exceeds the root of their `bound`.
     """
-    _, counts, values, basis, loadings = high
-    sizes, total = _squares(loadings) * counts, np.zeros(len(loadings))
+    counts, values, basis, loadings = high.counts, high.leverage, high.basis, high.loadings
+    sizes, total = squared_lengths(loadings) * counts, np.zeros(len(loadings))
     for rows in np.array_split(np.arange(len(counts)), 1 + len(counts) ** 2 // 4_000_000):
         overlap = np.square(basis[:, rows].T @ basis)
         total += 2 * np.sqrt(bound) * (sizes[:, rows] @ np.maximum(values[rows] - overlap @ counts, 0.0))
@@ -223,66 +203,83 @@ def _bounded_pairs(high: tuple[Array, ...], bound: Array) -> Array:
     return total
 
 
-def _run(
-    sample: Sample, leverage: Leverage, power: int, contrasts: Array | None
-) -> tuple[Any, list[Array], Array | None]:
+def _run(sample: Sample, leverage: Leverage, power: int, contrasts: Array | None) -> tuple[_PassSums, Array | None]:
+    """The sums of the pass, and the degrees of freedom of the contrasts."""
     estimate = leverage.estimate
     if contrasts is None or not len(contrasts):
-        meat, blind, _ = sample.fold(_Pass(leverage, power, None))
-        return meat, blind, None
+        return sample.fold(_Pass(leverage, power, None)), None
     tests, restrictions, _ = contrasts.shape
     work = estimate.nobs * tests * (restrictions * (len(estimate.coef) + leverage.directions.size)) ** 2
     affordable = work <= EXACT_WORK and leverage.swept is None and work / estimate.nobs < 2e7
     exact = affordable and estimate.nobs <= ALWAYS_EXACT_ROWS
     working = contrasts @ estimate.basis
     run = _Pass(leverage, power, working, exact, EXTREME_LEVERAGE if exact else HIGH_LEVERAGE)
-    meat, blind, (bound, diagonal, pairs, high) = sample.fold(run)
+    sums = sample.fold(run)
+    assert sums.degrees is not None
+    bound, high = sums.degrees.bound, sums.degrees.high
+    summed: _DegreeSums | None = sums.degrees
     numerator = restrictions * (restrictions + 1) / 2
     # The bound is at most a ninth too low, which moves a t quantile by under 0.15/df of itself.
     total, unsure = bound.copy(), slice(None) if exact else (bound > numerator / 2000).nonzero()[0]
     if affordable and not exact and total[unsure].size:
-        _, diagonal, pairs, _ = sample.fold(replace(run, power=0, working=working[unsure], exact=True))[2]
-    if pairs is not None:
-        total[unsure] = diagonal + np.square(pairs).sum(axis=(1, 2))
+        summed = sample.fold(replace(run, power=0, working=working[unsure], exact=True)).degrees
+    if summed is not None and summed.pairs is not None:
+        total[unsure] = summed.diagonal + np.square(summed.pairs).sum(axis=(1, 2))
     if high:
-        joined = tuple(np.concatenate(parts, axis=-1) for parts in zip(*high, strict=True))
-        _, counts, values, _, loadings = joined
-        own = np.square(_squares(loadings) * (1 - values)) @ counts
+        joined = _HighLeverage._make(np.concatenate(parts, axis=-1) for parts in zip(*high, strict=True))
+        counts = joined.counts
+        own = np.square(squared_lengths(joined.loadings) * (1 - joined.leverage)) @ counts
         if estimate.nobs * len(counts) * (len(estimate.coef) + tests * restrictions) > PAIR_WORK:
             total = total + own + _bounded_pairs(joined, bound)
         else:
             block_rows = sample.fixed_block_rows or min(sample.block_rows(), 1 + 4_000_000 // len(counts))
             total = total + own + sample.fold(partial(run.against_high, joined), block_rows)
-    return meat, blind, np.maximum(numerator / np.maximum(total, numerator / max(estimate.df_resid, 1)), 1.0)
+    return sums, np.maximum(numerator / np.maximum(total, numerator / max(estimate.df_resid, 1)), 1.0)
 
 
 def _degrees(sample: Sample, leverage: Leverage, contrasts: Array) -> Array:
-    return np.asarray(_run(sample, leverage, 0, contrasts)[2])
+    return np.asarray(_run(sample, leverage, 0, contrasts)[1])
 
 
-def white(sample: Sample, estimate: Estimate, plan: Plan) -> Covariance:
-    """HC0 and HC1, which need no leverage."""
-    meat = _projected(estimate, sample.fold(partial(_plain_meat, estimate)))
-    scale, label = (
-        estimate.nobs / estimate.df_resid if plan.kind == "HC1" else 1.0,
-        f"heteroskedasticity-robust ({plan.kind})",
-    )
-    return Covariance(plan.kind, label, estimate.to_terms, meat * scale, estimate.df_resid, correction=scale)
+@dataclass(frozen=True, kw_only=True)
+class Heteroskedastic(Covariance):
+    """The meat Σ xᵢxᵢ' eᵢ² / (1 - hᵢ)^`leverage_power`, times n/(n - k) if `df_corrected`.
 
+    With `bell_mccaffrey`, each test has its own degrees of freedom; otherwise they are n - k.
+    """
 
-def heteroskedastic(sample: Sample, estimate: Estimate, plan: Plan, per_term: bool) -> Covariance:
-    """HC2 and HC3."""
-    kind, label = plan.kind, f"heteroskedasticity-robust ({plan.kind})"
-    leverage = Leverage.of(sample, estimate, explicit=plan.careful)
-    contrasts = unit_rows(estimate.to_terms)[:, None] if plan.careful and per_term else None
-    meat, blind, term_df = _run(sample, leverage, 1 if kind == "HC2" else 2, contrasts)
-    return Covariance(
-        kind=kind,
-        label="heteroskedasticity-robust (HC2, Bell-McCaffrey degrees of freedom)" if plan.careful else label,
-        to_terms=estimate.to_terms,
-        meat=_projected(estimate, meat),
-        df=estimate.df_resid,
-        term_df=term_df,
-        degrees=partial(_degrees, sample, leverage) if plan.careful else None,
-        blind=np.hstack(blind).T[:, : len(estimate.coef)] if blind else None,
-    )
+    leverage_power: Literal[0, 1, 2] = 0
+    df_corrected: bool = False
+    bell_mccaffrey: bool = False
+
+    @property
+    def name(self) -> str:
+        return f"HC{self.leverage_power + 1 if self.leverage_power else int(self.df_corrected)}"
+
+    @property
+    def needs_leverage(self) -> bool:
+        return self.leverage_power > 0
+
+    def _estimate(self, sample: Sample, estimate: Estimate, per_term: bool) -> CovarianceEstimate:
+        rule = ", Bell-McCaffrey degrees of freedom" if self.bell_mccaffrey else ""
+        method, df = f"heteroskedasticity-robust ({self.name}{rule})", estimate.df_resid
+        if not self.leverage_power:
+            scale = estimate.nobs / df if self.df_corrected else 1.0
+            meat = scale * _projected(estimate, sample.fold(partial(_plain_meat, estimate)))
+            return withheld_for_rows(
+                sample, estimate, CovarianceEstimate(self, method, estimate.bread_factor, meat, df, correction=scale)
+            )
+        leverage = Leverage.of(sample, estimate, explicit=self.bell_mccaffrey)
+        contrasts = unit_rows(estimate.bread_factor)[:, None] if self.bell_mccaffrey and per_term else None
+        sums, term_df = _run(sample, leverage, self.leverage_power, contrasts)
+        assert sums.meat is not None
+        return CovarianceEstimate(
+            kind=self,
+            method=method,
+            bread_factor=estimate.bread_factor,
+            meat=_projected(estimate, sums.meat),
+            df=df,
+            term_df=term_df,
+            degrees=partial(_degrees, sample, leverage) if self.bell_mccaffrey else None,
+            unidentified=np.hstack(sums.exact_fits).T[:, : len(estimate.coef)] if sums.exact_fits else None,
+        )

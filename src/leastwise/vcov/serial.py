@@ -1,22 +1,24 @@
 """Newey-West and Driscoll-Kraay: Bartlett weights on the distance in time between scores."""
 
 import math
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
+from typing import ClassVar
 
 import numpy as np
 
 from leastwise.blocks.arrays import Array
 from leastwise.blocks.grouping import Grouped
-from leastwise.blocks.levels import learn_keys
+from leastwise.blocks.levels import index_groups
 from leastwise.blocks.products import cross, running_sums
 from leastwise.engine.clock import Clock
 from leastwise.engine.rows import Rows
-from leastwise.engine.sample import Sample
+from leastwise.engine.sample import Sample, Timeline
 from leastwise.errors import LeastwiseError
 from leastwise.vcov.clustered import score_sums
+from leastwise.vcov.covariance import Covariance, CovarianceEstimate
 from leastwise.vcov.estimate import Estimate
-from leastwise.vcov.records import Covariance, Plan
+from leastwise.vcov.unidentified import withheld_for_rows
 
 
 def bartlett_sum(scores: Array, ticks: Array, lags: int) -> Array:
@@ -81,44 +83,71 @@ def fixed_b(b: float) -> tuple[float, float]:
     return mean, mean**2 / half_variance
 
 
-def _covariance(plan: Plan, estimate: Estimate, clock: Clock, meat: Array, lags: int, length: int) -> Covariance:
-    """`length` counts the independent draws that there would be without autocorrelation."""
-    nobs, df = estimate.nobs, float(estimate.df_resid)
-    scale = nobs / df
-    if plan.kind == "DK":
-        scale, df = length / (length - 1) * (nobs - 1) / df, length - 1
-    name = "Newey-West" if plan.kind == "NW" else "Driscoll-Kraay"
-    label, shrink = f"{name}, {lags:,} lags (time step {clock.step_text})", 1.0
-    if plan.lags is None:
-        mean, equivalent = fixed_b((lags + 1) / length)
-        label, shrink, df = label + ", fixed-b critical values", math.sqrt(mean), min(df, equivalent)
-    return Covariance(plan.kind, label, estimate.to_terms, meat * scale, df, shrink=shrink, lags=lags, correction=scale)
+@dataclass(frozen=True, kw_only=True)
+class Bartlett(Covariance):
+    """A kernel estimate over `lags` time steps. Without `lags` the window is 1.3√T, with fixed-b critical values."""
+
+    lags: int | None = None
+
+    title: ClassVar[str]
+    serial = True
+    options = ("lags",)
+
+    def with_short_window(self, timeline: Timeline) -> "Bartlett":
+        """A χ² reference needs Newey and West's 4(T/100)^(2/9) lags, not the long window of fixed-b critical values."""
+        periods = (timeline.calendar if self.pools_periods else timeline.clock).periods
+        return type(self)(lags=int(4 * (periods / 100) ** (2 / 9)) if self.lags is None else self.lags)
+
+    def _with_window(self, uncorrected: CovarianceEstimate, clock: Clock, lags: int, length: int) -> CovarianceEstimate:
+        """`length` counts the independent draws that there would be without autocorrelation."""
+        method, fixed_b_scale, df = f"{self.title}, {lags:,} lags (time step {clock.step_text})", 1.0, uncorrected.df
+        if self.lags is None:
+            mean, equivalent = fixed_b((lags + 1) / length)
+            method, fixed_b_scale, df = f"{method}, fixed-b critical values", math.sqrt(mean), min(df, equivalent)
+        meat = uncorrected.meat * uncorrected.correction
+        return replace(uncorrected, method=method, meat=meat, df=df, fixed_b_scale=fixed_b_scale, lags=lags)
 
 
-def newey_west(sample: Sample, estimate: Estimate, plan: Plan) -> Covariance:
+@dataclass(frozen=True, kw_only=True)
+class NeweyWest(Bartlett):
     """Within each panel, with the factor n/(n - k), as Stata's newey."""
-    assert sample.timeline is not None
-    clock = sample.timeline.clock
-    lags = automatic_lags(min(clock.periods, estimate.nobs)) if plan.lags is None else plan.lags
-    meat = sample.fold_in_time(partial(_block_sum, estimate, lags), lags)
-    return _covariance(plan, estimate, clock, meat, lags, estimate.nobs)
+
+    name, title = "NW", "Newey-West"
+
+    def _estimate(self, sample: Sample, estimate: Estimate, per_term: bool) -> CovarianceEstimate:
+        assert sample.timeline is not None
+        clock, nobs, df = sample.timeline.clock, estimate.nobs, float(estimate.df_resid)
+        lags = automatic_lags(min(clock.periods, nobs)) if self.lags is None else self.lags
+        meat = sample.fold_in_time(partial(_block_sum, estimate, lags), lags)
+        uncorrected = CovarianceEstimate(self, self.title, estimate.bread_factor, meat, df, correction=nobs / df)
+        return withheld_for_rows(sample, estimate, self._with_window(uncorrected, clock, lags, nobs))
 
 
-def driscoll_kraay(sample: Sample, estimate: Estimate, plan: Plan) -> Covariance:
+@dataclass(frozen=True, kw_only=True)
+class DriscollKraay(Bartlett):
     """Newey-West on each period's total, with fixest's factor T/(T - 1) · (n - 1)/(n - k)."""
-    assert sample.timeline is not None
-    timeline = sample.timeline
-    # Thinly spread times may be units dated apart, which only their own clock brings into common periods.
-    staggered = timeline.panel and timeline.calendar.span > 3 * timeline.calendar.periods
-    clock = timeline.clock if staggered else timeline.calendar
-    (key,) = learn_keys(sample.source, [(clock.column,)]).values()
-    ((times, sums),) = score_sums(sample, estimate, (key,))
-    ticks, periods = np.unique(clock.ticks(key.levels[0].values[times].astype(np.float64)), return_inverse=True)
-    count = len(ticks)
-    if count < 2:
-        raise LeastwiseError(
-            f"Driscoll-Kraay errors need several periods, but the rows used have one {clock.column!r}."
+
+    name, title = "DK", "Driscoll-Kraay"
+    pools_periods = True
+
+    def _estimate(self, sample: Sample, estimate: Estimate, per_term: bool) -> CovarianceEstimate:
+        assert sample.timeline is not None
+        timeline = sample.timeline
+        # Thinly spread times may be units dated apart, which only their own clock brings into common periods.
+        staggered = timeline.panel and timeline.calendar.span > 3 * timeline.calendar.periods
+        clock = timeline.clock if staggered else timeline.calendar
+        (key,) = index_groups(sample.source, [(clock.column,)]).values()
+        ((times, sums),) = score_sums(sample, estimate, (key,))
+        ticks, periods = np.unique(clock.ticks(key.levels[0].values[times].astype(np.float64)), return_inverse=True)
+        count = len(ticks)
+        if count < 2:
+            raise LeastwiseError(
+                f"Driscoll-Kraay errors need several periods, but the rows used have one {clock.column!r}."
+            )
+        lags = automatic_lags(count) if self.lags is None else self.lags
+        meat = bartlett_sum(Grouped(periods, sums.take(times, axis=1), count).sums, ticks, lags)
+        scale = count / (count - 1) * (estimate.nobs - 1) / estimate.df_resid
+        uncorrected = CovarianceEstimate(
+            self, self.title, estimate.bread_factor, meat, count - 1, correction=scale, periods=count
         )
-    lags = automatic_lags(count) if plan.lags is None else plan.lags
-    meat = bartlett_sum(Grouped(periods, sums.take(times, axis=1), count).sums, ticks, lags)
-    return replace(_covariance(plan, estimate, clock, meat, lags, count), periods=count)
+        return withheld_for_rows(sample, estimate, self._with_window(uncorrected, clock, lags, count))

@@ -11,27 +11,31 @@ import numpy as np
 
 from leastwise.blocks.arrays import Array
 from leastwise.blocks.grouping import Grouped, GroupedProducts
-from leastwise.blocks.levels import Key
+from leastwise.blocks.levels import GroupIndex
 from leastwise.engine.rows import Rows
 from leastwise.engine.sample import Sample
+from leastwise.vcov.covariance import CovarianceEstimate, unit_rows
 from leastwise.vcov.estimate import Estimate
-from leastwise.vcov.records import Covariance, unit_rows
 
 _WHOLE = 1 - 1e-8
 
 
-def _with_blind(sample: Sample, estimate: Estimate, spread: Covariance, found: list[Array]) -> Covariance:
+def _withholding(
+    sample: Sample, estimate: Estimate, vcov: CovarianceEstimate, found: list[Array]
+) -> CovarianceEstimate:
     """`found` holds directions in the least-squares basis."""
     if not sum(map(len, found)):
-        return spread
-    blind = np.vstack(found)
+        return vcov
+    unidentified = np.vstack(found)
     if estimate.start is not None:
-        blind = unit_rows(np.linalg.solve(estimate.to_terms, estimate.start.to_terms @ blind.T).T)
-    return replace(spread, blind=blind, blind_share=1e-3 if sample.absorption else spread.blind_share)
+        unidentified = unit_rows(np.linalg.solve(estimate.bread_factor, estimate.start.bread_factor @ unidentified.T).T)
+    return replace(
+        vcov, unidentified=unidentified, unidentified_share=1e-3 if sample.fixed_effects else vcov.unidentified_share
+    )
 
 
 def _rules_out(estimate: Estimate, meat: Array, least: float) -> bool:
-    """A blind direction has next to no estimated variance, so a fit without a small one needs no further pass."""
+    """Such a direction has next to no estimated variance, so a fit without a small one needs no further pass."""
     return (
         not len(meat)
         or not estimate.ssr
@@ -41,34 +45,38 @@ def _rules_out(estimate: Estimate, meat: Array, least: float) -> bool:
 
 def _lone_rows(basis: Array, rows: Rows) -> list[Array]:
     directions = rows.matrix.combine(basis)
-    leverage = np.einsum("ij,ij->j", directions, directions) / (1.0 if rows.copies is None else rows.copies)
+    leverage = np.einsum("ij,ij->j", directions, directions) / (1.0 if rows.frequencies is None else rows.frequencies)
     return [directions[:, leverage > _WHOLE].T]
 
 
-def blind_to_rows(sample: Sample, estimate: Estimate, spread: Covariance) -> Covariance:
-    if _rules_out(estimate, spread.meat, 1e-9):
-        return spread
-    return _with_blind(sample, estimate, spread, sample.fold(partial(_lone_rows, (estimate.start or estimate).basis)))
+def withheld_for_rows(sample: Sample, estimate: Estimate, vcov: CovarianceEstimate) -> CovarianceEstimate:
+    if not vcov.kind.withholds_unidentified or _rules_out(estimate, vcov.meat, 1e-9):
+        return vcov
+    return _withholding(sample, estimate, vcov, sample.fold(partial(_lone_rows, (estimate.start or estimate).basis)))
 
 
-def _leverage_sums(basis: Array, key: Key, rows: Rows) -> Grouped:
+def _leverage_sums(basis: Array, key: GroupIndex, rows: Rows) -> Grouped:
     directions = rows.matrix.combine(basis)
     return Grouped(key.codes(rows.block), np.einsum("ij,ij->j", directions, directions)[None], key.size)
 
 
-def _chosen_products(basis: Array, key: Key, numbering: Array, size: int, rows: Rows) -> GroupedProducts | None:
+def _chosen_products(basis: Array, key: GroupIndex, numbering: Array, size: int, rows: Rows) -> GroupedProducts | None:
     codes = numbering[key.codes(rows.block)]
     inside = np.flatnonzero(codes >= 0)
     return GroupedProducts(codes[inside], rows.matrix.take(inside).combine(basis), size) if len(inside) else None
 
 
-def blind_to_clusters(sample: Sample, estimate: Estimate, spread: Covariance, meats: Mapping[Key, Array]) -> Covariance:
+def withheld_for_clusters(
+    sample: Sample, estimate: Estimate, vcov: CovarianceEstimate, meats: Mapping[GroupIndex, Array]
+) -> CovarianceEstimate:
+    if not vcov.kind.withholds_unidentified:
+        return vcov
     # Absorbed effects that cross the clusters spread a little of the direction over the other clusters.
-    threshold, basis = 0.9 if sample.absorption else _WHOLE, (estimate.start or estimate).basis
+    threshold, basis = 0.9 if sample.fixed_effects else _WHOLE, (estimate.start or estimate).basis
     found = []
     for key, meat in meats.items():
         if _rules_out(
-            estimate, meat, 1e-4 if not sample.absorption else 0.25 if spread.groups[key.name] > 50 else np.inf
+            estimate, meat, 1e-4 if not sample.fixed_effects else 0.25 if vcov.groups[key.name] > 50 else np.inf
         ):
             continue
         leverage = sample.fold(partial(_leverage_sums, basis, key), sample.block_rows(key.size)).sums[0]
@@ -80,4 +88,4 @@ def blind_to_clusters(sample: Sample, estimate: Estimate, spread: Covariance, me
                 sample.fold(partial(_chosen_products, basis, key, numbering, len(chosen))).products
             )
             found.append(vectors.transpose(0, 2, 1)[values > threshold])
-    return _with_blind(sample, estimate, spread, found)
+    return _withholding(sample, estimate, vcov, found)

@@ -1,6 +1,6 @@
 """How far the results move from one fit to another."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -9,13 +9,16 @@ from leastwise.document.formatting import number
 from leastwise.errors import LeastwiseError, listing
 from leastwise.formula.expressions import Call, walk
 from leastwise.model.fit import Fit
+from leastwise.model.keywords import EstimatorName, Vcov
 
 _REVERSED = "changes sign", "change sign"
 _LOST = "is no longer significant", "are no longer significant"
 _GAINED = "becomes significant", "become significant"
 
 
-def try_refit(fit: Fit, formula: str | None = None, estimator: str | None = None, **options: object) -> Fit | None:
+def try_refit(
+    fit: Fit, formula: str | None = None, estimator: EstimatorName | None = None, **options: Any
+) -> Fit | None:
     """The changed fit, or None if this model does not allow the change."""
     try:
         return fit.refit(formula, estimator=estimator, **options)
@@ -23,7 +26,7 @@ def try_refit(fit: Fit, formula: str | None = None, estimator: str | None = None
         return None
 
 
-def try_vcov(fit: Fit, vcov: str | None = None, **options: object) -> Fit | None:
+def try_vcov(fit: Fit, vcov: Vcov | None = None, **options: Any) -> Fit | None:
     try:
         return fit.with_vcov(vcov, **options)
     except LeastwiseError:
@@ -75,14 +78,16 @@ def error_change(plain: Fit, robust: Fit, noise: float = 0.0) -> ErrorChange | N
     """Among the slopes whose change exceeds `noise` times the sampling error of a robust standard error."""
     first = len(plain.terms) - len(slopes_of(plain))
     with np.errstate(divide="ignore", invalid="ignore"):
-        ratios = (robust.spread.se / robust.spread.shrink / (plain.spread.se / plain.spread.shrink))[first:]
+        ratios = (
+            robust.variance.se / robust.variance.fixed_b_scale / (plain.variance.se / plain.variance.fixed_b_scale)
+        )[first:]
         sizes = np.abs(np.log(ratios))
-        usable = np.isfinite(sizes) & (sizes >= noise / np.sqrt(2 * robust.inference.df[first:]))
+        usable = np.isfinite(sizes) & (sizes >= noise / np.sqrt(2 * robust.statistics.inference.df[first:]))
     if not usable.any():
         return None
     at = int(np.argmax(np.where(usable, np.abs(ratios - 1), -1)))
     term, width = plain.terms[first + at], None
-    if robust.spread.shrink != plain.spread.shrink:
+    if robust.variance.fixed_b_scale != plain.variance.fixed_b_scale:
         width = (robust.ci_high[term] - robust.ci_low[term]) / (plain.ci_high[term] - plain.ci_low[term])
     return ErrorChange(term, float(ratios[at]), width)
 

@@ -16,9 +16,9 @@ from leastwise.design.coding import CodedTerm
 from leastwise.design.design import Design
 from leastwise.design.evaluate import evaluate
 from leastwise.design.matrix import Matrix
-from leastwise.diagnostics.tests.analysis import Subject
+from leastwise.diagnostics.tests.analysis import ResidualAnalysis
 from leastwise.diagnostics.tests.reset import column_centres
-from leastwise.engine.moments import take_moments
+from leastwise.engine.first_pass import take_moments
 from leastwise.engine.rows import Rows
 from leastwise.errors import listing
 from leastwise.formula.expressions import Call, Constant, Expression, Name, Operation, columns_of
@@ -70,11 +70,17 @@ class _Candidates:
         return np.array(columns).reshape(-1, block.length)
 
 
-def _extent(design: Design, expressions: list[Expression], rows: Rows) -> tuple[Range, float]:
+class _Extent(NamedTuple):
     """The range of each expression, and the sum of the log of the last."""
+
+    range: Range
+    log_sum: float
+
+
+def _extent(design: Design, expressions: list[Expression], rows: Rows) -> _Extent:
     values = np.array([evaluate(expression, rows.block, design.learned) for expression in expressions])
     logs = np.log(values[-1])
-    return Range(values), float(logs.sum() if rows.copies is None else logs @ rows.copies)
+    return _Extent(Range(values), float(logs.sum() if rows.frequencies is None else logs @ rows.frequencies))
 
 
 def _alone(term: CodedTerm, formula: Formula) -> bool:
@@ -105,23 +111,26 @@ def logged_outcome(formula: Formula) -> Formula | None:
 class _Search:
     """With instruments it works on the reduced form, and changes only exogenous terms."""
 
-    def __init__(self, subject: Subject, curved: list[CodedTerm], squares: dict[CodedTerm, CodedTerm]) -> None:
+    def __init__(
+        self, analysis: ResidualAnalysis, curved: list[CodedTerm], squares: dict[CodedTerm, CodedTerm]
+    ) -> None:
         self._squares = squares
-        self._subject, design = subject, subject.fit.design
+        self._subject, design = analysis, analysis.fit.design
         self._formula, self._width = design.formula, design.width
         self._changes: list[_Change] = []
-        self._candidates = _Candidates(design, column_centres(subject), [], [])
+        self._candidates = _Candidates(design, column_centres(analysis), [], [])
         self._shifted = bool(design.formula.intercept or design.formula.effects)
         expressions = [*(term.term[0].expression for term in curved), design.formula.outcome.expression]
-        extent, self._log_sum = subject.sample.fold(partial(_extent, design, expressions))
+        found = analysis.sample.fold(partial(_extent, design, expressions))
+        extent, self._log_sum = found.range, found.log_sum
         self._list_products(curved)
         for term, low, high in zip(curved, extent.low, extent.high, strict=False):
             if low >= 0 and _alone(term, design.formula) and term not in squares.values():
                 self._list_shapes(term, low, high)
         self.logged = logged_outcome(design.formula) if extent.low[-1] > 0 else None
         if self.logged:
-            self._add_expression(self.logged.outcome.expression, self._log_sum / subject.estimate.nobs)
-        self._partial_out(take_moments(subject.extended(self._candidates)).gram, curved)
+            self._add_expression(self.logged.outcome.expression, self._log_sum / analysis.estimate.nobs)
+        self._partial_out(take_moments(analysis.extended(self._candidates)).gram, curved)
 
     def _add_product(self, *terms: CodedTerm) -> int:
         self._candidates.products.append(tuple(term.start for term in terms))
@@ -133,14 +142,14 @@ class _Search:
 
     def _list_products(self, curved: list[CodedTerm]) -> None:
         fit, present = self._subject.fit, {frozenset(term) for term in self._formula.terms}
-        present |= {frozenset(_power(root.term[0], 2)) for root in self._squares.values()}
+        present |= {frozenset(_power(base.term[0], 2)) for base in self._squares.values()}
         for term in curved:
             powers = [(_power(term.term[0], n), self._add_product(*[term] * n)) for n in (2, 3)]
             for degree in (1, 2):
                 new = tuple(power for power, _ in powers[:degree] if frozenset(power) not in present)
                 if new:
                     self._changes.append(_Change((term,), tuple(c for _, c in powers[:degree]), new, False, len(new)))
-        coordinates = self._subject.solution.factor.coordinates[self._subject.intercept :]
+        coordinates = self._subject.solution.coordinates[self._subject.intercept :]
         coef = dict(zip(self._subject.solution.columns, self._subject.estimate.coef, strict=True))
         singles = [t for t in fit.design.terms if t.role == "exogenous" and t.size == len(t.term) == 1]
         singles = [term for term in singles if term.start in coef and not (_is_power(term) or term in self._squares)]
@@ -218,13 +227,15 @@ def _proposal(formula: Formula, changes: list[_Change], steps: list[str]) -> Pro
     return Proposal(replace(formula, terms=tuple(terms)), f"{text[0].upper()}{text[1:]}.", touched)
 
 
-def proposals(subject: Subject, curved: list[CodedTerm], squares: dict[CodedTerm, CodedTerm]) -> Iterator[Proposal]:
+def proposals(
+    analysis: ResidualAnalysis, curved: list[CodedTerm], squares: dict[CodedTerm, CodedTerm]
+) -> Iterator[Proposal]:
     """Formulas to try, the most promising first. `curved` lists numeric terms, the most curved first.
 
     `squares` are the ready-made ones, which stand for the terms that they square.
     """
     curved = list(dict.fromkeys(squares.get(term, term) for term in curved if not _is_power(term)))[:MOST_CURVED]
-    search, formula = _Search(subject, curved, squares), subject.fit.design.formula
+    search, formula = _Search(analysis, curved, squares), analysis.fit.design.formula
     found: dict[Proposal, float] = {}
     # Replacing a variable rules out adding its powers later, so each search runs with and without that move.
     for logged, replacing in product([False, True] if search.logged else [False], [True, False]):

@@ -6,22 +6,23 @@ import numpy as np
 
 from leastwise.blocks.arrays import Array
 from leastwise.design.coding import CodedTerm
-from leastwise.diagnostics.tests.analysis import Subject
+from leastwise.diagnostics.tests.analysis import ResidualAnalysis
 from leastwise.formula.expressions import Call, Expression, Name, children
 from leastwise.model.by_term import ByTerm
-from leastwise.model.fit import Fit
-from leastwise.model.hypothesis_tests import require_fit
+from leastwise.model.fit import Fit, require_fit
+
+LARGEST_VIF = "Largest variance inflation factor"
 
 
-def _regressors(subject: Subject) -> Array:
+def _regressors(analysis: ResidualAnalysis) -> Array:
     """The weighted regressors, or their first-stage fits, as coordinates × coefficients."""
-    return np.asarray(np.linalg.inv(subject.estimate.to_terms))
+    return np.asarray(np.linalg.inv(analysis.estimate.bread_factor))
 
 
-def term_positions(subject: Subject) -> dict[CodedTerm, list[int]]:
+def term_positions(analysis: ResidualAnalysis) -> dict[CodedTerm, list[int]]:
     """Where each term's columns are among the coefficients."""
-    position = {column: at for at, column in enumerate(subject.solution.columns)}
-    found = {term: [position[c] for c in term.span if c in position] for term in subject.fit.design.terms}
+    position = {column: at for at, column in enumerate(analysis.solution.columns)}
+    found = {term: [position[c] for c in term.span if c in position] for term in analysis.fit.design.terms}
     return {term: positions for term, positions in found.items() if positions}
 
 
@@ -57,21 +58,23 @@ def _sources(expression: Expression) -> set[Expression]:
     return set().union(*map(_sources, children(expression)))
 
 
-def inflation_between_variables(subject: Subject, left_out: Container[CodedTerm] = ()) -> dict[CodedTerm, float]:
+def inflation_between_variables(
+    analysis: ResidualAnalysis, left_out: Container[CodedTerm] = ()
+) -> dict[CodedTerm, float]:
     """The VIF per column, among the simplest term of each variable: powers and interactions are left out.
 
     Instrumented variables count as observed, so that a weak instrument is not taken for collinearity.
     """
-    positions, simplest = term_positions(subject), {}
+    positions, simplest = term_positions(analysis), {}
     seen: set[Expression] = set()
     sources = {term: set().union(*(_sources(v.expression) for v in term.term)) for term in positions}
     for term in sorted(positions, key=lambda term: (len(term.term), len(sources[term]))):
         if not sources[term] <= seen and term not in left_out:
             simplest[term] = positions[term]
             seen |= sources[term]
-    vectors = subject.solution.factor.coordinates[subject.intercept :, subject.solution.columns]
+    vectors = analysis.solution.coordinates[analysis.intercept :, analysis.solution.columns]
     full = (t for t in simplest if all(part.levels is not None and not part.reference for part in t.parts))
-    if not subject.intercept and not subject.sample.absorption and (category := next(full, None)):
+    if not analysis.intercept and not analysis.sample.fixed_effects and (category := next(full, None)):
         # A category with every level stands in for the intercept, so the columns are centred on it.
         constant = vectors[:, simplest[category]].sum(axis=1)
         vectors = vectors - np.outer(constant, constant @ vectors) / (constant @ constant)
@@ -88,14 +91,14 @@ def vif(fit: Fit) -> Mapping[str, float]:
     Without an intercept or effects it is uncentred.
     """
     require_fit(fit, "vif")
-    subject = Subject.of(fit)
-    positions = term_positions(subject)
-    values = _inflation(_regressors(subject)[subject.intercept :], list(positions.values()))
+    analysis = ResidualAnalysis.of(fit)
+    positions = term_positions(analysis)
+    values = _inflation(_regressors(analysis)[analysis.intercept :], list(positions.values()))
     return ByTerm(tuple(term.name for term in positions), values)
 
 
 def condition_index(fit: Fit) -> float:
     """Belsley's: the ratio of extreme singular values of the uncentred, unit-length columns, intercept included."""
     require_fit(fit, "condition_index")
-    vectors = _regressors(Subject.of(fit))
+    vectors = _regressors(ResidualAnalysis.of(fit))
     return float(np.linalg.cond(vectors / np.linalg.norm(vectors, axis=0))) if len(vectors) else np.nan

@@ -11,27 +11,28 @@ from itertools import product
 import numpy as np
 
 from leastwise.blocks.arrays import Array
-from leastwise.blocks.levels import Key
+from leastwise.blocks.levels import GroupIndex
 from leastwise.design.coding import CodedTerm
-from leastwise.diagnostics.tests.analysis import Untestable, View
-from leastwise.diagnostics.tests.reset import NULL, POWERS, FormTests, curve_regression
+from leastwise.diagnostics.tests.analysis import Untestable
+from leastwise.diagnostics.tests.reset import NULL, POWERS, CurveTests, curve_regression
 from leastwise.diagnostics.tests.scores import Dependence, Sums, more_cautious, regression_sums, single_test
 from leastwise.diagnostics.thresholds import ALPHA, MATERIAL_R2
-from leastwise.vcov.heteroskedastic import FULL_LEVERAGE
-from leastwise.vcov.records import Test
+from leastwise.estimators.row_view import RowView
+from leastwise.vcov.leverage import FULL_LEVERAGE
+from leastwise.vcov.records import BONFERRONI, Test, TestName
 
 MOST_RETESTED, MOST_SHOWN = 8, 3
 
 
 @dataclass(frozen=True, eq=False)
-class _AddedProbe:
+class _AddedAccumulator:
     """For each curve c on its own: the score s, c times the leave-one-out residual with c added; then c²; then s²."""
 
     directions: Array
     slopes: Array
-    clusters: tuple[Key, ...]
+    clusters: tuple[GroupIndex, ...]
 
-    def regression(self, view: View) -> tuple[Array, Array]:
+    def regression(self, view: RowView) -> tuple[Array, Array]:
         columns, residual = curve_regression(view)
         curves = self.directions @ columns
         room = 1 - view.leverage - curves**2
@@ -42,34 +43,34 @@ class _AddedProbe:
         scores = np.where(view.inflation > 0, curves * left, 0.0)
         return np.vstack([scores, curves**2, scores**2]), np.ones(len(residual))
 
-    def __call__(self, view: View) -> Sums:
+    def __call__(self, view: RowView) -> Sums:
         return regression_sums(self.clusters, view, *self.regression(view))
 
 
-def _retested(tests: FormTests, curves: dict[str, Array]) -> dict[str, Test]:
+def _retested(tests: CurveTests, curves: dict[str, Array]) -> dict[str, Test]:
     """HC3 Wald tests. The degrees of freedom count the rows or clusters that carry the curve, 1/Σc⁴,
     or the rows that carry its variance, 3(Σs²)²/Σs⁴, if those are fewer."""
-    subject, plan, directions = tests.subject, tests.plan, np.array(list(curves.values()))
-    probe = _AddedProbe(directions, directions @ tests.sums.totals, plan.clusters)
-    sums = Sums(*subject.measure(probe, tests.scope))
-    dependence, found = Dependence(subject, tests.scope, plan, probe.regression, sums), {}
-    for at, (name, slope) in enumerate(zip(curves, probe.slopes, strict=True)):
+    analysis, kind, directions = tests.analysis, tests.kind, np.array(list(curves.values()))
+    accumulator = _AddedAccumulator(directions, directions @ tests.sums.totals, kind.clusters)
+    sums = analysis.measure(accumulator, tests.scope)
+    dependence, found = Dependence(analysis, tests.scope, kind, accumulator.regression, sums), {}
+    for at, (name, slope) in enumerate(zip(curves, accumulator.slopes, strict=True)):
         squared = at + len(curves)
         observed = 3 * sums.gram[at, at] ** 2 / max(sums.gram[squared + len(curves), squared + len(curves)], 1e-300)
-        df = min(1 / sums.gram[squared, squared], observed, subject.estimate.df_resid - 1)
-        found[name] = independent = single_test(f"{name}, HC3 Wald form", NULL, slope, sums.gram[at, at], df)
-        if plan.clusters:
+        df = min(1 / sums.gram[squared, squared], observed, analysis.estimate.df_resid - 1)
+        found[name] = independent = single_test(TestName(name, "HC3 Wald form"), NULL, slope, sums.gram[at, at], df)
+        if kind.clusters:
             parts = [(part[at], np.minimum(part[squared], FULL_LEVERAGE)) for part in dependence.by_cluster]
             variance = sum(np.square(scores / (1 - shares)).sum() for scores, shares in parts)
             df = min(1 / (shares @ shares) for _, shares in parts)
             found[name] = more_cautious(
-                single_test(f"{name}, clustered Wald form", NULL, slope, variance, df), independent
+                single_test(TestName(name, "clustered Wald form"), NULL, slope, variance, df), independent
             )
         elif dependence:
-            spread = dependence.long_run
-            variance, df = spread.meat[at, at] / spread.shrink**2, min(df, spread.df)
+            vcov = dependence.long_run
+            variance, df = vcov.meat[at, at] / vcov.fixed_b_scale**2, min(df, vcov.df)
             found[name] = more_cautious(
-                single_test(f"{name}, {plan.kind} Wald form", NULL, slope, variance, df), independent
+                single_test(TestName(name, f"{kind.name} Wald form"), NULL, slope, variance, df), independent
             )
     return found
 
@@ -84,7 +85,7 @@ def _strongest(families: list[list[tuple[Test, float]]]) -> tuple[Test, float]:
     p, best, _ = min(adjusted, key=lambda entry: entry[0])
     note = f"The strongest of {len(adjusted)} curves is {best.name}, with p = {best.p:.3g} before the adjustment."
     size = max(share for own, _, share in adjusted if own < ALPHA or p >= ALPHA)
-    return replace(best, name="RESET and curves, Bonferroni", p=min(p, 1.0), note=note), size
+    return replace(best, name=TestName("RESET and curves", BONFERRONI), p=min(p, 1.0), note=note), size
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,7 +100,7 @@ class Curvature:
     partial_r2: float
 
     @classmethod
-    def of(cls, tests: FormTests, terms: list[CodedTerm]) -> "Curvature":
+    def of(cls, tests: CurveTests, terms: list[CodedTerm]) -> "Curvature":
         """`terms` are those whose curves were added."""
         reset, powers = tests.reset(cautious=True), tests.powers
         named = {f"{shape} {term.name}": term for shape, term in product(("Square of", "Bend in"), terms)}
@@ -121,10 +122,10 @@ class Curvature:
         return cls((deciding, reset, *(singles[name] for name in ranked[:MOST_SHOWN])), curved, size)
 
 
-def _single_powers(tests: FormTests) -> dict[str, Array]:
+def _single_powers(tests: CurveTests) -> dict[str, Array]:
     """The square of the fitted values, and what their cube adds to it."""
     square, both = tests.directions(POWERS[:1]), tests.powers
-    if len(both) >= tests.subject.estimate.df_resid:
+    if len(both) >= tests.analysis.estimate.df_resid:
         return {}
     if len(square) == 1 and len(both) == 2:
         along = both @ tests.sums.gram @ square[0]

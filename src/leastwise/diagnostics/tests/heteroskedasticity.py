@@ -6,8 +6,8 @@ from functools import cached_property
 import numpy as np
 
 from leastwise.blocks.arrays import Array
-from leastwise.blocks.levels import Key
-from leastwise.diagnostics.tests.analysis import Subject, View, guarded, noted, unavailable
+from leastwise.blocks.levels import GroupIndex
+from leastwise.diagnostics.tests.analysis import ResidualAnalysis, guarded, noted, unavailable
 from leastwise.diagnostics.tests.scores import (
     Dependence,
     Regressors,
@@ -16,9 +16,11 @@ from leastwise.diagnostics.tests.scores import (
     new_directions,
     regression_sums,
 )
+from leastwise.estimators.row_view import RowView
 from leastwise.model.fit import Fit
+from leastwise.vcov.covariance import Covariance
 from leastwise.vcov.distributions import chi2_p_value
-from leastwise.vcov.records import Plan, Test
+from leastwise.vcov.records import Test, TestName
 
 NULL = "the errors have constant variance"
 # White's test takes every product of up to this many regressors, or of the larger number in a small sample.
@@ -29,7 +31,7 @@ MAX_CLUSTER_CELLS = 1e7
 
 
 @dataclass(frozen=True, eq=False)
-class VarianceProbe:
+class VarianceAccumulator:
     """Columns are 1, the unweighted regressors, the squared fitted value, and then either all the regressors'
     `products`, or else the squared distance from their centre and the log of any weight.
 
@@ -43,24 +45,26 @@ class VarianceProbe:
     scale: float
     products: bool
     studentised: bool
-    clusters: tuple[Key, ...]
+    clusters: tuple[GroupIndex, ...]
 
     @classmethod
-    def of(cls, subject: Subject, plan: Plan, *, products: bool = False, studentised: bool = False) -> "VarianceProbe":
-        estimate, first = subject.estimate, subject.intercept
+    def of(
+        cls, analysis: ResidualAnalysis, kind: Covariance, *, products: bool = False, studentised: bool = False
+    ) -> "VarianceAccumulator":
+        estimate, first = analysis.estimate, analysis.intercept
         count = len(estimate.coef) - first
         most = SMALL_WHITE_REGRESSORS if estimate.nobs <= SMALL_ROWS else WHITE_REGRESSORS
-        most = SERIAL_WHITE_REGRESSORS if plan.kind in ("NW", "DK") and estimate.nobs > SMALL_ROWS else most
-        products &= count <= most and all(key.size * count**2 / 2 <= MAX_CLUSTER_CELLS for key in plan.clusters)
+        most = SERIAL_WHITE_REGRESSORS if kind.serial and estimate.nobs > SMALL_ROWS else most
+        products &= count <= most and all(key.size * count**2 / 2 <= MAX_CLUSTER_CELLS for key in kind.clusters)
         scale = (estimate.df_resid + (0 if studentised else len(estimate.coef))) / estimate.nobs
-        size = float(np.sqrt(subject.solution.factor.moments.gram[0, 0]))
-        return cls(first, subject.fitted[first:], size, scale, products, studentised, plan.clusters)
+        size = float(np.sqrt(analysis.solution.total_weight))
+        return cls(first, analysis.fitted[first:], size, scale, products, studentised, kind.clusters)
 
-    def _unweighting(self, view: View) -> float | Array:
-        return self.size if view.root is None else self.size / view.root
+    def _unweighting(self, view: RowView) -> float | Array:
+        return self.size if view.sqrt_precision is None else self.size / view.sqrt_precision
 
-    def regression(self, view: View) -> tuple[Array, Array]:
-        count, length = len(self.fitted), len(view.residual)
+    def regression(self, view: RowView) -> tuple[Array, Array]:
+        count, length = len(self.fitted), len(view.scaled_residual)
         columns = np.empty((count + 2 + (count * (count + 1) // 2 if self.products else 2), length))
         columns[0], regressors, at = 1.0, columns[1 : count + 1], count + 2
         np.multiply(view.basis[self.first :], self._unweighting(view), regressors)
@@ -71,27 +75,35 @@ class VarianceProbe:
                 at += count - index
         else:
             np.einsum("ij,ij->j", regressors, regressors, out=columns[at])
-            columns[at + 1] = 0.0 if view.root is None else np.log(view.root)
+            columns[at + 1] = 0.0 if view.sqrt_precision is None else np.log(view.sqrt_precision)
         if not self.studentised:
             return columns, self.scale * np.square(view.even_residual) - 1
         # Squares of a skewed regressor would let one row decide the test.
         np.log1p(columns[count + 1 : count + 3], out=columns[count + 1 : count + 3])
-        return columns, self.scale * np.square(view.residual) * view.inflation - (view.inflation > 0)
+        return columns, self.scale * np.square(view.scaled_residual) * view.inflation - (view.inflation > 0)
 
-    def __call__(self, view: View) -> Sums:
+    def __call__(self, view: RowView) -> Sums:
         regressors = Regressors(1, self.first, self._unweighting(view))
         return regression_sums(self.clusters, view, *self.regression(view), regressors)
 
 
 class VarianceTests:
-    """Tests on the columns of a `VarianceProbe`, given its summary."""
+    """Tests on the columns of a `VarianceAccumulator`, given its summary."""
 
-    def __init__(self, subject: Subject, plan: Plan, probe: VarianceProbe, summary: Sums | None = None) -> None:
-        self._probe, self._sums = probe, Sums(*(summary or subject.measure(probe)))
-        self._dependence = Dependence(subject, subject.scope(), plan, probe.regression, self._sums)
-        self._nobs, self._count = subject.estimate.nobs, len(probe.fitted)
+    def __init__(
+        self,
+        analysis: ResidualAnalysis,
+        kind: Covariance,
+        accumulator: VarianceAccumulator,
+        summary: Sums | None = None,
+    ) -> None:
+        self._accumulator, self._sums = accumulator, summary or analysis.measure(accumulator)
+        self._dependence = Dependence(analysis, analysis.scope(), kind, accumulator.regression, self._sums)
+        self._nobs, self._count = analysis.estimate.nobs, len(accumulator.fitted)
         self._columns = np.eye(len(self._sums.totals))
-        self._fitted = np.vstack([probe.fitted @ self._columns[1 : self._count + 1], self._columns[self._count + 1]])
+        self._fitted = np.vstack(
+            [accumulator.fitted @ self._columns[1 : self._count + 1], self._columns[self._count + 1]]
+        )
 
     @cached_property
     def _every_direction(self) -> Array:
@@ -106,15 +118,17 @@ class VarianceTests:
 
     def _test(self, directions: Array, name: str, *, cautious: bool = False) -> Test:
         sums = self._sums
-        count, spread = len(directions), sums.squares - sums.totals[0] ** 2 / self._nobs
+        count, total = len(directions), sums.squares - sums.totals[0] ** 2 / self._nobs
         if not count:
             return unavailable(name, NULL, "The model has no regressor that the variance could depend on.")
         if count > 0.75 * (self._nobs - 1):
             return unavailable(name, NULL, f"There are too few rows for {count} restrictions.")
-        if spread <= 1e-14 * self._nobs:
+        if total <= 1e-14 * self._nobs:
             return unavailable(name, NULL, "Every residual has the same size.")
-        statistic = float(self._nobs * np.square(directions @ sums.totals).sum() / spread)
-        independent = Test(f"{name}, Koenker's n·R²", NULL, statistic, count, chi2_p_value(statistic, count), "χ²")
+        statistic = float(self._nobs * np.square(directions @ sums.totals).sum() / total)
+        independent = Test(
+            TestName(name, "Koenker's n·R²"), NULL, statistic, count, chi2_p_value(statistic, count), "χ²"
+        )
         if not self._dependence:
             return independent
         dependent = self._dependence.test(directions, name, NULL)
@@ -124,7 +138,7 @@ class VarianceTests:
         return self._test(self._directions(self._columns[1 : self._count + 1]), "Breusch-Pagan")
 
     def white(self) -> Test:
-        if self._probe.products and (full := self._test(self._every_direction, "White")).p >= 0:
+        if self._accumulator.products and (full := self._test(self._every_direction, "White")).p >= 0:
             return full
         test = self._test(self._directions(self._fitted), "White on fitted values")
         reason = "The regressors have too many products, so it uses the fitted values and their square."
@@ -150,8 +164,10 @@ def breusch_pagan(fit: Fit) -> Test:
     A clustered, Newey-West or Driscoll-Kraay fit gets a score test on that kind of covariance.
     """
 
-    def run(subject: Subject) -> Test:
-        return VarianceTests(subject, fit.plan, VarianceProbe.of(subject, fit.plan)).breusch_pagan()
+    def run(analysis: ResidualAnalysis) -> Test:
+        return VarianceTests(
+            analysis, fit.variance.kind, VarianceAccumulator.of(analysis, fit.variance.kind)
+        ).breusch_pagan()
 
     return guarded(fit, "breusch_pagan", "Breusch-Pagan", NULL, run)
 
@@ -159,7 +175,9 @@ def breusch_pagan(fit: Fit) -> Test:
 def white(fit: Fit) -> Test:
     """`breusch_pagan` with the regressors' squares and products, or on the fitted values if those are too many."""
 
-    def run(subject: Subject) -> Test:
-        return VarianceTests(subject, fit.plan, VarianceProbe.of(subject, fit.plan, products=True)).white()
+    def run(analysis: ResidualAnalysis) -> Test:
+        return VarianceTests(
+            analysis, fit.variance.kind, VarianceAccumulator.of(analysis, fit.variance.kind, products=True)
+        ).white()
 
     return guarded(fit, "white", "White", NULL, run)

@@ -4,12 +4,13 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
 from leastwise.blocks.arrays import Array
-from leastwise.diagnostics.tests.analysis import Subject, View, guarded, noted, unavailable
+from leastwise.diagnostics.tests.analysis import ResidualAnalysis, guarded, noted, unavailable
+from leastwise.estimators.row_view import RowView
 from leastwise.model.fit import Fit
 from leastwise.vcov.distributions import chi2_p_value
 from leastwise.vcov.records import Test
@@ -18,62 +19,36 @@ NULL = "the errors are normal"
 # Royston's approximation is fitted up to this many values.
 SORTED_ROWS = 5000
 SEED = 20_240_229
-_GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 _LILLIEFORS = "Kolmogorov-Smirnov (Lilliefors)"
 
 
-@dataclass(frozen=True)
-class ShapeProbe:
-    """The sums of the residuals' first four powers, and a `share` of the residuals themselves.
+class ShapeSums(NamedTuple):
+    """The sums of the residuals' first four powers, and some of the residuals themselves."""
 
-    Input row i draws the fractional part of (i + SEED)·φ, so the choice is the same for any blocks or workers.
-    """
+    powers: Array
+    drawn: list[Array]
+
+
+@dataclass(frozen=True)
+class ShapeAccumulator:
+    """Draws a `share` of the residuals."""
 
     share: float
 
     @classmethod
-    def of(cls, subject: Subject) -> "ShapeProbe":
-        return cls(min(1.0, SORTED_ROWS / subject.estimate.nobs))
+    def of(cls, analysis: ResidualAnalysis) -> "ShapeAccumulator":
+        return cls(min(1.0, SORTED_ROWS / analysis.estimate.nobs))
 
-    def __call__(self, view: View) -> tuple[Array, list[Array]]:
+    def __call__(self, view: RowView) -> ShapeSums:
         residual = view.even_residual
         counted, squares = view.counted(residual), residual * residual
         powers = np.array([counted.sum(), counted @ residual, counted @ squares, (counted * residual) @ squares])
-        draws = (view.rows.block.positions + SEED).astype(np.uint64) * _GOLDEN
-        if view.copies is not None:
-            return powers, [np.repeat(residual, np.ceil(view.copies * self.share - draws / 2.0**64).astype(np.intp))]
-        return powers, [residual if self.share == 1 else residual[draws < np.uint64(self.share * 2.0**64)]]
-
-
-def _polynomial(x: float, *coefficients: float) -> float:
-    return sum(coefficient * x**power for power, coefficient in enumerate(coefficients))
-
-
-def _shapiro_weights(count: int) -> Array:
-    """Royston (1992), for four values or more."""
-    from scipy.special import ndtri
-
-    scores = ndtri((np.arange(1, count + 1) - 0.375) / (count + 0.25))
-    scores /= np.linalg.norm(scores)
-    ends = [
-        scores[-2] + _polynomial(count**-0.5, 0, 0.042981, -0.293762, -1.752461, 5.682633, -3.582633),
-        scores[-1] + _polynomial(count**-0.5, 0, 0.221157, -0.147981, -2.071190, 4.434685, -2.706056),
-    ][count <= 5 :]
-    middle = scores[len(ends) : -len(ends)]
-    middle *= math.sqrt((1 - 2 * np.square(ends).sum()) / (middle @ middle))
-    return np.concatenate([-np.flip(ends), middle, ends])
-
-
-def _shapiro_p(statistic: float, count: int) -> float:
-    value = math.log(max(1 - statistic, 1e-300))
-    if count <= 11:
-        value = -math.log(max(0.459 * count - 2.273 - value, 1e-300))
-        mean = _polynomial(count, 0.544, -0.39978, 0.025054, -0.0006714)
-        log_sd = _polynomial(count, 1.3822, -0.77857, 0.062767, -0.0020322)
-    else:
-        mean = _polynomial(math.log(count), -1.5861, -0.31082, -0.083751, 0.0038915)
-        log_sd = _polynomial(math.log(count), -0.4803, -0.082676, 0.0030302)
-    return math.erfc((value - mean) / math.exp(log_sd) / math.sqrt(2)) / 2
+        draws = view.block.draws(SEED)
+        if view.frequencies is not None:
+            return ShapeSums(
+                powers, [np.repeat(residual, np.ceil(view.frequencies * self.share - draws).astype(np.intp))]
+            )
+        return ShapeSums(powers, [residual[draws < self.share]])
 
 
 def _lilliefors_p(distance: float, count: int) -> float:
@@ -93,12 +68,12 @@ _STEPHENS_QUANTILES = (0.246, 0.364, 0.418, 0.451, 0.497, 0.535, 0.57, 0.605, 0.
 
 
 class Shape:
-    """The distribution of the residuals, given the summary of a `ShapeProbe`."""
+    """The distribution of the residuals, given the summary of a `ShapeAccumulator`."""
 
-    def __init__(self, subject: Subject, summary: Any = None) -> None:
-        powers, self._parts = summary or subject.measure(ShapeProbe.of(subject))
-        self._nobs = subject.estimate.nobs
-        mean, second, third, fourth = powers / self._nobs
+    def __init__(self, analysis: ResidualAnalysis, summary: ShapeSums | None = None) -> None:
+        sums = summary or analysis.measure(ShapeAccumulator.of(analysis))
+        self._parts, self._nobs = sums.drawn, analysis.estimate.nobs
+        mean, second, third, fourth = sums.powers / self._nobs
         variance = second - mean**2
         self._varies = variance > 1e-12
         variance = max(variance, 1e-12)
@@ -123,8 +98,12 @@ class Shape:
 
     def shapiro_wilk(self) -> Test:
         def compute(values: Array) -> tuple[float, float]:
-            statistic = float((_shapiro_weights(len(values)) @ values) ** 2 / (len(values) - 1))
-            return statistic, _shapiro_p(statistic, len(values))
+            from scipy.stats import shapiro
+
+            # The sample is 5,000 give or take a few, and SciPy warns of any more.
+            kept = np.linspace(0, len(values) - 1, min(len(values), SORTED_ROWS)).round().astype(np.intp)
+            found = shapiro(values[kept])
+            return float(found.statistic), float(found.pvalue)
 
         return self._on_sorted("Shapiro-Wilk", "W", compute)
 
@@ -147,14 +126,14 @@ class Shape:
 
 def shapiro_wilk(fit: Fit) -> Test:
     """Royston's form, as R's `shapiro.test`. Beyond 5,000 rows it uses a seeded sample of that size."""
-    return guarded(fit, "shapiro_wilk", "Shapiro-Wilk", NULL, lambda subject: Shape(subject).shapiro_wilk())
+    return guarded(fit, "shapiro_wilk", "Shapiro-Wilk", NULL, lambda analysis: Shape(analysis).shapiro_wilk())
 
 
 def kolmogorov_smirnov(fit: Fit) -> Test:
     """With Lilliefors's p-value, since the mean and variance are estimated. It samples as `shapiro_wilk` does."""
-    return guarded(fit, "kolmogorov_smirnov", _LILLIEFORS, NULL, lambda subject: Shape(subject).kolmogorov_smirnov())
+    return guarded(fit, "kolmogorov_smirnov", _LILLIEFORS, NULL, lambda analysis: Shape(analysis).kolmogorov_smirnov())
 
 
 def jarque_bera(fit: Fit) -> Test:
     """From the skewness and kurtosis of all the residuals. Its χ² reference needs a few hundred rows."""
-    return guarded(fit, "jarque_bera", "Jarque-Bera", NULL, lambda subject: Shape(subject).jarque_bera())
+    return guarded(fit, "jarque_bera", "Jarque-Bera", NULL, lambda analysis: Shape(analysis).jarque_bera())

@@ -1,21 +1,24 @@
 """Leverage, studentised residuals, Cook's distance and DFBETAS: what leaving out one row would do."""
 
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from leastwise.blocks.arrays import Array
 from leastwise.blocks.memory import require_memory
-from leastwise.diagnostics.tests.analysis import Subject, View, apply_probes
-from leastwise.model.fit import Fit
-from leastwise.model.hypothesis_tests import require_fit
+from leastwise.diagnostics.tests.analysis import ResidualAnalysis, Scope
+from leastwise.estimators.row_view import RowView
+from leastwise.hints import function
+from leastwise.io.frames import Frame
+from leastwise.model.fit import Fit, require_fit
+from leastwise.vcov.covariance import unit_rows
 from leastwise.vcov.distributions import t_p_value
-from leastwise.vcov.heteroskedastic import Leverage
-from leastwise.vcov.records import Test, unit_rows
+from leastwise.vcov.leverage import Leverage
+from leastwise.vcov.records import BONFERRONI, Test, TestName
 
 NULL = "no row is an outlier"
+LARGEST_RESIDUAL = "Largest studentised residual"
 MOST_ROWS = 10
 
 
@@ -49,23 +52,23 @@ class Extremes:
     Rows are ranked by their pull on all the coefficients together. The one that moves a single slope most is kept too.
     """
 
-    def __init__(self, view: View) -> None:
-        deleted_square, nobs = np.square(view.residual) * view.inflation, view.lens.leverage.estimate.nobs
-        own = view.leverage if view.absorbed is None else view.leverage - view.absorbed
+    def __init__(self, view: RowView) -> None:
+        deleted_square, nobs = np.square(view.scaled_residual) * view.inflation, view.model.estimate.nobs
+        own = view.leverage if view.absorbed_leverage is None else view.leverage - view.absorbed_leverage
         pull = deleted_square * view.inflation * own
         top = np.argpartition(pull, -MOST_ROWS)[-MOST_ROWS:] if len(pull) > MOST_ROWS else np.arange(len(pull))
         scale = deleted_square * view.inflation / np.maximum(nobs - deleted_square, 1e-16 * nobs)
 
         def on_one_slope(rows: Array) -> Array:
             """In proportion to the square of the largest DFBETAS, which cannot exceed `scale * own`."""
-            return np.asarray(np.square(view.lens.slopes @ view.basis[:, rows]).max(axis=0, initial=0.0) * scale[rows])
+            return np.asarray(np.square(view.model.slopes @ view.basis[:, rows]).max(axis=0, initial=0.0) * scale[rows])
 
         rivals = np.append(top, np.flatnonzero(scale * own > on_one_slope(top).max()))
         top = np.union1d(top, rivals[np.argmax(on_one_slope(rivals))])
-        block = view.rows.block
+        block = view.block
         self.largest = float(deleted_square.max())
         self.exact: list[int] = block.take(np.flatnonzero(view.inflation == 0)[:MOST_ROWS]).positions.tolist()
-        parts = [view.residual[top], view.leverage[top], view.inflation[top], view.basis[:, top]]
+        parts = [view.scaled_residual[top], view.leverage[top], view.inflation[top], view.basis[:, top]]
         self._table = np.vstack([pull[top], on_one_slope(top), block.take(top).positions, *parts])
 
     def merge(self, other: "Extremes") -> "Extremes":
@@ -81,39 +84,39 @@ class Extremes:
             kept = np.append(kept, strongest)
         return self._table[:, kept]
 
-    def rows(self, subject: Subject) -> tuple[Array, Deletions]:
+    def rows(self, analysis: ResidualAnalysis) -> tuple[Array, Deletions]:
         """Input row numbers, the strongest pull first, and their measures, with DFBETAS for the slopes."""
-        table, estimate = self._ranked(), subject.estimate
+        table, estimate = self._ranked(), analysis.estimate
         return table[2].astype(np.int64), _deletions(
-            estimate.nobs, estimate.df_resid, subject.lens.slopes, table[3], table[4], table[5], table[6:]
+            estimate.nobs, estimate.df_resid, analysis.row_model.slopes, table[3], table[4], table[5], table[6:]
         )
 
-    def test(self, subject: Subject) -> Test:
-        nobs, df = subject.estimate.nobs, subject.estimate.df_resid
+    def test(self, analysis: ResidualAnalysis) -> Test:
+        nobs, df = analysis.estimate.nobs, analysis.estimate.df_resid
         statistic = float(_studentised(nobs, df, self.largest))
-        p = float(outlier_p(subject, statistic))
+        p = float(outlier_p(analysis, statistic))
         note = f"The p-value is adjusted for the choice among {nobs:,} rows."
-        return Test("Largest studentised residual, Bonferroni", NULL, statistic, df - 1, p, "t", note)
+        return Test(TestName(LARGEST_RESIDUAL, BONFERRONI), NULL, statistic, df - 1, p, "t", note)
 
 
-def outlier_p(subject: Subject, studentised: Any) -> Any:
-    return np.minimum(subject.estimate.nobs * t_p_value(studentised, subject.estimate.df_resid - 1), 1.0)
+def outlier_p(analysis: ResidualAnalysis, studentised: Any) -> Any:
+    return np.minimum(analysis.estimate.nobs * t_p_value(studentised, analysis.estimate.df_resid - 1), 1.0)
 
 
 @dataclass(frozen=True, eq=False)
-class _EveryRow:
+class _RowDeletions:
     nobs: int
     df: int
     contrasts: Array
 
-    def __call__(self, view: View) -> list[tuple[Array, Array]]:
+    def __call__(self, view: RowView) -> list[tuple[Array, Array]]:
         measures = _deletions(
-            self.nobs, self.df, self.contrasts, view.residual, view.leverage, view.inflation, view.basis
+            self.nobs, self.df, self.contrasts, view.scaled_residual, view.leverage, view.inflation, view.basis
         )
-        return [(view.rows.block.positions, np.vstack(measures))]
+        return [(view.block.positions, np.vstack(measures))]
 
 
-def influence(fit: Fit, *, dfbetas: bool = True) -> Any:
+def influence(fit: Fit, *, dfbetas: bool = True) -> Frame:
     """A frame with `leverage`, `cooks_d`, `studentized` and `dfbetas[term]` for every input row, as R gives them.
 
     A dropped row is missing. With `freq`, the values are for one copy of the row; after `gls`, for the transformed
@@ -121,14 +124,16 @@ def influence(fit: Fit, *, dfbetas: bool = True) -> Any:
     they describe least squares on the same model.
     """
     require_fit(fit, "influence")
-    subject = Subject.of(fit)
-    estimate, count = subject.estimate, fit.input_rows
-    terms = [fit.design.names[column] for column in subject.solution.columns] if dfbetas else []
+    analysis = ResidualAnalysis.of(fit)
+    estimate, count = analysis.estimate, fit.solution.input_rows
+    terms = [fit.design.names[column] for column in analysis.solution.columns] if dfbetas else []
     names = ["leverage", "cooks_d", "studentized", *(f"dfbetas[{term}]" for term in terms)]
-    require_memory(24.0 * count * len(names), "The influence of every row", "Use dfbetas=False, or lw.check.")
-    lens = replace(subject.lens, leverage=Leverage.of(subject.sample, estimate))
-    probe = _EveryRow(estimate.nobs, estimate.df_resid, unit_rows(estimate.to_terms)[: len(terms)])
+    require_memory(
+        24.0 * count * len(names), "The influence of every row", ("Use dfbetas=False, or " + function("check") + ".")
+    )
+    scope = Scope(analysis.sample, replace(analysis.row_model, leverage=Leverage.of(analysis.sample, estimate)))
+    accumulator = _RowDeletions(estimate.nobs, estimate.df_resid, unit_rows(estimate.bread_factor)[: len(terms)])
     table = np.full((len(names), count), np.nan)
-    for positions, values in subject.sample.fold(partial(apply_probes, lens, {"rows": probe}))["rows"]:
+    for positions, values in analysis.measure(accumulator, scope):
         table[:, positions] = values
-    return fit.call.input.build_frame(dict(zip(names, table, strict=True)), fit.call.input.index)
+    return fit.specification.input.build_frame(dict(zip(names, table, strict=True)), fit.specification.input.index)

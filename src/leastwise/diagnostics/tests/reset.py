@@ -1,17 +1,17 @@
 """Functional form: Ramsey's RESET, and curves in each regressor."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
 from leastwise.blocks.arrays import Array
 from leastwise.blocks.chunks import Block
-from leastwise.blocks.levels import Key
+from leastwise.blocks.levels import GroupIndex
 from leastwise.blocks.products import cross
 from leastwise.design.coding import CodedTerm
 from leastwise.design.matrix import Matrix
-from leastwise.diagnostics.tests.analysis import Scope, Subject, View, guarded, noted, unavailable
+from leastwise.diagnostics.tests.analysis import ResidualAnalysis, Scope, guarded, noted, unavailable
 from leastwise.diagnostics.tests.scores import (
     NEW_SHARE,
     Dependence,
@@ -24,32 +24,34 @@ from leastwise.diagnostics.tests.scores import (
     regression_sums,
     single_test,
 )
+from leastwise.estimators.row_view import RowView
 from leastwise.model.fit import Fit
+from leastwise.vcov.covariance import Covariance
 from leastwise.vcov.distributions import chi2_p_value, f_p_value
-from leastwise.vcov.records import Plan, Test
+from leastwise.vcov.records import Test, TestName
 
 NULL = "the mean is linear in the terms"
 NO_CURVE = "No curve can be added: the model already fits a separate mean for each value of its regressors."
 POWERS = [0, 1]
 
 
-def numeric_terms(subject: Subject) -> list[CodedTerm]:
+def numeric_terms(analysis: ResidualAnalysis) -> list[CodedTerm]:
     """The exogenous terms that are one numeric variable."""
-    kept = set(subject.solution.columns)
+    kept = set(analysis.solution.columns)
     return [
         term
-        for term in subject.fit.design.terms
+        for term in analysis.fit.design.terms
         if term.role == "exogenous" and term.size == len(term.parts) == 1 and term.parts[0].levels is None
         if term.start in kept
     ]
 
 
-def column_centres(subject: Subject) -> Array:
+def column_centres(analysis: ResidualAnalysis) -> Array:
     """Near the mean of each column that absorbed effects leave unshifted; else zero."""
-    centres = np.zeros(subject.fit.design.width)
-    if absorption := subject.sample.absorption:
-        for key, table in subject.sample.recipe.effects:
-            centres[1:] += table[absorption.used[absorption.keys.index(key)]].mean(axis=0)
+    centres = np.zeros(analysis.fit.design.width)
+    if fixed_effects := analysis.sample.fixed_effects:
+        for key, table in analysis.sample.recipe.effects:
+            centres[1:] += table[fixed_effects.used[fixed_effects.keys.index(key)]].mean(axis=0)
     return centres
 
 
@@ -66,15 +68,15 @@ class Curves:
     scales: Array
 
     @classmethod
-    def of(cls, subject: Subject, columns: list[int]) -> "Curves":
-        factor, centres = subject.solution.factor, column_centres(subject)
+    def of(cls, analysis: ResidualAnalysis, columns: list[int]) -> "Curves":
+        factor, centres = analysis.solution.factor, column_centres(analysis)
         size = np.sqrt(factor.moments.gram[0, 0])
-        fitted = subject.fitted @ subject.estimate.basis * size
+        fitted = analysis.fitted @ analysis.estimate.basis * size
         fitted[0] -= fitted @ centres
-        lengths = np.linalg.norm(factor.coordinates[subject.intercept :, columns], axis=0)
-        if subject.intercept:
+        lengths = np.linalg.norm(factor.coordinates[analysis.intercept :, columns], axis=0)
+        if analysis.intercept:
             means = factor.coordinates[0] / factor.coordinates[0, 0]
-            centres = means - subject.sample.recipe.shift
+            centres = means - analysis.sample.recipe.shift
         return cls(fitted, columns, centres[columns, None], size / lengths[:, None])
 
     def __call__(self, block: Block, matrix: Matrix) -> Array:
@@ -92,47 +94,55 @@ class Curves:
         return curves
 
 
-def curve_regression(view: View) -> tuple[Array, Array]:
-    return np.vstack([view.basis, view.extra]), view.residual
+def curve_regression(view: RowView) -> tuple[Array, Array]:
+    return np.vstack([view.basis, view.extra]), view.scaled_residual
+
+
+class CurveSums(NamedTuple):
+    """The auxiliary regression, its scores' `meat` and, with instruments, the curves times the actual regressors."""
+
+    regression: Sums
+    meat: Gram
+    overlap: Array | None
 
 
 @dataclass(frozen=True, eq=False)
-class FormProbe:
-    clusters: tuple[Key, ...]
+class CurveAccumulator:
+    clusters: tuple[GroupIndex, ...]
 
-    def __call__(self, view: View) -> tuple[Any, ...]:
+    def __call__(self, view: RowView) -> CurveSums:
         columns, residual = curve_regression(view)
         sums, actual = regression_sums(self.clusters, view, columns, residual, Regressors(0, 0, None)), view.actual
         # As in HC3: a row of high leverage hides its own error, and passes it on to the other residuals.
         errors = residual * view.inflation
         columns *= errors
-        return (
+        return CurveSums(
             sums,
             Gram(view, columns, Regressors(0, 0, errors)),
             None if actual is None else cross(view.counted(view.extra), actual),
         )
 
 
-class FormTests:
-    """Tests of the columns of `Curves`, given the summary of a `FormProbe`."""
+class CurveTests:
+    """Tests of the columns of `Curves`, given the summary of a `CurveAccumulator`."""
 
-    def __init__(self, subject: Subject, scope: Scope, plan: Plan, summary: tuple[Any, ...]) -> None:
-        self.subject, self.plan, self.sums, self._meat = subject, plan, Sums(*summary[0]), summary[1].matrix
+    def __init__(self, analysis: ResidualAnalysis, scope: Scope, kind: Covariance, summary: CurveSums) -> None:
+        self.analysis, self.kind, self.sums, self._meat = analysis, kind, summary.regression, summary.meat.matrix
         self.scope = scope
-        self._dependence = Dependence(subject, scope, plan, curve_regression, self.sums)
-        rank, gram = len(subject.estimate.coef), self.sums.gram
-        overlap = gram[rank:, :rank] if summary[2] is None else summary[2]
+        self._dependence = Dependence(analysis, scope, kind, curve_regression, self.sums)
+        rank, gram = len(analysis.estimate.coef), self.sums.gram
+        overlap = gram[rank:, :rank] if summary.overlap is None else summary.overlap
         self._leftovers = np.hstack([-overlap, np.eye(len(overlap))])
         # Effects can absorb a curve entirely, and what they leave is rounding.
-        floor = subject.solution.factor.moments.gram[0, 0] if subject.sample.absorption else 0.0
+        floor = analysis.solution.total_weight if analysis.sample.fixed_effects else 0.0
         self._squares = np.maximum(gram.diagonal()[rank:], floor)
         self.powers = self.directions(POWERS)
 
     @classmethod
-    def run(cls, subject: Subject, plan: Plan, terms: list[CodedTerm]) -> "FormTests":
-        subject.require_residuals()
-        scope = subject.scope(Curves.of(subject, [term.start for term in terms]))
-        return cls(subject, scope, plan, subject.measure(FormProbe(plan.clusters), scope))
+    def run(cls, analysis: ResidualAnalysis, kind: Covariance, terms: list[CodedTerm]) -> "CurveTests":
+        analysis.require_residuals()
+        scope = analysis.scope(Curves.of(analysis, [term.start for term in terms]))
+        return cls(analysis, scope, kind, analysis.measure(CurveAccumulator(kind.clusters), scope))
 
     def directions(self, curves: list[int]) -> Array:
         """What these curves add to the regressors, as orthonormal combinations of `curve_regression`'s columns."""
@@ -153,21 +163,21 @@ class FormTests:
         found = {}
         for at in np.flatnonzero((own > 0) & (shared > 0) & (df != 0)):
             name = names[new[at]]
-            test = single_test(f"{name}, robust score form", NULL, totals[at], own[at], None)
+            test = single_test(TestName(name, "robust score form"), NULL, totals[at], own[at], None)
             if self._dependence:
-                dependent = single_test(f"{name}, {self._dependence.form}", NULL, totals[at], shared[at], df)
+                dependent = single_test(TestName(name, self._dependence.form), NULL, totals[at], shared[at], df)
                 test = more_cautious(dependent, test)
             found[name] = directions[at], test
         return found
 
     def _powers_test(self, cautious: bool) -> Test:
         name, directions = "RESET", self.powers
-        count, df = len(directions), self.subject.estimate.df_resid
+        count, df = len(directions), self.analysis.estimate.df_resid
         if not count:
             return unavailable(name, NULL, NO_CURVE)
         if count >= df:
             return unavailable(name, NULL, "Too few rows are left over to add a curve.")
-        if self.plan.kind == "iid":
+        if not self.kind.robust:
             return self._classical(self.explained(directions), count, name)
         independent = independent_test(
             directions @ self.sums.totals, directions @ self._meat @ directions.T, name, NULL
@@ -178,20 +188,22 @@ class FormTests:
         return more_cautious(dependent, independent) if cautious else dependent
 
     def _classical(self, share: float, count: int, name: str) -> Test:
-        df = self.subject.estimate.df_resid
-        if self.subject.instrumented:
-            return Test(f"{name}, classical score form", NULL, df * share, count, chi2_p_value(df * share, count), "χ²")
+        df = self.analysis.estimate.df_resid
+        if self.analysis.instrumented:
+            return Test(
+                TestName(name, "classical score form"), NULL, df * share, count, chi2_p_value(df * share, count), "χ²"
+            )
         statistic = share / count / (1 - share) * (df - count) if share < 1 else np.inf
         return Test(
-            f"{name}, classical F", NULL, statistic, (count, df - count), f_p_value(statistic, count, df - count)
+            TestName(name, "classical F"), NULL, statistic, (count, df - count), f_p_value(statistic, count, df - count)
         )
 
     def reset(self, *, cautious: bool = False) -> Test:
         test = self._powers_test(cautious)
         if np.isnan(test.p):
             return test
-        source = " from the first-stage fits" * self.subject.instrumented
-        effects = ", without the absorbed effects" * bool(self.subject.sample.absorption)
+        source = " from the first-stage fits" * self.analysis.instrumented
+        effects = ", without the absorbed effects" * bool(self.analysis.sample.fixed_effects)
         return noted(test, f"It adds the square and cube of the fitted values{source}{effects}.")
 
 
@@ -200,4 +212,6 @@ def reset(fit: Fit) -> Test:
 
     An `iid` fit gets the F test of R's `lmtest::resettest`. Any other gets a score test on its kind of covariance.
     """
-    return guarded(fit, "reset", "RESET", NULL, lambda subject: FormTests.run(subject, fit.plan, []).reset())
+    return guarded(
+        fit, "reset", "RESET", NULL, lambda analysis: CurveTests.run(analysis, fit.variance.kind, []).reset()
+    )

@@ -9,15 +9,17 @@ import numpy as np
 
 from leastwise.blocks.arrays import Array
 from leastwise.blocks.grouping import Grouped
-from leastwise.blocks.levels import Key
+from leastwise.blocks.levels import GroupIndex
 from leastwise.blocks.products import cross
 from leastwise.design.matrix import Matrix
-from leastwise.diagnostics.tests.analysis import Lens, Scope, Subject, View, unavailable
+from leastwise.diagnostics.tests.analysis import ResidualAnalysis, Scope, unavailable
 from leastwise.engine.rows import Rows
-from leastwise.vcov.covariance import covariance
+from leastwise.estimators.row_view import RowModel, RowView
+from leastwise.vcov.covariance import Covariance, CovarianceEstimate
 from leastwise.vcov.distributions import chi2_p_value, f_p_value
 from leastwise.vcov.estimate import Estimate
-from leastwise.vcov.records import Covariance, Plan, Test
+from leastwise.vcov.records import Test, TestName
+from leastwise.vcov.serial import Bartlett
 from leastwise.vcov.wald import joint_test
 
 # The share of its squared length that a column must add to the others to count as new.
@@ -27,7 +29,7 @@ GROUPED_FROM = 32
 # From this many on, the zeros among a category's products would be most of what each thread holds.
 SPARSE_FROM = 256
 
-Regression = Callable[[View], tuple[Array, Array]]
+Regression = Callable[[RowView], tuple[Array, Array]]
 
 
 def new_directions(gram: Array, combinations: Array, squares: Array) -> Array:
@@ -38,8 +40,8 @@ def new_directions(gram: Array, combinations: Array, squares: Array) -> Array:
     return np.asarray((vectors[:, new] / np.sqrt(values[new])).T @ scaled)
 
 
-def group_sums(keys: tuple[Key, ...], view: View, scores: Array) -> tuple[Grouped, ...]:
-    return tuple(Grouped(key.codes(view.rows.block), scores, key.size, counted=True) for key in keys)
+def group_sums(keys: tuple[GroupIndex, ...], view: RowView, scores: Array) -> tuple[Grouped, ...]:
+    return tuple(Grouped(key.codes(view.block), scores, key.size, counted=True) for key in keys)
 
 
 def quadratic_form(totals: Array, meat: Array) -> float:
@@ -58,19 +60,19 @@ def single_test(name: str, null: str, total: float, variance: float, df: float |
 
 
 def independent_test(totals: Array, meat: Array, name: str, null: str) -> Test:
-    name, statistic = f"{name}, robust score form", quadratic_form(totals, meat)
+    name, statistic = TestName(name, "robust score form"), quadratic_form(totals, meat)
     if np.isnan(statistic):
         return unavailable(name, null, "Too few rows have a residual to estimate its variance.")
     return Test(name, null, statistic, len(totals), chi2_p_value(statistic, len(totals)), "χ²")
 
 
-def _clustered_form(keys: tuple[Key, ...]) -> str:
+def _clustered_form(keys: tuple[GroupIndex, ...]) -> str:
     return f"score form clustered by {' and '.join(key.name for key in keys)}"
 
 
-def clustered_test(sums: list[Array], keys: tuple[Key, ...], name: str, null: str) -> Test:
+def clustered_test(sums: list[Array], keys: tuple[GroupIndex, ...], name: str, null: str) -> Test:
     """Hotelling's T² on the clusters' sums (restrictions × clusters). Two ways add their variances."""
-    name = f"{name}, {_clustered_form(keys)}"
+    name = TestName(name, _clustered_form(keys))
     count, groups = len(sums[0]), min(part.shape[1] for part in sums)
     statistic = np.nan
     if groups > count:
@@ -90,12 +92,12 @@ def occupied(grouped: Grouped) -> Array:
 class _CentredScores(Estimate):
     """Hands an auxiliary regression's scores, less their mean, to the covariance layer."""
 
-    lens: Lens = field(kw_only=True)
+    model: RowModel = field(kw_only=True)
     regression: Regression = field(kw_only=True)
     mean: Array = field(kw_only=True)
 
     def scores(self, rows: Rows) -> tuple[Matrix, Array]:
-        view = View(self.lens, rows)
+        view = RowView(self.model, rows)
         columns, response = self.regression(view)
         return Matrix(columns * response - self.mean[:, None]), view.counted(np.ones(rows.block.length))
 
@@ -115,12 +117,12 @@ class Gram:
     grow with the square of its levels. They are brought into the basis only once all blocks are merged.
     """
 
-    def __init__(self, view: View, columns: Array, regressors: Regressors | None = None) -> None:
+    def __init__(self, view: RowView, columns: Array, regressors: Regressors | None = None) -> None:
         self._grouped: Any = None
         if regressors is None or not view.rows.matrix.indicators or len(view.basis) < GROUPED_FROM:
             self._products = cross(view.counted(columns), columns)
             return
-        self._to_basis = view.lens.leverage.estimate.basis[regressors.first :]
+        self._to_basis = view.model.estimate.basis[regressors.first :]
         self._span = slice(regressors.start, regressors.start + len(self._to_basis))
         self._others = np.delete(np.arange(len(columns)), self._span)
         self._products = cross(view.counted(columns[self._others]), columns)
@@ -160,7 +162,7 @@ class Sums(NamedTuple):
 
 
 def regression_sums(
-    keys: tuple[Key, ...], view: View, columns: Array, response: Array, regressors: Regressors | None = None
+    keys: tuple[GroupIndex, ...], view: RowView, columns: Array, response: Array, regressors: Regressors | None = None
 ) -> Sums:
     counted = view.counted(response)
     clusters = group_sums(keys, view, columns * counted) if keys else ()
@@ -169,60 +171,66 @@ def regression_sums(
 
 @dataclass(frozen=True, eq=False)
 class Dependence:
-    """Tests on an auxiliary regression that allow for clusters or serial correlation, as `plan` says."""
+    """Tests on an auxiliary regression that allow for clusters or serial correlation, as `kind` says."""
 
-    subject: Subject
+    analysis: ResidualAnalysis
     scope: Scope
-    plan: Plan
+    kind: Covariance
     regression: Regression
     sums: Sums
 
     def __bool__(self) -> bool:
-        return bool(self.plan.clusters) or self.plan.kind in ("NW", "DK")
+        return self.kind.allows_dependence
 
     @cached_property
     def by_cluster(self) -> list[Array]:
         return [occupied(grouped) for grouped in self.sums.clusters]
 
+    @property
+    def _kernel(self) -> Bartlett:
+        """With the automatic window, whatever the fit's own."""
+        assert isinstance(self.kind, Bartlett)
+        return type(self.kind)()
+
     @cached_property
-    def long_run(self) -> Covariance:
-        subject, totals = self.subject, self.sums.totals
-        identity, nobs = np.eye(len(totals)), subject.estimate.nobs
+    def long_run(self) -> CovarianceEstimate:
+        analysis, totals = self.analysis, self.sums.totals
+        identity, nobs = np.eye(len(totals)), analysis.estimate.nobs
         scores = _CentredScores(
             coef=totals,
-            to_terms=identity,
+            bread_factor=identity,
             basis=identity,
             residual=totals,
             ssr=self.sums.squares,
             nobs=nobs,
-            df_resid=subject.estimate.df_resid,
-            lens=self.scope.lens,
+            df_resid=analysis.estimate.df_resid,
+            model=self.scope.model,
             regression=self.regression,
             mean=totals / nobs,
         )
-        return covariance(self.scope.sample, scores, Plan(self.plan.kind))
+        return self._kernel.estimate(self.scope.sample, scores)
 
     @property
     def form(self) -> str:
-        if self.plan.clusters:
-            return _clustered_form(self.plan.clusters)
-        return f"{'Newey-West' if self.plan.kind == 'NW' else 'Driscoll-Kraay'} score form"
+        if self.kind.clusters:
+            return _clustered_form(self.kind.clusters)
+        return f"{self._kernel.title} score form"
 
     def variances(self, directions: Array) -> tuple[Array, float]:
         """Of the total along each direction on its own, and their degrees of freedom."""
-        if not self.plan.clusters:
-            spread = self.long_run
-            return np.vecdot(directions @ spread.meat, directions) / spread.shrink**2, spread.df
+        if not self.kind.clusters:
+            vcov = self.long_run
+            return np.vecdot(directions @ vcov.meat, directions) / vcov.fixed_b_scale**2, vcov.df
         groups = min(sums.shape[1] for sums in self.by_cluster)
         squares = sum((directions @ sums).var(axis=1) * sums.shape[1] for sums in self.by_cluster)
         return np.asarray(squares * groups / max(groups - 1, 1)), groups - 1
 
     def test(self, directions: Array, name: str, null: str) -> Test:
-        if self.plan.clusters:
-            return clustered_test([directions @ sums for sums in self.by_cluster], self.plan.clusters, name, null)
-        name, identity = f"{name}, {self.form}", np.eye(len(directions))
-        spread = replace(self.long_run, to_terms=identity, meat=directions @ self.long_run.meat @ directions.T)
-        return joint_test(spread, identity, directions @ self.sums.totals, name, null)
+        if self.kind.clusters:
+            return clustered_test([directions @ sums for sums in self.by_cluster], self.kind.clusters, name, null)
+        name, identity = TestName(name, self.form), np.eye(len(directions))
+        vcov = replace(self.long_run, bread_factor=identity, meat=directions @ self.long_run.meat @ directions.T)
+        return joint_test(vcov, identity, directions @ self.sums.totals, name, null)
 
 
 def more_cautious(dependent: Test, independent: Test) -> Test:

@@ -7,24 +7,27 @@ The robust forms add that back to each product, with σ² estimated from the pai
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from numbers import Integral
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from leastwise.blocks.arrays import Array
 from leastwise.blocks.chunks import Chunk
 from leastwise.blocks.grouping import Grouped
-from leastwise.blocks.levels import Key, learn_keys
+from leastwise.blocks.levels import GroupIndex, index_groups
 from leastwise.blocks.products import cross
 from leastwise.diagnostics.tests import durbin
-from leastwise.diagnostics.tests.analysis import Lens, Subject, Untestable, View, guarded, noted, unavailable
+from leastwise.diagnostics.tests.analysis import ResidualAnalysis, Untestable, guarded, noted, unavailable
 from leastwise.diagnostics.tests.scores import clustered_test, independent_test, new_directions, occupied
 from leastwise.engine.rows import Rows
 from leastwise.engine.sample import Sample, Timeline
 from leastwise.errors import LeastwiseError
+from leastwise.estimators.row_view import RowModel, RowView
+from leastwise.hints import keyword
 from leastwise.model.fit import Fit
+from leastwise.vcov.covariance import unit_rows
 from leastwise.vcov.distributions import chi2_p_value
-from leastwise.vcov.records import Test, unit_rows
+from leastwise.vcov.records import Test, TestName
 
 NULL = "the errors are not serially correlated"
 GODFREY_LAGS, BOX_LAGS, MAX_LAGS = 4, 10, 1000
@@ -52,10 +55,10 @@ def _numbered(used: Array, chunk: Chunk) -> Chunk:
     return Chunk(columns, ticks=np.arange(len(used)), positions=used)
 
 
-def _in_order(subject: Subject) -> Sample:
+def _in_order(analysis: ResidualAnalysis) -> Sample:
     """The sample with a timeline that works. Where times repeat and no panel is named, clusters are the units."""
-    sample = subject.sample
-    if "freq" in subject.fit.call.options:
+    sample = analysis.sample
+    if "freq" in analysis.fit.specification.options:
         raise Untestable("freq repeats rows, so they have no order in time.")
     if sample.timeline is None:
         used = np.concatenate(sample.fold(_positions))
@@ -63,7 +66,10 @@ def _in_order(subject: Subject) -> Sample:
             sample, timeline=_RowOrder(sample.source.gathered("A serial test", partial(_numbered, used)), "")
         )
     reasons = []
-    for timeline in (sample.timeline, *(replace(sample.timeline, panel=unit) for unit in subject.fit.call.clusters)):
+    for timeline in (
+        sample.timeline,
+        *(replace(sample.timeline, panel=unit) for unit in analysis.fit.specification.clusters),
+    ):
         try:
             _ = timeline.ordered
             return replace(sample, timeline=timeline)
@@ -82,24 +88,46 @@ def _earlier(ticks: Array, lag: int) -> tuple[Array, Array, Array]:
     return found, present, np.flatnonzero(present & (found != usual))
 
 
+class _SerialSums(NamedTuple):
+    """Sums over the rows, mostly by lag. The earlier residual is `lagged`, and `changes` are first differences."""
+
+    overlap: Array
+    actual: Array | None
+    lagged: Array
+    products: Array
+    pairs: Array
+    pair_sums: Array
+    pair_squares: Array
+    total: float
+    changes: Array
+    turns: float
+    triples: float
+    scores: Array
+    meat: Array
+    clusters: Grouped | None
+    basis: list[Array] | None
+
+
 @dataclass(frozen=True, eq=False)
-class _SerialProbe:
+class _SerialAccumulator:
     """`effects` pairs each absorbed key with its groups' weights. Scores are summed by `cluster`, if given."""
 
-    lens: Lens
+    model: RowModel
     lags: int
-    effects: tuple[tuple[Key, Array], ...]
-    cluster: Key | None
+    effects: tuple[tuple[GroupIndex, Array], ...]
+    cluster: GroupIndex | None
     keep_basis: bool
 
-    def _lagged(self, view: View) -> tuple[Array, Array, Array]:
+    def _lagged(self, view: RowView) -> tuple[Array, Array, Array]:
         """As lags × rows: the earlier residual or 0, whether there is one, and the product's correction."""
-        block, residual = view.rows.block, view.residual
+        block, residual = view.block, view.scaled_residual
         lagged, present, correction = np.empty((3, self.lags, block.length))
         shares = []
         for key, totals in self.effects:
             codes = key.codes(block)
-            shares.append((codes, (1.0 if view.root is None else view.root) / np.sqrt(totals[codes])))
+            shares.append(
+                (codes, (1.0 if view.sqrt_precision is None else view.sqrt_precision) / np.sqrt(totals[codes]))
+            )
         basis, squares = view.basis, residual**2
         free = 1 - np.einsum("ij,ij->j", basis, basis)
         for lag in range(self.lags):
@@ -116,103 +144,107 @@ class _SerialProbe:
             lagged[lag], correction[lag] = residual[before] * present[lag], shared * variance * present[lag]
         return lagged, present, correction
 
-    def __call__(self, rows: Rows, first: int) -> dict[str, Any]:
-        view = View(self.lens, rows)
+    def __call__(self, rows: Rows, first: int) -> _SerialSums:
+        view = RowView(self.model, rows)
         lagged, present, correction = self._lagged(view)
-        changes = np.diff(np.vstack([view.basis, view.residual]), axis=1, prepend=0.0) * present[0]
+        changes = np.diff(np.vstack([view.basis, view.scaled_residual]), axis=1, prepend=0.0) * present[0]
         turns = np.einsum("ij,ij->j", changes[:-1, 1:], changes[:-1, :-1])[max(first - 1, 0) :].sum()
         triples = (present[0, 1:] * present[0, :-1])[max(first - 1, 0) :].sum()
         lagged, present, correction, changes = (part[:, first:] for part in (lagged, present, correction, changes))
-        basis, residual, actual = view.basis[:, first:], view.residual[first:], view.actual
+        basis, residual, actual = view.basis[:, first:], view.scaled_residual[first:], view.actual
         scores = np.vstack([basis, lagged]) * residual
         scores[len(basis) :] += correction
         codes = self.cluster.codes(rows.block)[first:] if self.cluster else None
-        return {
-            "overlap": cross(lagged, basis),
-            "actual": None if actual is None else lagged @ actual[:, first:].T,
-            "lagged": cross(lagged),
-            "products": lagged @ residual,
-            "pairs": present.sum(axis=1),
-            "pair_sums": present @ residual + lagged.sum(axis=1),
-            "pair_squares": present @ residual**2,
-            "total": residual.sum(),
-            "changes": cross(changes),
-            "turns": turns,
-            "triples": triples,
-            "scores": scores.sum(axis=1),
-            "meat": cross(scores),
-            "clusters": Grouped(codes, scores, self.cluster.size, counted=True)
+        return _SerialSums(
+            overlap=cross(lagged, basis),
+            actual=None if actual is None else lagged @ actual[:, first:].T,
+            lagged=cross(lagged),
+            products=lagged @ residual,
+            pairs=present.sum(axis=1),
+            pair_sums=present @ residual + lagged.sum(axis=1),
+            pair_squares=present @ residual**2,
+            total=residual.sum(),
+            changes=cross(changes),
+            turns=turns,
+            triples=triples,
+            scores=scores.sum(axis=1),
+            meat=cross(scores),
+            clusters=Grouped(codes, scores, self.cluster.size, counted=True)
             if self.cluster and codes is not None
             else None,
-            "basis": [np.vstack([basis, present[0]])] if self.keep_basis else None,
-        }
+            basis=[np.vstack([basis, present[0]])] if self.keep_basis else None,
+        )
 
 
-def _independent_groups(subject: Subject, timeline: Timeline) -> Key | None:
+def _independent_groups(analysis: ResidualAnalysis, timeline: Timeline) -> GroupIndex | None:
     """Groups of rows whose products are independent under the null, where single rows' are not."""
-    plan, source = subject.robust_plan, subject.sample.source
+    kind, source = analysis.dependence, analysis.sample.source
     if isinstance(timeline, _RowOrder):
-        return plan.clusters[0] if plan.clusters else None
+        return kind.clusters[0] if kind.clusters else None
     if not timeline.panel:
         return None
-    if plan.kind == "DK" and timeline.clock.periods >= ENOUGH_UNITS:
-        return learn_keys(source, [(timeline.time,)])[timeline.time,]
-    unit = subject.fit.keys.get(timeline.panel) or learn_keys(source, [timeline.panel])[timeline.panel]
-    return next((key for key in (*plan.clusters, unit) if key.size >= min(ENOUGH_UNITS, timeline.clock.periods)), None)
+    if kind.pools_periods and timeline.clock.periods >= ENOUGH_UNITS:
+        return index_groups(source, [(timeline.time,)])[timeline.time,]
+    unit = analysis.sample.keys.get(timeline.panel) or index_groups(source, [timeline.panel])[timeline.panel]
+    return next((key for key in (*kind.clusters, unit) if key.size >= min(ENOUGH_UNITS, timeline.clock.periods)), None)
 
 
 class SerialTests:
     """All three tests. `lags` is the most that any will be asked for; None stands for the defaults."""
 
-    def __init__(self, subject: Subject, lags: int | None, *, robust: bool) -> None:
-        lens, sample, estimate = subject.lens, _in_order(subject), subject.estimate
-        timeline, absorption = sample.timeline, sample.absorption
+    def __init__(self, analysis: ResidualAnalysis, lags: int | None, *, robust: bool) -> None:
+        model, sample, estimate = analysis.row_model, _in_order(analysis), analysis.estimate
+        timeline, fixed_effects = sample.timeline, sample.fixed_effects
         assert timeline is not None
-        self._subject, self._row_order = subject, isinstance(timeline, _RowOrder)
+        self._subject, self._row_order = analysis, isinstance(timeline, _RowOrder)
         self.unit = timeline.panel
-        self._robust = robust or bool(absorption)
+        self._robust = robust or bool(fixed_effects)
         self._periods = estimate.nobs if self._row_order else min(timeline.clock.periods, estimate.nobs)
         if lags is not None and lags >= self._periods:
             raise Untestable(f"{lags} lags need more than the {self._periods} periods that there are.")
-        self._cluster = _independent_groups(subject, timeline)
+        self._cluster = _independent_groups(analysis, timeline)
         effects = (
-            tuple((absorption.keys[at], absorption.cells.group_weights[at]) for at in absorption.solved)
-            if absorption
+            tuple((fixed_effects.keys[at], fixed_effects.cells.group_weights[at]) for at in fixed_effects.solved)
+            if fixed_effects
             else ()
         )
         reach = lags or self._default(BOX_LAGS)
-        probe = _SerialProbe(lens, reach, effects, self._cluster, estimate.nobs <= EXACT_DURBIN_ROWS)
-        self._sums = sums = sample.fold_in_time(probe, reach + 1)
-        if not sums["pairs"].any():
+        accumulator = _SerialAccumulator(model, reach, effects, self._cluster, estimate.nobs <= EXACT_DURBIN_ROWS)
+        self._sums = sums = sample.fold_in_time(accumulator, reach + 1)
+        if not sums.pairs.any():
             raise Untestable("No two of the rows used are close enough in time.")
-        overlap = sums["overlap"] if sums["actual"] is None else sums["actual"]
+        overlap = sums.overlap if sums.actual is None else sums.actual
         self._leftovers = np.hstack([-overlap, np.eye(reach)])
-        self._gram = np.block([[np.eye(len(estimate.coef)), sums["overlap"].T], [sums["overlap"], sums["lagged"]]])
+        self._gram = np.block([[np.eye(len(estimate.coef)), sums.overlap.T], [sums.overlap, sums.lagged]])
 
     def _default(self, most: int) -> int:
         return max(1, min(most, self._periods // 5))
 
     def _finished(self, test: Test) -> Test:
-        return noted(test, "It uses the order of the rows, since the fit has no time=.") if self._row_order else test
+        return (
+            noted(test, ("It uses the order of the rows, since the fit has no " + keyword("time") + "."))
+            if self._row_order
+            else test
+        )
 
     def _score_test(self, combinations: Array, name: str) -> Test:
         """On combinations of the regressors' scores and the corrected products."""
         sums = self._sums
-        meat = combinations @ sums["meat"] @ combinations.T
+        meat = combinations @ sums.meat @ combinations.T
         # With two rows per unit, the correction cancels each product exactly.
         if np.trace(meat) <= 1e-12 * np.square(combinations).sum() or (
-            self._subject.sample.absorption and self.unit and self._periods < 3
+            self._subject.sample.fixed_effects and self.unit and self._periods < 3
         ):
             return unavailable(name, NULL, "Absorbed effects hide serial correlation unless units have three periods.")
-        if self._cluster is None:
-            return independent_test(combinations @ sums["scores"], meat, name, NULL)
-        return clustered_test([combinations @ occupied(sums["clusters"])], (self._cluster,), name, NULL)
+        if self._cluster is None or sums.clusters is None:
+            return independent_test(combinations @ sums.scores, meat, name, NULL)
+        return clustered_test([combinations @ occupied(sums.clusters)], (self._cluster,), name, NULL)
 
     @cached_property
     def correlogram(self) -> tuple[Array, Array]:
         """The correlation at each lag, corrected for fitting, and the number of pairs behind it."""
-        products = self._sums["scores"][len(self._subject.estimate.coef) :]
-        return (products / np.maximum(self._sums["pair_squares"], 1e-300)).clip(-1, 1), self._sums["pairs"]
+        products = self._sums.scores[len(self._subject.estimate.coef) :]
+        return (products / np.maximum(self._sums.pair_squares, 1e-300)).clip(-1, 1), self._sums.pairs
 
     @property
     def correlations(self) -> Array:
@@ -223,21 +255,21 @@ class SerialTests:
     def regressor_persistence(self) -> float:
         """The highest lag-1 autocorrelation of a regressor, given the others; 1 for a mean alone."""
         estimate = self._subject.estimate
-        contrasts = unit_rows(estimate.to_terms[self._subject.intercept :])
-        changes = ((contrasts @ self._sums["changes"][:-1, :-1]) * contrasts).sum(axis=1)
-        return float(1 - changes.min() * estimate.nobs / max(self._sums["pairs"][0], 1) / 2) if len(changes) else 1.0
+        contrasts = unit_rows(estimate.bread_factor[self._subject.intercept :])
+        changes = ((contrasts @ self._sums.changes[:-1, :-1]) * contrasts).sum(axis=1)
+        return float(1 - changes.min() * estimate.nobs / max(self._sums.pairs[0], 1) / 2) if len(changes) else 1.0
 
     def breusch_godfrey(self, lags: int | None = None) -> Test:
         lags = lags or self._default(GODFREY_LAGS)
-        name, sums = f"Breusch-Godfrey, {lags} lag{'s' * (lags > 1)}", self._sums
-        directions = new_directions(self._gram, self._leftovers[:lags], sums["lagged"].diagonal()[:lags])
+        name, sums = TestName("Breusch-Godfrey", f"{lags} lag{'s' * (lags > 1)}"), self._sums
+        directions = new_directions(self._gram, self._leftovers[:lags], sums.lagged.diagonal()[:lags])
         if not 0 < len(directions) < self._subject.estimate.df_resid:
             return unavailable(name, NULL, "Too few rows are left over for this many lags.")
         if self._robust:
             return self._finished(self._score_test(directions, name))
-        statistic = float(np.square(directions[:, -len(sums["products"]) :] @ sums["products"]).sum())
+        statistic = float(np.square(directions[:, -len(sums.products) :] @ sums.products).sum())
         p = chi2_p_value(statistic, len(directions))
-        return self._finished(Test(f"{name}, n·R²", NULL, statistic, len(directions), p, "χ²"))
+        return self._finished(Test(TestName(name, "n·R²"), NULL, statistic, len(directions), p, "χ²"))
 
     def deciding(self) -> Test:
         """Breusch-Godfrey, at one lag if the groups are too few for more."""
@@ -247,22 +279,26 @@ class SerialTests:
 
     def ljung_box(self, lags: int | None = None) -> Test:
         lags = lags or self._default(BOX_LAGS)
-        name, sums, nobs = f"Ljung-Box, {lags} lag{'s' * (lags > 1)}", self._sums, self._subject.estimate.nobs
-        seen = np.flatnonzero(sums["pairs"][:lags])
+        name, sums, nobs = (
+            TestName("Ljung-Box", f"{lags} lag{'s' * (lags > 1)}"),
+            self._sums,
+            self._subject.estimate.nobs,
+        )
+        seen = np.flatnonzero(sums.pairs[:lags])
         if self._robust:
             return self._finished(
                 self._score_test(np.eye(len(self._gram))[len(self._subject.estimate.coef) + seen], name)
             )
-        mean = sums["total"] / nobs
+        mean = sums.total / nobs
         if mean**2 > 1 - 1e-12:
             return unavailable(name, NULL, "The residuals do not vary.")
-        correlations = (sums["products"] - mean * sums["pair_sums"] + mean**2 * sums["pairs"]) / nobs / (1 - mean**2)
-        statistic = float(nobs * (nobs + 2) * (correlations[seen] ** 2 / sums["pairs"][seen]).sum())
+        correlations = (sums.products - mean * sums.pair_sums + mean**2 * sums.pairs) / nobs / (1 - mean**2)
+        statistic = float(nobs * (nobs + 2) * (correlations[seen] ** 2 / sums.pairs[seen]).sum())
         return self._finished(Test(name, NULL, statistic, len(seen), chi2_p_value(statistic, len(seen)), "χ²"))
 
     def durbin_watson(self) -> Test:
         sums, estimate = self._sums, self._subject.estimate
-        statistic, pairs = float(sums["changes"][-1, -1] / estimate.nobs), sums["pairs"][0]
+        statistic, pairs = float(sums.changes[-1, -1] / estimate.nobs), sums.pairs[0]
         if not pairs:
             return unavailable("Durbin-Watson", NULL, "No two of the rows used are one step apart.")
         if self._robust or self._subject.instrumented:
@@ -270,15 +306,15 @@ class SerialTests:
             if np.isnan(score.p):
                 return unavailable("Durbin-Watson", NULL, score.note)
             variant, p = "p-value from the score test at lag 1", score.p
-        elif sums["basis"]:
-            stacked = np.hstack(sums["basis"])
+        elif sums.basis:
+            stacked = np.hstack(sums.basis)
             variant, p = "exact, two-sided", durbin.exact_p(statistic, stacked[:-1], stacked[-1] > 0)
         else:
-            inner = sums["changes"][:-1, :-1]
-            square = 4 * pairs + 2 * sums["triples"] - 4 * (np.trace(inner) - sums["turns"]) + np.square(inner).sum()
+            inner = sums.changes[:-1, :-1]
+            square = 4 * pairs + 2 * sums.triples - 4 * (np.trace(inner) - sums.turns) + np.square(inner).sum()
             p = durbin.approximate_p(statistic, 2 * pairs - np.trace(inner), square, estimate.df_resid)
             variant = "beta approximation, two-sided"
-        return self._finished(Test(f"Durbin-Watson, {variant}", NULL, statistic, None, p, "DW"))
+        return self._finished(Test(TestName("Durbin-Watson", variant), NULL, statistic, None, p, "DW"))
 
 
 def _checked(lags: Any) -> int | None:
@@ -287,14 +323,14 @@ def _checked(lags: Any) -> int | None:
     return None if lags is None else int(lags)
 
 
-def _tests(lags: int | None, subject: Subject) -> SerialTests:
-    return SerialTests(subject, lags, robust=subject.fit.plan.kind != "iid")
+def _tests(lags: int | None, analysis: ResidualAnalysis) -> SerialTests:
+    return SerialTests(analysis, lags, robust=analysis.fit.variance.kind.robust)
 
 
 def durbin_watson(fit: Fit) -> Test:
     """The Durbin-Watson statistic. On an `iid` fit its two-sided p-value is exact up to 300 rows, as R's
     `lmtest::dwtest`, and a beta approximation beyond. Any other fit gets that of the score test at lag 1."""
-    return guarded(fit, "durbin_watson", "Durbin-Watson", NULL, lambda subject: _tests(1, subject).durbin_watson())
+    return guarded(fit, "durbin_watson", "Durbin-Watson", NULL, lambda analysis: _tests(1, analysis).durbin_watson())
 
 
 def breusch_godfrey(fit: Fit, lags: int | None = None) -> Test:
@@ -312,4 +348,4 @@ def ljung_box(fit: Fit, lags: int | None = None) -> Test:
     The default is 10 lags, or a fifth of the periods if that is fewer. It is not valid with a lagged outcome.
     """
     lags = _checked(lags)
-    return guarded(fit, "ljung_box", "Ljung-Box", NULL, lambda subject: _tests(lags, subject).ljung_box(lags))
+    return guarded(fit, "ljung_box", "Ljung-Box", NULL, lambda analysis: _tests(lags, analysis).ljung_box(lags))

@@ -4,22 +4,22 @@ import math
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
-from leastwise.blocks.accumulators import Spread
+from leastwise.blocks.accumulators import RunningVariance
 from leastwise.blocks.arrays import Array
 from leastwise.blocks.chunks import Block
 from leastwise.design.design import Design
 from leastwise.design.learning import unusable
 from leastwise.design.selection import outside
 from leastwise.diagnostics.remedies.changes import comparable_terms, largest_move, try_refit
-from leastwise.diagnostics.tests.analysis import View
 from leastwise.diagnostics.thresholds import ALPHA, MATERIAL_MOVE
 from leastwise.document.formatting import number
 from leastwise.engine.rows import Recipe
 from leastwise.errors import listing
+from leastwise.estimators.row_view import RowView
 from leastwise.formula.expressions import Call, Name, columns_of, walk
 from leastwise.formula.terms import Variable
 from leastwise.model.fit import Fit
@@ -32,12 +32,12 @@ NOTABLE_DIFFERENCE = 0.2
 MOST_LEVELS = 12
 
 
-def _lowest_two(values: Array, copies: Array | None) -> dict[float, float]:
+def _lowest_two(values: Array, frequencies: Array | None) -> dict[float, float]:
     counts, floor = {}, values.min()
     for value in (floor, values.min(where=values > floor, initial=np.inf)):
         if np.isfinite(value):
             counts[float(value)] = float(
-                np.count_nonzero(values == value) if copies is None else copies @ (values == value)
+                np.count_nonzero(values == value) if frequencies is None else frequencies @ (values == value)
             )
     return counts
 
@@ -45,9 +45,9 @@ def _lowest_two(values: Array, copies: Array | None) -> dict[float, float]:
 class OutcomeEnds:
     """The rows at the outcome's two lowest values, and at its two highest, which are held negated."""
 
-    def __init__(self, design: Design, view: View) -> None:
-        outcome = design.outcome(view.rows.block)
-        self._ends = [_lowest_two(values, view.copies) for values in (outcome, -outcome)]
+    def __init__(self, view: RowView) -> None:
+        outcome = view.design.outcome(view.block)
+        self._ends = [_lowest_two(values, view.frequencies) for values in (outcome, -outcome)]
 
     def merge(self, other: "OutcomeEnds") -> "OutcomeEnds":
         self._ends = [
@@ -79,7 +79,7 @@ class OutcomeEnds:
 
 def omitted_trend(fit: Fit) -> Iterator[str]:
     """Series that trend look related, whether or not they are."""
-    formula, time = fit.design.formula, fit.call.options["time"]
+    formula, time = fit.design.formula, fit.specification.options["time"]
     seasons = {Call(part, Name(time)) for part in ("quarter", "month", "weekday")}
     seasonal = any(not seasons.isdisjoint(walk(variable.expression)) for variable in formula.variables)
     if (time in formula.columns and not seasonal) or time in fit.sample.source.text_columns:
@@ -109,8 +109,14 @@ def _observed(design: Design, numeric: list[str], block: Block) -> Iterator[tupl
                 )
 
 
-def _compare(recipe: Recipe, numeric: list[str], block: Block) -> tuple[dict[str, int], dict[Any, Spread]]:
-    """Missing cells by column, and the spread of each variable among the lost rows and among the others."""
+class _Missingness(NamedTuple):
+    """Missing cells by column, and each variable's mean and variance among the "lost" rows and the "kept"."""
+
+    gaps: dict[str, int]
+    variances: dict[tuple[str, str], RunningVariance]
+
+
+def _compare(recipe: Recipe, numeric: list[str], block: Block) -> _Missingness:
     design, selection = recipe.design, recipe.selection
     names = dict.fromkeys([*design.formula.columns, *selection.required, *selection.weight_columns])
     wanted = True if selection.where is None else ~outside(selection.where, block)
@@ -118,28 +124,30 @@ def _compare(recipe: Recipe, numeric: list[str], block: Block) -> tuple[dict[str
     lost = wanted & np.any([*gaps.values(), *([] if design.formula.has_lags else [unusable(design, block)])], axis=0)
     unwanted = selection.weigh(block)[2]
     kept = ~lost if unwanted is None else ~(lost | unwanted)
-    copies = block.floats(selection.freq) if selection.freq else None
-    spreads = {}
+    frequencies = block.floats(selection.freq) if selection.freq else None
+    variances = {}
     for name, values in _observed(design, numeric, block):
         for group, members in (("lost", lost), ("kept", kept)):
-            members = members & np.isfinite(values) & (True if copies is None else copies > 0)
+            members = members & np.isfinite(values) & (True if frequencies is None else frequencies > 0)
             if members.any():
-                spreads[name, group] = Spread(values[members], None if copies is None else copies[members])
-    return {name: int(gap.sum()) for name, gap in gaps.items() if gap.any()}, spreads
+                variances[name, group] = RunningVariance.of(
+                    values[members], None if frequencies is None else frequencies[members]
+                )
+    return _Missingness({name: int(gap.sum()) for name, gap in gaps.items() if gap.any()}, variances)
 
 
-def _differences(spreads: dict[Any, Spread]) -> list[str] | None:
+def _differences(variances: dict[tuple[str, str], RunningVariance]) -> list[str] | None:
     """A phrase for each variable that differs, the largest first; None if nothing could be compared."""
     pairs = [
-        (name, lost, spreads[name, "kept"])
-        for (name, group), lost in spreads.items()
-        if group == "lost" and lost.count > 1 and (name, "kept") in spreads
+        (name, lost, variances[name, "kept"])
+        for (name, group), lost in variances.items()
+        if group == "lost" and lost.count > 1 and (name, "kept") in variances
     ]
     found = []
     for name, lost, kept in pairs:
         df = lost.count + kept.count - 2
-        if spread := math.sqrt((lost.squares + kept.squares) / df):
-            gap = abs(lost.mean - kept.mean) / spread
+        if pooled_sd := math.sqrt((lost.squares + kept.squares) / df):
+            gap = abs(lost.mean - kept.mean) / pooled_sd
             p = t_p_value(gap / math.sqrt(1 / lost.count + 1 / kept.count), df)
             if gap >= NOTABLE_DIFFERENCE and p * len(pairs) < ALPHA:
                 found.append((gap, f"{name} (mean {number(lost.mean, 3)} against {number(kept.mean, 3)})"))
@@ -147,22 +155,26 @@ def _differences(spreads: dict[Any, Spread]) -> list[str] | None:
 
 
 def missing_data(fit: Fit) -> Iterator[str]:
-    causes = {c: n for c, n in fit.dropped_rows.items() if c.startswith("missing ") or c.endswith(" not finite")}
+    every = fit.solution.dropped_rows
+    causes = {cause: count for cause, count in every.items() if cause.code in ("missing", "not finite")}
     if not causes:
         return
     sample, design = fit.sample, fit.design
     read = {name for v in design.formula.variables if v not in design.levels for name in columns_of(v.expression)}
     numeric = [name for name in design.formula.columns if name in read and name not in sample.source.text_columns]
-    gaps, spreads = sample.source.fold(partial(_compare, sample.recipe, numeric))
-    lost, total = sum(causes.values()), fit.input_rows
-    total -= sum(count for cause, count in fit.dropped_rows.items() if cause.startswith("outside "))
-    through = [f"{name} is missing in {count:,}" for name, count in sorted(gaps.items(), key=lambda c: (-c[1], c[0]))]
-    through += [
-        f"{c.removesuffix(' not finite')} is not finite in {n:,}"
-        for c, n in sorted(causes.items())
-        if c.endswith(" not finite")
+    found = sample.source.fold(partial(_compare, sample.recipe, numeric))
+    assert found is not None
+    lost, total = sum(causes.values()), fit.solution.input_rows
+    total -= sum(count for cause, count in every.items() if cause.code == "outside")
+    through = [
+        f"{name} is missing in {count:,}" for name, count in sorted(found.gaps.items(), key=lambda c: (-c[1], c[0]))
     ]
-    differences = _differences(spreads)
+    through += [
+        f"{cause.subject} is not finite in {count:,}"
+        for cause, count in sorted(causes.items())
+        if cause.code == "not finite"
+    ]
+    differences = _differences(found.variances)
     if differences:
         comparison = (
             f"They differ from the rows kept in {listing(differences, 3, prose=True)}. The results describe "

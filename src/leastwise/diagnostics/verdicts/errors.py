@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from leastwise.blocks.levels import Key
+from leastwise.blocks.levels import GroupIndex
 from leastwise.diagnostics import thresholds as limits
 from leastwise.diagnostics.findings import Remedy, Ruling
 from leastwise.diagnostics.remedies.changes import (
@@ -17,7 +17,7 @@ from leastwise.diagnostics.remedies.changes import (
     try_vcov,
 )
 from leastwise.diagnostics.remedies.respecify import logged_outcome
-from leastwise.diagnostics.tests.analysis import Subject
+from leastwise.diagnostics.tests.analysis import ResidualAnalysis
 from leastwise.diagnostics.tests.heteroskedasticity import VarianceTests
 from leastwise.diagnostics.tests.normality import Shape, shapiro_wilk
 from leastwise.diagnostics.tests.outliers import MOST_ROWS, Extremes, outlier_p
@@ -31,7 +31,9 @@ from leastwise.model.fit import Fit
 from leastwise.model.sampling import is_time
 from leastwise.vcov.serial import automatic_lags
 
-_NO_ERRORS = "Ridge reports no standard errors for this to distort."
+
+def _no_errors(fit: Fit) -> str:
+    return f"{fit.estimator.abbreviation} reports no standard errors for this to distort."
 
 
 def _by_error_change(fit: Fit, robust: Fit | None, fault: str, clear: bool, description: str) -> Ruling:
@@ -44,30 +46,33 @@ def _by_error_change(fit: Fit, robust: Fit | None, fault: str, clear: bool, desc
     conclusions = changed_conclusions(fit, robust, slopes_of(fit))
     consequence = f" Then {', and '.join(conclusions)}." if conclusions else ""
     summary = f"{fault}, which these standard errors ignore. Allowing for it, {change}.{consequence}"
-    return Ruling("problem", summary, Remedy.of(description, robust.call))
+    return Ruling("problem", summary, Remedy.of(description, robust.specification))
 
 
 def judge_variance(fit: Fit, tests: VarianceTests, significant: bool) -> Ruling:
     if not significant:
-        if fit.method == "hetero":
+        if fit.estimator.models_variance:
             return Ruling("handled", "The estimated weights leave no sign of unequal variance.")
         return Ruling("no evidence", "The spread of the residuals does not change detectably with the regressors.")
     fault = "The spread of the errors changes with the regressors"
-    if fit.method == "ridge":
-        return Ruling("minor", f"{fault}. {_NO_ERRORS}")
-    if fit.vcov != "iid":
+    if not fit.estimator.has_standard_errors:
+        return Ruling("minor", f"{fault}. {_no_errors(fit)}")
+    kind, robust_by_default = fit.variance.kind, fit.estimator.default_covariance.robust
+    if kind.robust:
         # Only where the fit allows for nothing else is the whole difference due to the variance.
-        classical = try_vcov(fit, "iid") if fit.vcov.startswith("HC") and fit.method != "known" else None
+        classical = (
+            try_vcov(fit, "iid") if robust_by_default and not (kind.allows_dependence or kind.resamples) else None
+        )
         change = error_change(classical, fit) if classical else None
         size = f" Against the classical one, {change}." if change else ""
         return Ruling(
             "handled",
             f"{fault}, and the standard errors allow for that.{size} Prediction intervals still assume one spread.",
         )
-    robust = try_vcov(fit, "HC3" if fit.method == "known" else None)
+    robust = try_vcov(fit, None if robust_by_default else "HC3")
     clear = tests.variation >= limits.CLEAR_VARIATION
     ruling = _by_error_change(fit, robust, fault, clear, "Use robust standard errors.")
-    if fit.method == "hetero" and ruling.verdict == "minor":
+    if fit.estimator.models_variance and ruling.verdict == "minor":
         return Ruling("handled", "The estimated weights leave too little unequal variance to matter.")
     return ruling
 
@@ -80,7 +85,7 @@ def _share_captured(persistence: float, lags: int) -> float:
 
 def _differenced(fit: Fit) -> Fit | None:
     """The same model in changes. A trend becomes the intercept; categories and interactions stay as they are."""
-    formula, time = fit.design.formula, fit.call.options["time"]
+    formula, time = fit.design.formula, fit.specification.options["time"]
 
     def change(term: Term) -> Term:
         single = any(coded.term == term and coded.size == 1 for coded in fit.design.terms)
@@ -94,19 +99,21 @@ def _differenced(fit: Fit) -> Fit | None:
         endogenous=tuple(map(change, formula.endogenous)),
         instruments=tuple(map(change, formula.instruments)),
     )
-    return try_refit(fit, str(changed), "ols" if fit.method == "ar1" else None, vcov=None, lags=None, draws=None)
+    return try_refit(
+        fit, str(changed), "ols" if fit.estimator.models_autocorrelation else None, vcov=None, lags=None, draws=None
+    )
 
 
 def _too_persistent(fit: Fit, fault: str, rho: float, captured: float) -> Ruling:
     summary = f"{fault}, too persistently for Newey-West: intervals should be roughly {1 / captured - 1:.0%} wider."
     better = None
-    if rho < limits.NEAR_UNIT_ROOT and fit.method == "ols":
+    if rho < limits.NEAR_UNIT_ROOT and fit.estimator.ordinary:
         better = try_refit(fit, None, "gls", errors="ar1", vcov=None, lags=None, draws=None)
         description = "Model the errors as AR(1)."
     if better is None or (better.rho or 0) >= limits.NEAR_UNIT_ROOT:
         summary += " Series that wander like this can look related when they are not."
         better, description = _differenced(fit), "Fit the changes instead of the levels."
-    return Ruling("problem", summary, Remedy.of(description, better.call) if better else None)
+    return Ruling("problem", summary, Remedy.of(description, better.specification) if better else None)
 
 
 def _with_lagged_outcome(fit: Fit, fault: str) -> Ruling:
@@ -125,22 +132,22 @@ def _with_lagged_outcome(fit: Fit, fault: str) -> Ruling:
         return Ruling("problem", summary)
     if move := largest_move(fit, better, comparable_terms(fit, better)):
         summary += f" Under the remedy, {move}."
-    return Ruling("problem", summary, Remedy.of(f"Add {added.name}.", better.call))
+    return Ruling("problem", summary, Remedy.of(f"Add {added.name}.", better.specification))
 
 
 def clusters_over_time(fit: Fit) -> list[str]:
     """The clusters that keep a unit's periods together."""
 
-    def splits_periods(key: Key) -> bool:
-        parts = (Key((column,), (levels,)) for column, levels in zip(key.columns, key.levels, strict=True))
-        return any(is_time(part, fit.call.options.get("time")) for part in parts)
+    def splits_periods(key: GroupIndex) -> bool:
+        parts = (GroupIndex((column,), (levels,)) for column, levels in zip(key.columns, key.levels, strict=True))
+        return any(is_time(part, fit.specification.options.get("time")) for part in parts)
 
-    return [key.name for key in fit.plan.clusters if not splits_periods(key)]
+    return [key.name for key in fit.variance.kind.clusters if not splits_periods(key)]
 
 
 def judge_serial(fit: Fit, tests: SerialTests, significant: bool) -> Ruling:
     if not significant:
-        if fit.method == "ar1":
+        if fit.estimator.models_autocorrelation:
             return Ruling("handled", f"The AR(1) model (ρ = {fit.rho:.2f}) leaves no sign of serial correlation.")
         return Ruling("no evidence", "The residuals are not detectably correlated with their recent past.")
     correlations = tests.correlations
@@ -149,13 +156,13 @@ def judge_serial(fit: Fit, tests: SerialTests, significant: bool) -> Ruling:
     fault = (
         f"The errors are serially correlated (about {correlations[lag]:.2f} at lag {lag + 1}, corrected for fitting)"
     )
-    if clear and has_lagged_outcome(fit) and fit.method != "ar1":
+    if clear and has_lagged_outcome(fit) and not fit.estimator.models_autocorrelation:
         return _with_lagged_outcome(fit, fault)
-    if fit.method == "ridge":
-        return Ruling("minor", f"{fault}. {_NO_ERRORS}")
+    if not fit.estimator.has_standard_errors:
+        return Ruling("minor", f"{fault}. {_no_errors(fit)}")
     if tests.unit and clusters_over_time(fit):
         return Ruling("handled", f"{fault}, and clustering allows for any correlation within a cluster.")
-    persistence, own_lags = rho * tests.regressor_persistence, fit.spread.lags
+    persistence, own_lags = rho * tests.regressor_persistence, fit.variance.lags
     longest = automatic_lags(fit.nobs)
     # A seasonal correlation needs a window that reaches well past its lag.
     reaches = own_lags is not None and (not lag or own_lags >= min(longest, 4 * (lag + 1)))
@@ -173,12 +180,13 @@ def judge_serial(fit: Fit, tests: SerialTests, significant: bool) -> Ruling:
 def _shape_remedy(fit: Fit, shape: Shape, ends: OutcomeEnds) -> Remedy | None:
     formula = logged_outcome(fit.design.formula) if shape.skewness > 0 and ends.lowest > 0 else None
     if formula and (logged := try_refit(fit, str(formula))) and shapiro_wilk(logged).p >= limits.ALPHA:
-        return Remedy.of(f"Take the log of {fit.design.formula.outcome.name}; its residuals look normal.", logged.call)
-    if fit.method == "ols" and (median := try_refit(fit, None, "lad", vcov=None, lags=None)):
-        return Remedy.of("Fit the median, which long tails do not disturb.", median.call)
-    bootstrap = fit.method != "iv" and len(fit.plan.clusters) < 2 and fit.plan.kind not in ("NW", "DK")
-    if bootstrap and fit.method != "eiv" and len(fit.call.clusters) < 2:
-        return Remedy.of("Use bootstrap intervals.", fit.call.changed(vcov="bootstrap"))
+        return Remedy.of(
+            f"Take the log of {fit.design.formula.outcome.name}; its residuals look normal.", logged.specification
+        )
+    if fit.estimator.ordinary and (median := try_refit(fit, None, "lad", vcov=None, lags=None)):
+        return Remedy.of("Fit the median, which long tails do not disturb.", median.specification)
+    if fit.estimator.bootstraps and not fit.variance.kind.serial and len(fit.specification.clusters) < 2:
+        return Remedy.of("Use bootstrap intervals.", fit.specification.changed(vcov="bootstrap"))
     return None
 
 
@@ -190,12 +198,12 @@ def judge_shape(fit: Fit, shape: Shape, ends: OutcomeEnds, significant: bool) ->
     )
     below, above = (shape.standardised < -1.96).mean(), (shape.standardised > 1.96).mean()
     prediction = f"{below:.1%} of rows fall below a 95% prediction interval and {above:.1%} above, against 2.5% each."
-    if fit.method == "lad":
+    if fit.estimator.quantile is not None:
         return Ruling("handled", f"{fault} Quantile regression does not assume that they are.")
-    if fit.vcov == "bootstrap":
+    if fit.variance.kind.resamples:
         return Ruling("handled", f"{fault} The bootstrap does not assume that they are, but {prediction}")
     strong = abs(shape.skewness) >= limits.MATERIAL_SKEWNESS or shape.excess_kurtosis >= limits.MATERIAL_KURTOSIS
-    if fit.df_resid >= limits.SMALL_SAMPLE_DF or not strong or fit.method == "ridge":
+    if fit.df_resid >= limits.SMALL_SAMPLE_DF or not strong or not fit.estimator.has_standard_errors:
         degree = "hardly affects" if fit.df_resid >= 200 or not strong else "has a modest effect on"
         reason = f"With {fit.nobs:,} rows, this {degree} the coefficients' intervals."
         lead = "It matters for" if max(abs(below - 0.025), abs(above - 0.025)) >= 0.01 else "It is slight even for"
@@ -208,32 +216,32 @@ def _rows_text(rows: list[int]) -> str:
     return f"row{'s' * (len(rows) > 1)} {listing(sorted(rows), MOST_ROWS + 1, prose=True)} (counted from 0)"
 
 
-def _influential(subject: Subject, extremes: Extremes) -> tuple[list[int], float, bool]:
+def _influential(analysis: ResidualAnalysis, extremes: Extremes) -> tuple[list[int], float, bool]:
     """The rows to name, the largest DFBETAS of a slope, and whether a named row is an outlier."""
-    positions, measures = extremes.rows(subject)
+    positions, measures = extremes.rows(analysis)
     pulls = np.nan_to_num(np.abs(measures.dfbetas).max(axis=0, initial=0.0))
-    outlying = outlier_p(subject, measures.studentized) < limits.ALPHA
+    outlying = outlier_p(analysis, measures.studentized) < limits.ALPHA
     named = pulls > np.where(outlying, limits.OUTLIER_DFBETAS, limits.INFLUENTIAL_DFBETAS)
     return positions[named].tolist(), float(pulls.max()), bool(outlying[named].any())
 
 
-def judge_influence(subject: Subject, extremes: Extremes, significant: bool) -> Ruling:
-    fit, (rows, pull, outlying) = subject.fit, _influential(subject, extremes)
+def judge_influence(analysis: ResidualAnalysis, extremes: Extremes, significant: bool) -> Ruling:
+    fit, (rows, pull, outlying) = analysis.fit, _influential(analysis, extremes)
     exact = f" A coefficient rests entirely on {_rows_text(extremes.exact)}." if extremes.exact else ""
-    if subject.intercept and 0 < len(fit.terms) - 1 <= len(extremes.exact):
+    if analysis.intercept and 0 < len(fit.terms) - 1 <= len(extremes.exact):
         return Ruling("problem", f"Without {_rows_text(extremes.exact)}, no slope can be estimated at all.")
     if not rows:
         calm = f"moves an estimate by more than {np.ceil(100 * pull) / 100:.2f} standard errors.{exact}"
         if significant:
             return Ruling("minor", f"Some rows lie unusually far from the fit, but none {calm}")
         return Ruling("minor" if exact else "no evidence", f"No {'other' if exact else 'single'} row {calm}")
-    if fit.method == "lad" and outlying:
+    if fit.estimator.quantile is not None and outlying:
         return Ruling(
             "handled",
             f"Least squares would be pulled by {_rows_text(rows)}. Quantile regression resists "
             "outlying outcomes, though not outlying regressors.",
         )
-    without = try_refit(fit, exclude=sorted([*fit.call.options.get("exclude", ()), *rows]))
+    without = try_refit(fit, exclude=sorted([*fit.specification.options.get("exclude", ()), *rows]))
     terms = comparable_terms(fit, without) if without else []
     move = largest_move(fit, without, terms) if without else None
     conclusions = changed_conclusions(fit, without, terms) if without else []
@@ -243,7 +251,7 @@ def judge_influence(subject: Subject, extremes: Extremes, significant: bool) -> 
     )
     material = (move.errors if move else pull) >= limits.MATERIAL_MOVE / (2 if conclusions else 1)
     advice = "Look for errors in these rows. If they are right, report the fit with and without them."
-    remedy = Remedy.of(advice, without.call) if without else None
+    remedy = Remedy.of(advice, without.specification) if without else None
     if significant and outlying and material:
         return Ruling("problem", f"{summary} The model does not describe such rows.", remedy)
     usual = (

@@ -8,18 +8,24 @@ from leastwise.causal import ControlReview
 from leastwise.diagnostics.findings import Remedy, Ruling
 from leastwise.diagnostics.remedies.changes import comparable_terms, largest_move, try_refit, try_vcov
 from leastwise.diagnostics.remedies.respecify import Proposal, proposals
-from leastwise.diagnostics.remedies.squares import ready_made_squares
-from leastwise.diagnostics.tests.analysis import Subject, Untestable
-from leastwise.diagnostics.tests.collinearity import condition_index, inflation_between_variables, term_positions
+from leastwise.diagnostics.tests.analysis import ResidualAnalysis, Untestable
+from leastwise.diagnostics.tests.collinearity import (
+    LARGEST_VIF,
+    condition_index,
+    inflation_between_variables,
+    term_positions,
+)
 from leastwise.diagnostics.tests.curvature import Curvature
-from leastwise.diagnostics.tests.reset import FormTests, numeric_terms
+from leastwise.diagnostics.tests.reset import CurveTests, numeric_terms
 from leastwise.diagnostics.thresholds import ALPHA, HIGH_VIF, MATERIAL_CHANGE, MATERIAL_R2, NOTABLE_VIF
 from leastwise.document.formatting import number
 from leastwise.errors import listing
 from leastwise.formula.expressions import Call, columns_of, walk
 from leastwise.formula.terms import term_name
+from leastwise.hints import function, keyword
 from leastwise.model.fit import Fit
 from leastwise.model.instrumented import InstrumentSummary
+from leastwise.model.squares import ready_made_squares
 from leastwise.vcov.records import Test
 from leastwise.vcov.wald import joint_test
 
@@ -30,21 +36,21 @@ LARGE_CURVE = 0.2
 def _straight(fit: Fit) -> bool:
     """Whether a fit would escape the verdict `problem` on its functional form."""
     try:
-        subject = Subject.of(fit)
-        terms = numeric_terms(subject)
-        curvature = Curvature.of(FormTests.run(subject, subject.robust_plan, terms), terms)
+        analysis = ResidualAnalysis.of(fit)
+        terms = numeric_terms(analysis)
+        curvature = Curvature.of(CurveTests.run(analysis, analysis.dependence, terms), terms)
         return curvature.tests[0].p >= ALPHA or curvature.partial_r2 < MATERIAL_R2
     except Untestable:
         return True
 
 
-def _respecified(subject: Subject, curvature: Curvature) -> tuple[Proposal, Fit, bool] | None:
+def _respecified(analysis: ResidualAnalysis, curvature: Curvature) -> tuple[Proposal, Fit, bool] | None:
     """The first proposal that removes the curvature, or else the most promising one."""
-    first, squares = None, ready_made_squares(subject)
-    for found in proposals(subject, curvature.curved, squares):
-        twins = {square.name for square, root in squares.items() if root.name in found.touched}
+    first, squares = None, ready_made_squares(analysis.fit, numeric_terms(analysis))
+    for found in proposals(analysis, curvature.curved, squares):
+        twins = {square.name for square, base in squares.items() if base.name in found.touched}
         proposal = found._replace(touched=found.touched | twins)
-        if better := try_refit(subject.fit, str(proposal.formula)):
+        if better := try_refit(analysis.fit, str(proposal.formula)):
             if _straight(better):
                 return proposal, better, True
             first = first or (proposal, better, False)
@@ -61,14 +67,14 @@ def _effect_of(proposal: Proposal, fit: Fit, better: Fit) -> str:
     }
     others = [term for term in comparable_terms(fit, better) if not reads.get(term, set()) & proposal.touched]
     move = largest_move(fit, better, others)
-    spread = f"the residual standard deviation goes from {number(fit.sigma, 3)} to {number(better.sigma, 3)}"
+    change = f"the residual standard deviation goes from {number(fit.sigma, 3)} to {number(better.sigma, 3)}"
     if move is None:
-        return f"Under the remedy, {spread}."
+        return f"Under the remedy, {change}."
     moved = move if move.errors >= 0.5 else "no other variable's estimate moves by half a standard error"
-    return f"Under the remedy, {spread}, and {moved}."
+    return f"Under the remedy, {change}, and {moved}."
 
 
-def judge_linearity(subject: Subject, curvature: Curvature, significant: bool) -> Ruling:
+def judge_linearity(analysis: ResidualAnalysis, curvature: Curvature, significant: bool) -> Ruling:
     if not significant:
         summary = "No curve in the fitted values or in a regressor improves the fit by more than chance could."
         if curvature.partial_r2 >= LARGE_CURVE:
@@ -81,13 +87,13 @@ def judge_linearity(subject: Subject, curvature: Curvature, significant: bool) -
     size = f"The relation is curved: a curve explains {number(100 * share, 2)}% of the residual variation"
     if share < MATERIAL_R2:
         return Ruling("minor", f"{size}, too little to matter.")
-    if (found := _respecified(subject, curvature)) is None:
+    if (found := _respecified(analysis, curvature)) is None:
         advice = "No power, log or product that was tried removes it. Plot the residuals against each regressor."
         return Ruling("problem", f"{size}. {advice}")
     proposal, better, cured = found
     left = "" if cured else " Some curvature remains after it, so plot the residuals too."
-    summary = f"{size}. {_effect_of(proposal, subject.fit, better)}{left}"
-    return Ruling("problem", summary, Remedy.of(proposal.description, better.call))
+    summary = f"{size}. {_effect_of(proposal, analysis.fit, better)}{left}"
+    return Ruling("problem", summary, Remedy.of(proposal.description, better.specification))
 
 
 def has_lagged_outcome(fit: Fit) -> bool:
@@ -98,11 +104,12 @@ def has_lagged_outcome(fit: Fit) -> bool:
 
 def without_instruments(fit: Fit) -> Ruling:
     summary = (
-        "Residuals cannot show an omitted cause, reverse causation or a mismeasured regressor, because fitting "
-        "makes them uncorrelated with the regressors. A causal graph (dag=), an instrument or a sensitivity "
-        "analysis would help."
+        "Residuals cannot show an omitted cause, reverse causation or a mismeasured regressor, because "
+        "fitting makes them uncorrelated with the regressors. A causal graph ("
+        + keyword("dag")
+        + "), an instrument or a sensitivity analysis would help."
     )
-    if fit.method == "eiv":
+    if fit.estimator.corrects_measurement_error:
         summary += " The fit corrects for measurement error, if the reliabilities given are right."
     if fit.design.formula.effects and has_lagged_outcome(fit):
         summary += " A lagged outcome with absorbed unit effects is biased, by about 1/T for T periods (Nickell)."
@@ -110,7 +117,7 @@ def without_instruments(fit: Fit) -> Ruling:
 
 
 def robust_instrument_summary(fit: Fit) -> InstrumentSummary:
-    summary = ((try_vcov(fit) or fit.with_vcov("HC1")) if fit.vcov == "iid" else fit).instrument_summary
+    summary = ((try_vcov(fit) or fit.with_vcov("HC1")) if not fit.variance.kind.robust else fit).statistics.instruments
     assert summary is not None
     return summary
 
@@ -133,7 +140,7 @@ def _disagreement(fit: Fit, endogenous: list[str]) -> Ruling:
 
 
 def judge_instruments(fit: Fit, summary: InstrumentSummary, endogeneity: bool, disagreement: bool) -> Ruling:
-    own = fit.instrument_summary
+    own = fit.statistics.instruments
     if np.isnan(summary.weakest.statistic):
         return Ruling("not testable", f"The instruments' strength cannot be measured. {summary.weakest.note}")
     if own and own.weak:
@@ -176,29 +183,31 @@ def with_graph(fit: Fit, review: ControlReview, instruments: Ruling | None) -> R
     """The graph's verdict, or the instruments' if that is graver."""
     remedy = None
     if review.formula:
-        remedy = Remedy.of("Fit the model that the graph calls for.", fit.call.changed(review.formula))
+        remedy = Remedy.of("Fit the model that the graph calls for.", fit.specification.changed(review.formula))
     if instruments is None:
         return Ruling(review.verdict, review.summary, remedy)
     gravity = ["no evidence", "not testable", "handled", "minor", "problem"]
     verdict = max(review.verdict, instruments.verdict, key=gravity.index)
-    return Ruling(verdict, f"{review.summary} {instruments.summary}", remedy, instruments.decided_by)
+    return Ruling(verdict, review.summary + " " + instruments.summary, remedy, instruments.decided_by)
 
 
-def _masked(subject: Subject, positions: list[int]) -> bool:
+def _masked(analysis: ResidualAnalysis, positions: list[int]) -> bool:
     """Whether these coefficients matter together while at least two of them seem not to on their own."""
-    fit = subject.fit
-    if (fit.inference.p[positions] >= ALPHA).sum() < 2:
+    fit = analysis.fit
+    if (fit.statistics.inference.p[positions] >= ALPHA).sum() < 2:
         return False
-    unclear = [at for at in positions if fit.inference.p[at] >= ALPHA]
+    unclear = [at for at in positions if fit.statistics.inference.p[at] >= ALPHA]
     weights = np.eye(len(fit.terms))[unclear]
-    return joint_test(fit.spread, weights, fit.inference.estimate[unclear], "", "").p < ALPHA / 5
+    return joint_test(fit.variance, weights, fit.statistics.inference.estimate[unclear], "", "").p < ALPHA / 5
 
 
-def judge_collinearity(subject: Subject) -> tuple[tuple[Test, ...], Ruling]:
-    fit, inflation = subject.fit, inflation_between_variables(subject)
-    if max(inflation.values(), default=1.0) >= NOTABLE_VIF and (squares := ready_made_squares(subject)):
-        inflation = inflation_between_variables(subject, squares)
-    used = set(subject.solution.columns)
+def judge_collinearity(analysis: ResidualAnalysis) -> tuple[tuple[Test, ...], Ruling]:
+    fit, inflation = analysis.fit, inflation_between_variables(analysis)
+    if max(inflation.values(), default=1.0) >= NOTABLE_VIF and (
+        squares := ready_made_squares(analysis.fit, numeric_terms(analysis))
+    ):
+        inflation = inflation_between_variables(analysis, squares)
+    used = set(analysis.solution.columns)
     aliased = [fit.design.names[c] for c in fit.design.columns["exogenous"] if c not in used]
     exact = f" Other terms or effects determine {listing(aliased, prose=True)} exactly." if aliased else ""
     if len(inflation) < 2:
@@ -208,7 +217,7 @@ def judge_collinearity(subject: Subject) -> tuple[tuple[Test, ...], Ruling]:
     largest, null = inflation[worst], "the regressors are uncorrelated"
     note = f"For {worst.name}, per column. A variable's own powers and interactions are left out."
     tests = (
-        Test("Largest variance inflation factor", null, largest, None, np.nan, "VIF", note),
+        Test(LARGEST_VIF, null, largest, None, np.nan, "VIF", note),
         Test(
             "Condition index", null, condition_index(fit), None, np.nan, "κ", "Uncentred, so it rises with the means."
         ),
@@ -222,18 +231,19 @@ def judge_collinearity(subject: Subject) -> tuple[tuple[Test, ...], Ruling]:
         return tests, Ruling("minor", f"{exact.strip()} The other {little}") if aliased else Ruling(
             "no evidence", f"The {little}"
         )
-    if fit.method == "ridge":
+    if fit.estimator.shrinks:
         return tests, Ruling("handled", f"Ridge steadies the estimates. Under least squares: {size}")
     entangled = [term for term, value in inflation.items() if value >= HIGH_VIF]
-    positions = term_positions(subject)
-    if not _masked(subject, [at for term in entangled for at in positions[term]]):
+    positions = term_positions(analysis)
+    if not _masked(analysis, [at for term in entangled for at in positions[term]]):
         return tests, Ruling("minor", f"{size} The intervals already show this, and it biases nothing.")
     summary = (
         f"{listing([term.name for term in entangled], prose=True)} matter together, but the data cannot tell "
-        f"their effects apart. {size} Test them jointly with lw.wald. Keep any that is a confounder: dropping it "
-        "adds bias."
+        f"their effects apart. {size} Test them jointly with "
+        + function("wald", "fit --wald")
+        + ". Keep any that is a confounder: dropping it adds bias."
     )
-    if fit.method != "ols" or fit.design.formula.effects:
+    if not fit.estimator.ordinary or fit.design.formula.effects:
         return tests, Ruling("problem", summary)
-    call = fit.call.changed(estimator="ridge", vcov=None, lags=None, draws=None)
+    call = fit.specification.changed(estimator="ridge", vcov=None, lags=None, draws=None)
     return tests, Ruling("problem", summary, Remedy.of("If the aim is prediction, shrink the estimates.", call))

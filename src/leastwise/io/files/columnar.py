@@ -11,7 +11,7 @@ import polars as pl
 
 from leastwise.errors import LeastwiseError
 from leastwise.io.files.categories import as_labels, pandas_categories
-from leastwise.io.files.dataset import Loader, Progress, Source, batch_rows
+from leastwise.io.files.dataset import Loader, Progress, Reader, batch_rows
 from leastwise.io.files.dtypes import blank_codes, common_type
 from leastwise.io.files.location import File, reading
 from leastwise.io.files.store import Store, size_of
@@ -56,7 +56,7 @@ class _Table:
         return pl.DataFrame({name: blank_codes(_cast(columns[name], schema[name]), missing) for name in schema})
 
 
-class ColumnarSource(Source):
+class ColumnarReader(Reader):
     """Reads in pieces, so that memory does not grow with the file, and keeps what fits the budget."""
 
     def __init__(self, files: list[File], format: str, options: Options) -> None:

@@ -225,7 +225,7 @@ def _warn_of_codes(series: pl.Series, labels: Mapping[float, str]) -> None:
         found = listing(f"{label_text(code)} = {labels[code]}" for code in codes)
         warnings.warn(
             f"Only some values of {series.name!r} have labels ({found}), so it holds numbers, these included. "
-            f"If one means missing, say so, as in {spelled('missing', label_text(codes[-1]))}.",
+            "If one means missing, say so, as in " + spelled("missing", label_text(codes[-1])) + ".",
             LeastwiseWarning,
             stacklevel=3,
         )

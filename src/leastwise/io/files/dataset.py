@@ -23,7 +23,7 @@ Progress = Callable[[float | None], None]
 Loader = Callable[[], "pl.DataFrame"]
 
 
-class Source(ABC):
+class Reader(ABC):
     """Rows in a fixed order, in pieces of any size."""
 
     columns: list[str]
@@ -70,7 +70,7 @@ class Dataset:
         options: The options of `read` that were given.
     """
 
-    def __init__(self, source: Source, names: list[str], files: Sequence[File], options: dict[str, Any]) -> None:
+    def __init__(self, source: Reader, names: list[str], files: Sequence[File], options: dict[str, Any]) -> None:
         self._source = source
         self._files = files
         self.columns: list[str] = list(source.columns)

@@ -3,6 +3,7 @@
 import codecs
 import warnings
 from collections.abc import Generator, Iterator
+from contextlib import closing
 
 from leastwise.errors import LeastwiseError, LeastwiseWarning
 from leastwise.io.files.location import File
@@ -11,47 +12,40 @@ from leastwise.io.options import spelled
 HEAD_BYTES = 2**16
 MOST_LINE_BYTES = 64 * 2**20
 
-_BYTE_ORDER_MARKS = {
-    "utf-32": (codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE),
-    "utf-16": (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE),
-}
-_NAMED = f"encoding (cp1250, cp1251, gbk, shift_jis...), as in {spelled('encoding', 'cp1252')}."
+_JUDGED_BYTES = 4 * 2**20
+_NAME_IT = "name its encoding (cp1250, cp1251, gbk, shift_jis...), as in " + spelled("encoding", "cp1252") + "."
 
 
-def declared_encoding(file: File) -> str | None:
-    """The wide encoding that the file's byte-order mark names."""
-    return next((name for name, marks in _BYTE_ORDER_MARKS.items() if file.start.startswith(marks)), None)
+def likely_encoding(file: File) -> str | None:
+    """What a byte-order mark says, or else UTF-8 (None) if the start of the file can be that, or else Windows-1252."""
+    with closing(_stored(file, _JUDGED_BYTES, None)) as stored:
+        head, done = next(stored, (b"", 1.0))
+    if head.isascii():
+        return None
+    from bs4 import UnicodeDammit
+
+    # Whole lines, filled up to a whole character of any width.
+    head = head if done == 1 else head[: head.rfind(b"\n") + 1]
+    name = UnicodeDammit(head + bytes(-len(head) % 4), user_encodings=["utf-8", "cp1252"]).original_encoding
+    if name == "cp1252":
+        assumed = f"{file.name!r} is not UTF-8, so it is read as Windows-1252, which is right for Western languages"
+        warnings.warn(f"{assumed} only. To confirm or change that, " + _NAME_IT, LeastwiseWarning, stacklevel=2)
+    return name if name and name.startswith(("cp1252", "utf-16", "utf-32")) else None
 
 
 def decoded(block: bytes, file: File) -> str:
-    """One of `blocks` as text: UTF-8, or the Windows-1252 that Excel saves."""
+    """One of `blocks` as text."""
     try:
         return block.decode()
     except UnicodeDecodeError as error:
-        if not file.is_windows_1252:
-            _assume_windows_1252(file, error)
-    try:
-        return block.decode("cp1252")
-    except UnicodeDecodeError as error:
-        raise _encoding_error(file, "is neither UTF-8 nor Windows-1252", error) from None
-
-
-def _assume_windows_1252(file: File, error: UnicodeDecodeError) -> None:
-    """Only if no line is in UTF-8, as its accented categories would get a second spelling."""
-    doubtful = (block for block, _ in blocks(file, None, 2**20) if not block.decode(errors="ignore").isascii())
-    lines = (line for block in doubtful for line in block.splitlines() if not line.isascii())
-    if file.start.startswith(codecs.BOM_UTF8) or any(line.decode(errors="ignore").encode() == line for line in lines):
-        raise _encoding_error(file, "is partly UTF-8, but damaged or in another encoding", error) from None
-    assumed = f"{file.name!r} is not UTF-8, so it is read as Windows-1252, which is right for Western languages only."
-    warnings.warn(f"{assumed} To confirm or change that, name its {_NAMED}", LeastwiseWarning, stacklevel=2)
-    file.is_windows_1252 = True
+        raise _encoding_error(file, "is not valid UTF-8", error) from None
 
 
 def _encoding_error(file: File, fault: str, error: UnicodeError) -> LeastwiseError:
     near = ""
     if isinstance(error, UnicodeDecodeError):
         near = f" near {bytes(error.object[max(error.start - 20, 0) : error.end + 20])!r}"
-    return LeastwiseError(f"{file.name!r} {fault}{near}. Save it as UTF-8, or name its {_NAMED}")
+    return LeastwiseError(f"{file.name!r} {fault}{near}. Save it as UTF-8, or " + _NAME_IT)
 
 
 def blocks(
@@ -94,7 +88,7 @@ def _transcoded(stored: Iterator[tuple[bytes, float]], encoding: str, file: File
         raise _encoding_error(file, f"is not valid {encoding}", error) from None
 
 
-def _stored(file: File, size: int, span: range | None) -> Iterator[tuple[bytes, float]]:
+def _stored(file: File, size: int, span: range | None) -> Generator[tuple[bytes, float], None, None]:
     if file.compression:
         yield from file.pieces(size)
         return

@@ -16,7 +16,7 @@ from leastwise.io.files.decoding import HEAD_BYTES, MOST_LINE_BYTES, blocks, dec
 from leastwise.io.files.heading import Heading
 from leastwise.io.files.layout import count_notes
 from leastwise.io.files.location import File
-from leastwise.io.files.parsed import Cells, TextTable, without_rows
+from leastwise.io.files.parsed import RawCells, TextTable, without_rows
 from leastwise.io.files.records import UNCLOSED, BadLine, Records, bad_line_error, split_rows
 from leastwise.io.files.totals import mentions_total, rows_to_drop
 from leastwise.io.options import Options, spelled
@@ -36,7 +36,7 @@ _LINE_END = re.compile(rb"\r\n?|\n")
 _MISTAKEN_STARTS = (b"x\x01", b"x^", b"\xef\xbb\xbf", b"\n", b"\r")
 
 
-class _Parser:
+class _BlockParser:
     """Strict CSV to the chosen columns: text, or Float64 for those of `floats` if their cells allow it."""
 
     def __init__(self, heading: Heading, columns: list[str], floats: Collection[str]) -> None:
@@ -143,12 +143,10 @@ class Delimited(TextTable):
         for i, section in enumerate(sections):
             section._span = range(i * self.file.size // count, (i + 1) * self.file.size // count)
             section._skipped_lines = 0 if i else self._skipped_lines
-            # A worker sees too little of the file to settle its encoding.
-            section._encoding = self._encoding or ("cp1252" if self.file.is_windows_1252 else "utf-8")
         return sections
 
-    def chunks(self, columns: list[str], floats: Collection[str]) -> Iterator[Cells]:
-        parser = _Parser(self._heading, columns, floats)
+    def chunks(self, columns: list[str], floats: Collection[str]) -> Iterator[RawCells]:
+        parser = _BlockParser(self._heading, columns, floats)
         line, rest, block, is_first, is_last = self._skipped_lines, b"", b"", True, False
         try:
             for (block, fraction, is_last), frame in self._parsed_ahead(parser):
@@ -164,7 +162,7 @@ class Delimited(TextTable):
                 frame = pl.DataFrame(schema=dict.fromkeys(columns, pl.String)) if frame is None else frame
                 if frame.height or len(records.empty):
                     totals = self._totals(records.data, is_first, is_last)
-                    yield without_rows(Cells(frame, fraction, records.empty), totals)
+                    yield without_rows(RawCells(frame, fraction, records.empty), totals)
                 is_first = False
             if rest:
                 hint = " A file with line breaks inside values must be Parquet to be split among workers."
@@ -180,12 +178,12 @@ class Delimited(TextTable):
         if count > 10_000 or (count > 20 and self._has_cells(lines[bad - 1])):
             return ""
         count += self._options.footer or self._notes
-        return f" If the table ends above it, leave out the rest with {spelled('footer', count)}."
+        return " If the table ends above it, leave out the rest with " + spelled("footer", count) + "."
 
     def _has_cells(self, line: bytes) -> bool:
         return bool(line.strip(b" \t\r\n" + self.dialect.separator.encode()))
 
-    def _parsed_ahead(self, parser: _Parser) -> Iterator[tuple[_Block, pl.DataFrame | None]]:
+    def _parsed_ahead(self, parser: _BlockParser) -> Iterator[tuple[_Block, pl.DataFrame | None]]:
         """Each block with its `parse_if_whole`, two at a time, so that no core waits for reading or counting."""
         if self.file.size < BLOCK_BYTES // 4 and not self.file.compression:
             yield from ((block, parser.parse_if_whole(block[0])) for block in self._body())

@@ -13,7 +13,7 @@ from leastwise.blocks.arrays import Array
 from leastwise.errors import LeastwiseError, listing
 from leastwise.io.files.layout import HEAD_ROWS, column_names, count_notes, find_header, head_cells
 from leastwise.io.files.location import File, reading
-from leastwise.io.files.parsed import Cells, TextTable, without_rows
+from leastwise.io.files.parsed import RawCells, TextTable, without_rows
 from leastwise.io.files.totals import MENTION, rows_to_drop
 from leastwise.io.files.workbook import Merged, Package
 from leastwise.io.options import Options, chosen_sheet, spelled
@@ -39,15 +39,17 @@ class Worksheet(TextTable):
         if skipped >= grid.height > 0:
             raise LeastwiseError(f"{file.name!r} has {grid.height} rows, so row {options.header} cannot be the header.")
         if not any(map(any, top := _rows(grid.slice(skipped, HEAD_ROWS)))):
-            raise LeastwiseError(f"The sheet in {file.name!r} is empty. Choose another, as in {spelled('sheet', 2)}.")
+            raise LeastwiseError(
+                f"The sheet in {file.name!r} is empty. Choose another, as in " + spelled("sheet", 2) + "."
+            )
         header = find_header(top, options)
         body, _, empty = _body(file.name, grid.slice(skipped + header.first), options)
         names = column_names(header.names, [["value" if cells.count() else "" for cells in body]], options, places)
         self.columns = list(names.values())
-        self._cells = Cells(pl.DataFrame({name: body[:, i] for i, name in names.items()}), 1.0, empty)
+        self._cells = RawCells(pl.DataFrame({name: body[:, i] for i, name in names.items()}), 1.0, empty)
         self.head = head_cells(names, _rows(body.head(HEAD_ROWS)))
 
-    def chunks(self, columns: list[str], floats: Collection[str]) -> Iterator[Cells]:
+    def chunks(self, columns: list[str], floats: Collection[str]) -> Iterator[RawCells]:
         yield self._cells
 
     def row_estimate(self) -> int:
@@ -70,14 +72,14 @@ def _filled_down(grid: pl.DataFrame, merged: list[Merged]) -> pl.DataFrame:
     return grid.with_columns(grid[str(column)].gather(rows) for column, rows in sources.items())
 
 
-def _body(name: str, grid: pl.DataFrame, options: Options) -> Cells:
+def _body(name: str, grid: pl.DataFrame, options: Options) -> RawCells:
     """Without notes, the footer, empty rows and any totals."""
     if options.footer is None:
         grid = grid.head(grid.height - count_notes(reversed(_rows(grid.tail(50))), grid.width))
     filled = np.flatnonzero(grid.select(pl.any_horizontal(pl.all().is_not_null())).to_series().to_numpy())
     filled = filled[: max(len(filled) - (options.footer or 0), 0)]
     end = filled[-1] + 1 if len(filled) else 0
-    cells = without_rows(Cells(grid.head(end), 1.0), np.setdiff1d(np.arange(end), filled, assume_unique=True))
+    cells = without_rows(RawCells(grid.head(end), 1.0), np.setdiff1d(np.arange(end), filled, assume_unique=True))
     body = cells.frame
     unlabelled = body.height and body[-1, 0] is None
     if unlabelled or body.select(pl.any_horizontal(pl.all().str.contains(MENTION.pattern)).any()).item():
@@ -99,7 +101,9 @@ def _choose_sheet(book: fastexcel.ExcelReader, package: Package, name: str, shee
     filled = [one for one, width in widths.items() if width > 1] or list(widths) or sheets[:1]
     if len(filled) != 1:
         raise LeastwiseError(
-            f"{name!r} has the sheets {listing(filled, most=12)}. Choose one, as in {spelled('sheet', filled[0])}."
+            f"{name!r} has the sheets {listing(filled, most=12)}. Choose one, as in "
+            + spelled("sheet", filled[0])
+            + "."
         )
     return filled[0]
 

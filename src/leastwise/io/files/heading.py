@@ -6,7 +6,7 @@ from collections import Counter
 from contextlib import closing, suppress
 
 from leastwise.errors import LeastwiseError
-from leastwise.io.files.decoding import HEAD_BYTES, blocks, declared_encoding, decoded
+from leastwise.io.files.decoding import HEAD_BYTES, blocks, decoded, likely_encoding
 from leastwise.io.files.layout import HEAD_ROWS, column_names, count_notes, find_header, head_cells
 from leastwise.io.files.location import File
 from leastwise.io.files.records import TOO_WIDE, UNCLOSED, BadLine, Dialect, bad_line_error, is_too_wide, split_rows
@@ -27,7 +27,7 @@ class Heading:
 
     def __init__(self, file: File, options: Options) -> None:
         self.file = file
-        self.encoding = options.encoding or declared_encoding(file)
+        self.encoding = options.encoding or likely_encoding(file)
         lines, self._is_short = self._first_lines(options.header or 0)
         declared = _declared_separator(lines[0])
         separator = options.separator or declared or _likely_separator(lines[(options.header or 1) - 1 :])
@@ -82,7 +82,7 @@ class Heading:
         self.names = column_names(header, [row[: len(header) if named else width] for row in body], options)
         if not self.names:
             raise LeastwiseError(
-                f"{self.file.name!r} has no column names. Name their line, as in {spelled('header', 2)}."
+                f"{self.file.name!r} has no column names. Name their line, as in " + spelled("header", 2) + "."
             )
         needed = max(self.names) + 1
         bare_na = _is_quoted_like_r(first_line, lines[self.skipped_lines :], separator)

@@ -8,10 +8,10 @@ import polars as pl
 
 from leastwise.blocks.progress import Progress
 from leastwise.errors import LeastwiseError
-from leastwise.io.files.decoding import blocks, declared_encoding, decoded
+from leastwise.io.files.decoding import blocks, decoded, likely_encoding
 from leastwise.io.files.layout import HEAD_ROWS
 from leastwise.io.files.location import File
-from leastwise.io.files.parsed import Cells, TextTable
+from leastwise.io.files.parsed import RawCells, TextTable
 from leastwise.io.options import Options
 
 BLOCK_BYTES = 8 * 2**20
@@ -26,7 +26,7 @@ class JsonLines(TextTable):
 
     def __init__(self, file: File, options: Options) -> None:
         self.file = file
-        self._encoding = options.encoding or declared_encoding(file)
+        self._encoding = options.encoding or likely_encoding(file)
         self._array: bytes | None = None
         first = next((block for block, _, _ in self._blocks()), b"")
         if first.lstrip().startswith(b"["):
@@ -81,8 +81,8 @@ class JsonLines(TextTable):
     def row_estimate(self) -> int:
         return self._rows
 
-    def chunks(self, columns: list[str], floats: Collection[str]) -> Iterator[Cells]:
-        yield from (Cells(self._parse(block, columns, line), fraction) for block, line, fraction in self._blocks())
+    def chunks(self, columns: list[str], floats: Collection[str]) -> Iterator[RawCells]:
+        yield from (RawCells(self._parse(block, columns, line), fraction) for block, line, fraction in self._blocks())
 
     def _parse(self, block: bytes, columns: list[str], line: int) -> pl.DataFrame:
         try:

@@ -18,7 +18,7 @@ from leastwise.io.files.converters import AsStored, Converter, trimmed
 from leastwise.io.files.dtypes import blank_codes
 from leastwise.io.files.layout import HEAD_ROWS
 from leastwise.io.files.location import File, reading
-from leastwise.io.files.parsed import Cells, ParsedSource, Table
+from leastwise.io.files.parsed import FileTable, ParsedReader, RawCells
 from leastwise.io.files.stored_times import stored_time
 from leastwise.io.options import Options, spelled
 from leastwise.io.text.evidence import Conventions
@@ -30,7 +30,7 @@ CHUNK_CELLS = 2**22
 Labels = dict[float | str, str]
 
 
-class Labelled(Table):
+class Labelled(FileTable):
     def __init__(self, file: File, format: str, options: Options) -> None:
         self.file = file
         self._format = format
@@ -54,16 +54,16 @@ class Labelled(Table):
     def row_estimate(self) -> int | None:
         return self._rows
 
-    def chunks(self, columns: list[str], floats: Collection[str]) -> Iterator[Cells]:
+    def chunks(self, columns: list[str], floats: Collection[str]) -> Iterator[RawCells]:
         done, step = 0, max(CHUNK_CELLS // len(columns), 1)
         if self.head.is_empty():
-            yield Cells(self.head, 1.0)
+            yield RawCells(self.head, 1.0)
             return
         while self._rows is None or done < self._rows:
             frame, _ = self._read(usecols=columns, row_offset=done, row_limit=step)
             done += frame.height
             if frame.height:
-                yield Cells(frame, done / (self._rows or done))
+                yield RawCells(frame, done / (self._rows or done))
             if frame.height < step:
                 break
         if done < (self._rows or 0):
@@ -119,7 +119,7 @@ class _Categories(Converter):
         return values if values.null_count() == codes.null_count() else None
 
 
-class LabelledSource(ParsedSource):
+class LabelledReader(ParsedReader):
     """A variable becomes a category only if every value that occurs has a label."""
 
     def __init__(self, tables: list[Labelled], options: Options) -> None:
@@ -155,7 +155,7 @@ class LabelledSource(ParsedSource):
                 if labels.setdefault(code if isinstance(code, str) else float(code), label) != label:
                     raise LeastwiseError(
                         f"The files label the value {code!r} of {name!r} differently. Make the labels agree, "
-                        f"or keep the codes with {spelled('labels', 'codes')}."
+                        "or keep the codes with " + spelled("labels", "codes") + "."
                     )
         uses = Counter(labels.values())
         return {

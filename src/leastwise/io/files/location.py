@@ -77,7 +77,6 @@ class File:
         self.path = path.absolute()
         self.name = name
         self.piped = piped
-        self.is_windows_1252 = False
         self._stamp = self._current_stamp()
         self.size = self._stamp[0]
         with self.path.open("rb") as stream:

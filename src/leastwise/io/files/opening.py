@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from leastwise.errors import LeastwiseError
-from leastwise.io.files.dataset import Dataset, Source
+from leastwise.io.files.dataset import Dataset, Reader
 from leastwise.io.files.finding import locate
 from leastwise.io.files.location import File, reading
 from leastwise.io.options import Options
@@ -26,13 +26,13 @@ def open_files(path: Any, options: Options) -> Dataset:
 
 def scan(frame: "pl.LazyFrame") -> Dataset:
     """A polars lazy frame as a dataset."""
-    from leastwise.io.files.lazy import NAME, LazySource
+    from leastwise.io.files.lazy import NAME, LazyReader
 
     with reading(NAME):
-        return Dataset(LazySource(frame), [NAME], [], {})
+        return Dataset(LazyReader(frame), [NAME], [], {})
 
 
-def _source(files: list[File], options: Options) -> Source:
+def _source(files: list[File], options: Options) -> Reader:
     """Each reader is imported on use, to keep start-up short."""
     formats = {options.format or file.format(): file for file in files}
     if len(formats) > 1:
@@ -46,28 +46,28 @@ def _source(files: list[File], options: Options) -> Source:
             f"`totals` and `fill` are for text files and worksheets, and {files[0].name!r} is neither."
         )
     if format in ("parquet", "arrow"):
-        from leastwise.io.files.columnar import ColumnarSource
+        from leastwise.io.files.columnar import ColumnarReader
 
-        return ColumnarSource(files, format, options)
+        return ColumnarReader(files, format, options)
     if format not in ("csv", "excel", "jsonl"):
-        from leastwise.io.files.labelled import Labelled, LabelledSource
+        from leastwise.io.files.labelled import Labelled, LabelledReader
 
-        return LabelledSource(_opened(lambda file, _: Labelled(file, format, options), files, options), options)
-    from leastwise.io.files.untyped import UntypedSource
+        return LabelledReader(_opened(lambda file, _: Labelled(file, format, options), files, options), options)
+    from leastwise.io.files.untyped import UntypedReader
 
     if format == "excel":
         from leastwise.io.files.excel import Worksheet
 
-        return UntypedSource(_opened(Worksheet, files, options), options)
+        return UntypedReader(_opened(Worksheet, files, options), options)
     if format == "jsonl":
         from leastwise.io.files.jsonlines import JsonLines
 
-        return UntypedSource(_opened(JsonLines, files, options), options)
+        return UntypedReader(_opened(JsonLines, files, options), options)
     from leastwise.io.files.delimited import Delimited
 
     tables = _opened(Delimited, files, options)
     quoted = ("NA",) if all(table.dialect.bare_na for table in tables) else ()
-    return UntypedSource(tables, options, tables[0].dialect.separator, quoted)
+    return UntypedReader(tables, options, tables[0].dialect.separator, quoted)
 
 
 def _opened(reader: Callable[[File, Options], Opened], files: list[File], options: Options) -> list[Opened]:

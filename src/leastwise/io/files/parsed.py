@@ -13,14 +13,14 @@ import polars as pl
 from leastwise.blocks.arrays import Array
 from leastwise.errors import LeastwiseError
 from leastwise.io.files.converters import Converter, trimmed
-from leastwise.io.files.dataset import Loader, Progress, Source
+from leastwise.io.files.dataset import Loader, Progress, Reader
 from leastwise.io.files.dtypes import blank_codes, common_type
 from leastwise.io.files.location import File, reading
 from leastwise.io.files.store import Held, Store
 from leastwise.io.options import Options, spelled
 
 
-class Cells(NamedTuple):
+class RawCells(NamedTuple):
     """A run of rows, the fraction of the file that is `done`, and for each `empty` record the rows before it."""
 
     frame: pl.DataFrame
@@ -28,7 +28,7 @@ class Cells(NamedTuple):
     empty: Sequence[int] | Array = ()
 
 
-def without_rows(cells: Cells, dropped: Sequence[int] | Array) -> Cells:
+def without_rows(cells: RawCells, dropped: Sequence[int] | Array) -> RawCells:
     """These rows become empty records."""
     if not len(dropped):
         return cells
@@ -36,28 +36,28 @@ def without_rows(cells: Cells, dropped: Sequence[int] | Array) -> Cells:
     kept[dropped] = False
     before = np.append(0, np.cumsum(kept))
     empty = np.sort(np.concatenate([before[np.asarray(cells.empty, np.intp)], before[dropped]]))
-    return Cells(cells.frame.filter(pl.Series(kept)), cells.done, empty)
+    return RawCells(cells.frame.filter(pl.Series(kept)), cells.done, empty)
 
 
-class Table(ABC):
+class FileTable(ABC):
     """The cells of one file, under names that may repeat. It is picklable."""
 
     file: File
     columns: list[str]
 
     @abstractmethod
-    def chunks(self, columns: list[str], floats: Collection[str]) -> Iterator[Cells]:
+    def chunks(self, columns: list[str], floats: Collection[str]) -> Iterator[RawCells]:
         """The cells of `columns`. One in `floats` may come as Float64 where its cells are all plain numbers."""
 
     @abstractmethod
     def row_estimate(self) -> int | None: ...
 
-    def sections(self) -> Sequence["Table"]:
+    def sections(self) -> Sequence["FileTable"]:
         """Tables that can be read apart, and together have these rows."""
         return [self]
 
 
-class TextTable(Table):
+class TextTable(FileTable):
     """A table whose cells are all text. `head` has the first of each column, with "" for an empty one."""
 
     head: dict[str, Sequence[str]]
@@ -68,10 +68,10 @@ class _Column(NamedTuple):
     dtype: pl.DataType
 
 
-class ParsedSource(Source):
+class ParsedReader(Reader):
     """A column is parsed again only if a later cell refutes its converter."""
 
-    def __init__(self, tables: Sequence[Table], options: Options) -> None:
+    def __init__(self, tables: Sequence[FileTable], options: Options) -> None:
         self._tables = tables
         self._options = options
         self.columns = list(dict.fromkeys(name for table in tables for name in table.columns))
@@ -167,8 +167,8 @@ class ParsedSource(Source):
                     raise LeastwiseError(f"{table.file.name!r} has no column {name!r}. Leave out the file or column.")
                 if counts[name] > 1:
                     raise LeastwiseError(
-                        f"{table.file.name!r} has {counts[name]} columns named {name!r}. Rename them, or call the "
-                        f"second {name + '_2'!r} with {spelled('duplicates', 'number')}."
+                        f"{table.file.name!r} has {counts[name]} columns named {name!r}. Rename them, or call "
+                        f"the second {name + '_2'!r} with " + spelled("duplicates", "number") + "."
                     )
 
 
@@ -176,7 +176,7 @@ def _floats(converters: dict[str, Converter]) -> list[str]:
     return [name for name, converter in converters.items() if converter.parsed_as_floats]
 
 
-def _cells(table: Table, names: list[str], floats: list[str], options: Options) -> Iterator[Cells]:
+def _cells(table: FileTable, names: list[str], floats: list[str], options: Options) -> Iterator[RawCells]:
     """At least one run of rows, after the user's `fill` and `missing`."""
     above: dict[str, str | None] = {name: None for name in names if name in options.fill}
     with reading(table.file.name):
@@ -193,7 +193,7 @@ def _cells(table: Table, names: list[str], floats: list[str], options: Options) 
                 columns[name] = trimmed(column, options.missing) if is_text else blank_codes(column, options.missing)
             yield cells._replace(frame=pl.DataFrame(columns)) if columns else cells
         if cells is None:
-            yield Cells(pl.DataFrame(schema=dict.fromkeys(names, pl.String)), 1.0)
+            yield RawCells(pl.DataFrame(schema=dict.fromkeys(names, pl.String)), 1.0)
 
 
 def _converted(converter: Converter, cells: pl.Series, options: Options) -> pl.Series:
@@ -208,7 +208,7 @@ def _converted(converter: Converter, cells: pl.Series, options: Options) -> pl.S
     )
 
 
-def _load(table: Table, converters: dict[str, Converter], options: Options) -> pl.DataFrame:
+def _load(table: FileTable, converters: dict[str, Converter], options: Options) -> pl.DataFrame:
     with reading(table.file.name):
         table.file.check_unchanged()
         frames = [

@@ -180,7 +180,7 @@ def is_too_wide(line: str, separator: str) -> bool:
 
 
 def bad_line_error(name: str, line: int, fault: str) -> LeastwiseError:
-    return LeastwiseError(f"Line {line:,} of {name!r} {fault}")
+    return LeastwiseError(f"Line {line:,} of {name!r} " + fault)
 
 
 def _mask(text: NDArray[np.uint8], character: str) -> Bits:

@@ -35,11 +35,17 @@ def rows_to_drop(name: str, rows: Sequence[Row], options: Options, *, ends: bool
     if found == [len(rows) - 1] and ends and options.footer is None:
         raise LeastwiseError(
             f"{name!r} ends with a row {marked}, which looks like a summary of the others. Leave it out with "
-            f"{spelled('totals', 'drop')}, or keep it as data with {spelled('totals', 'keep')}."
+            + spelled("totals", "drop")
+            + ", or keep it as data with "
+            + spelled("totals", "keep")
+            + "."
         )
     raise LeastwiseError(
         f"{name!r} has rows that look like totals of others, such as the one {marked}. Leave them out with "
-        f"{spelled('totals', 'drop')}, or keep them as data with {spelled('totals', 'keep')}."
+        + spelled("totals", "drop")
+        + ", or keep them as data with "
+        + spelled("totals", "keep")
+        + "."
     )
 
 

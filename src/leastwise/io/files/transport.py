@@ -34,8 +34,9 @@ def chosen_member(file: File, sheet: str | int | None) -> tuple[Member, bool]:
     names = [_name(file, member) for member in members]
     if sheet is None and len(members) > 1:
         raise LeastwiseError(
-            f"{file.name!r} holds the data sets {listing(names, most=12)}. "
-            f"Choose one, as in {spelled('sheet', names[0])}."
+            f"{file.name!r} holds the data sets {listing(names, most=12)}. Choose one, as in "
+            + spelled("sheet", names[0])
+            + "."
         )
     return members[0 if sheet is None else names.index(chosen_sheet(file.name, names, sheet))], len(members) == 1
 

@@ -8,7 +8,7 @@ import polars as pl
 from leastwise.errors import LeastwiseError, matching, suggestion
 from leastwise.io.files.converters import AsStored, Converter, Floats, Integers, IsoDays, Values
 from leastwise.io.files.layout import labels_only_first_rows
-from leastwise.io.files.parsed import ParsedSource, TextTable
+from leastwise.io.files.parsed import ParsedReader, TextTable
 from leastwise.io.options import Options, spelled
 from leastwise.io.text.cells import tidy
 from leastwise.io.text.choice import choose
@@ -19,7 +19,7 @@ from leastwise.io.text.numbers import Formatted, Plain, Truth, proven_marks
 MOST_ATTEMPTS = 3
 
 
-class UntypedSource(ParsedSource):
+class UntypedReader(ParsedReader):
     """Converts a column where some of its cells settle how all are read. Any other stays text, to be judged whole.
 
     `literal` has the cells that the format itself marks as words.
@@ -72,9 +72,12 @@ class UntypedSource(ParsedSource):
                 for head in self._heads:
                     if labels_only_first_rows(head[name], is_first=name == self.columns[0]):
                         raise LeastwiseError(
-                            f"Column {name!r} is empty in the rows below each value, as merged cells leave it. To "
-                            f"repeat each value downwards, use {spelled('fill', name)}; if those cells are missing, "
-                            f"use {spelled('missing', '')}."
+                            f"Column {name!r} is empty in the rows below each value, as merged cells leave "
+                            "it. To repeat each value downwards, use "
+                            + spelled("fill", name)
+                            + "; if those cells are missing, use "
+                            + spelled("missing", "")
+                            + "."
                         )
 
 

@@ -41,13 +41,13 @@ def advice(name: str, evidence: Evidence, conventions: Conventions) -> Advice:
         return Advice(_for_words(name, cells, any(map(str.isdigit, "".join(cells)))))
     kind, strays = next(iter(best)).kind, [cell for cell in cells if cell not in readable]
     nearly = len(readable) >= max(2, 2 * len(strays)) and not (kind == "dates" and conventions.options.dates == "text")
-    category = f"If it is a category, write C({quote(name)})."
+    category = f" If it is a category, write C({quote(name)})."
     if strays:
         return Advice(
-            f"Column {name!r} holds {kind}, except for {listing(strays)}. {_for_strays(name, strays)} {category}",
+            f"Column {name!r} holds {kind}, except for {listing(strays)}. " + _for_strays(name, strays) + category,
             nearly,
         )
-    return Advice(f"Column {name!r} {_for_mixture(best, evidence, conventions)} {category}", nearly)
+    return Advice(f"Column {name!r} " + _for_mixture(best, evidence, conventions) + category, nearly)
 
 
 def _followers(reading: Reading, cells: list[str]) -> set[str]:
@@ -62,24 +62,24 @@ def _followers(reading: Reading, cells: list[str]) -> set[str]:
 
 def _for_words(name: str, cells: list[str], has_digits: bool) -> str:
     indicator = render(Call("I", Operation("==", (Name(name), Constant(cells[-1])))), runnable=True)
-    dates = f" If they are dates, give their format, as in {spelled('dates', '%b-%y')}." if has_digits else ""
+    dates = (" If they are dates, give their format, as in " + spelled("dates", "%b-%y") + ".") if has_digits else ""
     return (
         f"Column {name!r} is used as a number, but holds the text {listing(cells)}. "
-        f"For 1 in the rows of one label and 0 in the others, write {indicator}.{dates}"
+        f"For 1 in the rows of one label and 0 in the others, write {indicator}." + dates
     )
 
 
 def _for_strays(name: str, strays: list[str]) -> str:
     if len(strays) > _SHOWN:
-        return f"Correct those cells, or name each as missing, as in {spelled('missing', strays[0])}."
+        return "Correct those cells, or name each as missing, as in " + spelled("missing", strays[0]) + "."
     missing = spelled("missing", *strays)
     if name in strays:
-        return f"The header may be repeated among the rows. Leave those rows out with {missing}."
+        return "The header may be repeated among the rows. Leave those rows out with " + missing + "."
     if all(len(stray.split()) > 2 for stray in strays):
-        return f"If those are notes, leave their rows out with {missing}."
+        return "If those are notes, leave their rows out with " + missing + "."
     if all(stray[0] in "<>≤≥" or stray[-1] in "+*" for stray in strays):
-        return f"Replace those bounds or flagged values by numbers, or make them missing with {missing}."
-    return f"Correct those cells, or make them missing with {missing}."
+        return "Replace those bounds or flagged values by numbers, or make them missing with " + missing + "."
+    return "Correct those cells, or make them missing with " + missing + "."
 
 
 def _for_mixture(followed: dict[Reading, set[str]], evidence: Evidence, conventions: Conventions) -> str:
@@ -99,4 +99,6 @@ def _for_mixture(followed: dict[Reading, set[str]], evidence: Evidence, conventi
         return f"mixes {what}, as in {listing(examples.values())}, so their scales may differ. Write them all one way."
     if odd:
         return f"holds dates in more than one order, as in {listing(odd)}. Write them all one way."
-    return f"holds dates such as {evidence.cells[0]!r}, which {spelled('dates', options.dates or '')} does not read."
+    return (
+        f"holds dates such as {evidence.cells[0]!r}, which " + spelled("dates", options.dates or "") + " does not read."
+    )

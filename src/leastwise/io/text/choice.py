@@ -4,6 +4,7 @@ from itertools import combinations, pairwise
 from typing import NamedTuple
 
 from leastwise.formula.expressions import quote
+from leastwise.hints import joined
 from leastwise.io.options import spelled
 from leastwise.io.text.cells import Reading
 from leastwise.io.text.dates import FIRST_YEAR, Dates, Durations, Pattern
@@ -31,9 +32,12 @@ class Choice(NamedTuple):
 def choose(name: str, evidence: Evidence, conventions: Conventions) -> Choice:
     if evidence.near_miss is not None:
         return Choice(
-            ambiguity=f"Column {name!r} holds dates in the format {conventions.options.dates}, but for "
-            f"{evidence.near_miss!r}. Correct that cell, or make it missing with "
-            f"{spelled('missing', evidence.near_miss)}."
+            ambiguity=(
+                f"Column {name!r} holds dates in the format {conventions.options.dates}, but for "
+                f"{evidence.near_miss!r}. Correct that cell, or make it missing with "
+                + spelled("missing", evidence.near_miss)
+                + "."
+            )
         )
     if not evidence.cells:
         return Choice()
@@ -77,8 +81,10 @@ def _formatted(name: str, fitting: list[Formatted], evidence: Evidence, conventi
         if _may_be_choices(fitting[0], evidence, conventions):
             cell = next(cell for cell in evidence.cells if "," in cell)
             return Choice(
-                ambiguity=f"In column {name!r}, {cell!r} could be a list of choices or a number. For choices write "
-                f"C({quote(name)}); for a decimal comma use {spelled('decimal', ',')}."
+                ambiguity=(
+                    f"In column {name!r}, {cell!r} could be a list of choices or a number. For choices "
+                    f"write C({quote(name)}); for a decimal comma use " + spelled("decimal", ",") + "."
+                )
             )
         return Choice(Formatted(fitting[0].decimal, unit), numeric, settled=numeric)
     disputed = evidence.disputes.get((fitting[0], fitting[1]))
@@ -92,8 +98,10 @@ def _formatted(name: str, fitting: list[Formatted], evidence: Evidence, conventi
         return Choice()
     point, comma = (reading.value(disputed) for reading in fitting)
     return Choice(
-        ambiguity=f"In column {name!r}, the number {disputed!r} could be {point} or {comma}: nothing shows the decimal "
-        f"mark. For {point} use {spelled('decimal', '.')}; for {comma} use {spelled('decimal', ',')}."
+        ambiguity=(
+            f"In column {name!r}, the number {disputed!r} could be {point} or {comma}: nothing shows the decimal "
+            f"mark. For {point} use " + spelled("decimal", ".") + f"; for {comma} use " + spelled("decimal", ",") + "."
+        )
     )
 
 
@@ -110,19 +118,24 @@ def _dates(name: str, fitting: list[Dates], evidence: Evidence, conventions: Con
     fitting = [first] if first.order == "iso" or isinstance(first, Pattern) else fitting
     for pair in combinations(fitting, 2):
         if cell := evidence.disputes.get(pair):
-            ways = (f"for {_day(way, cell)} use {spelled('dates', way.order)}" for way in fitting)
+            ways = (f"for {_day(way, cell)} use " + spelled("dates", way.order) for way in fitting)
             return Choice(
-                ambiguity=f"In column {name!r}, the order of the date {cell!r} is ambiguous: {'; '.join(ways)}."
+                ambiguity=f"In column {name!r}, the order of the date {cell!r} is ambiguous: "
+                + joined("; ", ways)
+                + "."
             )
     years = [] if conventions.options.first_year else sorted(evidence.short_years[first])
     gap, after = max(((later - earlier, later) for earlier, later in pairwise(years)), default=(0, 0))
     # Two-digit years lie on a circle, and the century must begin in its widest gap.
     if years and gap >= years[0] + 100 - years[-1]:
         return Choice(
-            ambiguity=f"The dates in column {name!r} have years of two digits, and both {years[-1] % 100:02} and "
-            f"{years[0] % 100:02} occur, so the usual span from {FIRST_YEAR} to {FIRST_YEAR + 99} may put them "
-            "a century apart. Give the earliest year, as in "
-            f"{spelled('first_year', after - 100 if gap > 1 else FIRST_YEAR)}."
+            ambiguity=(
+                f"The dates in column {name!r} have years of two digits, and both {years[-1] % 100:02} and "
+                f"{years[0] % 100:02} occur, so the usual span from {FIRST_YEAR} to {FIRST_YEAR + 99} may put "
+                "them a century apart. Give the earliest year, as in "
+                + spelled("first_year", after - 100 if gap > 1 else FIRST_YEAR)
+                + "."
+            )
         )
     return Choice(first, numeric=True, settled=len(fitting) == 1 and not years)
 

@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Collection, Iterable, Iterator
+from contextlib import suppress
 from typing import NamedTuple
 
 from leastwise.errors import listing
@@ -26,6 +27,9 @@ class Doubt(NamedTuple):
 
 def _word(label: str) -> str:
     if not label.isascii():
+        # UTF-8 that was once read as Windows-1252 gives ZÃ¼rich beside Zürich.
+        with suppress(UnicodeError):
+            label = label.encode("cp1252").decode()
         # Full-width letters become plain ones, and accents and invisible marks go.
         label = _UNSEEN.sub("", unicodedata.normalize("NFKD", label)).replace("\u2019", "'")
     word = label.casefold().strip("'\"").rstrip(".,;:")
@@ -47,12 +51,16 @@ def doubts(name: str, labels: Collection[str], literal: Collection[str], named: 
         is_code = mark == "NA" and all(re.fullmatch("[A-Z][A-Z0-9]", label) for label in labels)
         if mark == "None" or is_code:
             yield Doubt(
-                f"{mark!r} in {name} is taken as a label. If it means missing, use {spelled('missing', mark)}.", False
+                f"{mark!r} in {name} is taken as a label. If it means missing, use " + spelled("missing", mark) + ".",
+                False,
             )
         else:
             yield Doubt(
                 f"Column {name!r} holds {mark!r} among its labels. If it means missing, use "
-                f"{spelled('missing', mark)}; if it is a label, use {spelled('literal', mark)}.",
+                + spelled("missing", mark)
+                + "; if it is a label, use "
+                + spelled("literal", mark)
+                + ".",
                 True,
             )
     few = len(labels) <= FEW_LABELS
@@ -60,7 +68,10 @@ def doubts(name: str, labels: Collection[str], literal: Collection[str], named: 
         others = f", and {len(groups) - 1:,} more like them" if len(groups) > 1 else ""
         yield Doubt(
             f"Column {name!r} holds {listing(groups[0])}{others}. If those are one label, use "
-            f"{spelled('spellings', 'merge')}; if not, use {spelled('literal', *groups[0][1:])}.",
+            + spelled("spellings", "merge")
+            + "; if not, use "
+            + spelled("literal", *groups[0][1:])
+            + ".",
             len(labels) <= MOST_WORDS,
         )
 

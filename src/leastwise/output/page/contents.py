@@ -14,13 +14,13 @@ from leastwise.errors import LeastwiseError, listing
 from leastwise.formula.expressions import columns_of
 from leastwise.margins.explanation import explain
 from leastwise.margins.records import Explanation
-from leastwise.model.display import coefficient_table, lead_lines, method_title, summary_lines
+from leastwise.model.display import coefficient_table, lead_lines, summary_lines
 from leastwise.model.fit import Fit
 from leastwise.output.page.findings import finding_view, first_panel, signed
 from leastwise.output.page.methods import methods
 from leastwise.output.page.pictures import Image, image_of
 from leastwise.output.plots.curves import curved, prediction_panel
-from leastwise.output.plots.request import Request
+from leastwise.output.plots.request import PlotRequest
 from leastwise.output.plots.response import Response
 
 MAX_SENTENCES, MAX_TABLE_ROWS, MAX_CURVES = 24, 300, 3
@@ -31,26 +31,26 @@ _MEANINGS: dict[Verdict, str] = {
 }
 
 
-def _title(request: Request) -> str:
+def _title(request: PlotRequest) -> str:
     formula = request.fit.design.formula
     expressions = (variable.expression for term in formula.endogenous + formula.terms for variable in term)
     columns = dict.fromkeys(request.label(name) for expression in expressions for name in columns_of(expression))
     return f"Regression of {request.outcome_label}" + f" on {listing(columns, 4, prose=True)}" * bool(columns)
 
 
-def _pictures(request: Request) -> list[Image]:
+def _pictures(request: PlotRequest) -> list[Image]:
     """The data under the line if there is one variable, else the coefficients; then whatever bends or interacts."""
     response = Response.of(request.fit, logs=True)
-    if len(response.levers) == 1:
+    if len(response.focals) == 1:
         panels = [first_panel("fit", request)]
     else:
-        curves = (prediction_panel(request, response, lever) for lever in curved(response)[:MAX_CURVES])
+        curves = (prediction_panel(request, response, focal) for focal in curved(response)[:MAX_CURVES])
         panels = [first_panel("coefficients", request), *curves]
     panels.append(first_panel("ridge_path", request))
     return [image_of(panel) for panel in panels if panel]
 
 
-def _sentences(request: Request, explained: Explanation) -> dict[str, Any]:
+def _sentences(request: PlotRequest, explained: Explanation) -> dict[str, Any]:
     """Causal effects come first, so that they are never among those left out."""
     keys = sorted(explained.accounts, key=lambda key: not explained[key].causal)
     rest = len(keys) - MAX_SENTENCES
@@ -61,7 +61,7 @@ def _sentences(request: Request, explained: Explanation) -> dict[str, Any]:
     }
 
 
-def _estimates(request: Request) -> dict[str, Any]:
+def _estimates(request: PlotRequest) -> dict[str, Any]:
     fit = request.fit
     header, rows = coefficient_table(fit)
     cut = [f"The first {MAX_TABLE_ROWS} of {len(rows):,} terms; fit.tidy() has all."] * (len(rows) > MAX_TABLE_ROWS)
@@ -69,8 +69,8 @@ def _estimates(request: Request) -> dict[str, Any]:
     return {"header": header, "rows": shown, "lines": [*cut, *summary_lines(fit), *fit.notes]}
 
 
-def _script(request: Request, options: Mapping[str, Any]) -> dict[str, str]:
-    call = request.fit.call
+def _script(request: PlotRequest, options: Mapping[str, Any]) -> dict[str, str]:
+    call = request.fit.specification
 
     def plain(value: Any) -> Any:
         return str(value) if isinstance(value, Dag) else dict(value) if isinstance(value, Mapping) else float(value)
@@ -85,7 +85,7 @@ def _script(request: Request, options: Mapping[str, Any]) -> dict[str, str]:
     return {"script": script, "script_note": " ".join(notes)}
 
 
-def _question(asked: Request | Check | Explanation) -> tuple[str, str | None] | None:
+def _question(asked: PlotRequest | Check | Explanation) -> tuple[str, str | None] | None:
     """The graph and the exposure, however they were given."""
     dag = Dag(asked.dag) if isinstance(asked.dag, str) else asked.dag
     return None if dag is None else (str(dag), asked.exposure or dag.exposure)
@@ -94,14 +94,22 @@ def _question(asked: Request | Check | Explanation) -> tuple[str, str | None] | 
 def _same_fit(first: Fit, second: Fit) -> bool:
     """The same call with the same results, as after fitting again or pickling."""
     calls = [
-        (fit.method, fit.terms, fit.formula, {k: getattr(v, "shape", None) or v for k, v in fit.call.options.items()})
+        (
+            fit.method,
+            fit.terms,
+            fit.formula,
+            {k: getattr(v, "shape", None) or v for k, v in fit.specification.options.items()},
+        )
         for fit in (first, second)
     ]
-    ours, theirs = (np.hstack([fit.nobs, fit.input_rows, fit.ssr, *fit.inference[:2]]) for fit in (first, second))
+    ours, theirs = (
+        np.hstack([fit.nobs, fit.solution.input_rows, fit.ssr, *fit.statistics.inference[:2]])
+        for fit in (first, second)
+    )
     return calls[0] == calls[1] and np.allclose(ours, theirs, rtol=1e-9, atol=0, equal_nan=True)
 
 
-def _require_own(request: Request, option: str, given: Any, kind: type[Check | Explanation]) -> None:
+def _require_own(request: PlotRequest, option: str, given: Any, kind: type[Check | Explanation]) -> None:
     if given is None:
         return
     maker, way_out = "lw.check" if kind is Check else "lw.explain", "Leave it out to compute it."
@@ -111,11 +119,11 @@ def _require_own(request: Request, option: str, given: Any, kind: type[Check | E
         raise LeastwiseError(f"{option} was not made with the report's dag and exposure. {way_out}")
 
 
-def _conclusion(request: Request, checked: Check, explained: Explanation) -> list[str]:
+def _conclusion(request: PlotRequest, checked: Check, explained: Explanation) -> list[str]:
     """The estimate of chief interest, then how far to trust it."""
     fit = request.fit
     chief = [key for key, effect in explained.items() if effect.causal]
-    for name in (request.exposure, fit.terms[-1] if fit.method == "iv" else None):
+    for name in (request.exposure, fit.terms[-1] if fit.estimator.instrumented else None):
         chief += [name] if name is not None and name in explained else []
     chief += [key for key, effect in explained.accounts.items() if not np.isnan(effect.estimate)]
     remedies = [one.remedy.description for one in checked.values() if one.remedy and one.verdict == "problem"]
@@ -136,12 +144,12 @@ def contents(
     fit: Fit, title: str | None, options: Mapping[str, Any], checked: Check | None, explained: Explanation | None
 ) -> dict[str, Any]:
     """`options` are those of `explain` that were given."""
-    request = Request.of(fit, **{name: options.get(name) for name in ("dag", "exposure", "labels")})
+    request = PlotRequest.of(fit, **{name: options.get(name) for name in ("dag", "exposure", "labels")})
     _require_own(request, "checked", checked, Check)
     _require_own(request, "explained", explained, Explanation)
     if checked is not None and checked.dag is not None and request.dag is None:
         # The verdict on exogeneity rests on that graph, so its picture and its remedy must too.
-        request = Request.of(fit, dag=checked.dag, exposure=checked.exposure, labels=options.get("labels"))
+        request = PlotRequest.of(fit, dag=checked.dag, exposure=checked.exposure, labels=options.get("labels"))
     explained = explain(fit, **options) if explained is None else explained
     checked = check(fit, dag=request.dag, exposure=request.exposure) if checked is None else checked
     sample, *warnings = lead_lines(fit)
@@ -149,7 +157,7 @@ def contents(
     return {
         "title": _title(request) if title is None else str(title),
         "formula": " ".join(fit.formula.split()),
-        "method": method_title(fit),
+        "method": fit.estimator.title,
         "sample": sample,
         "conclusion": _conclusion(request, checked, explained),
         "warnings": warnings,

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from leastwise.causal.review import in_words
 from leastwise.diagnostics import Finding, Remedy, check
+from leastwise.diagnostics.tests.analysis import uses_stand_in
 from leastwise.document.formatting import number, percent
 from leastwise.errors import LeastwiseError
 from leastwise.margins.sensitivity import sensitivity
@@ -13,7 +14,7 @@ from leastwise.model.fit import Fit
 from leastwise.output.page.pictures import Image, image_of
 from leastwise.output.plots.kinds import panels_for
 from leastwise.output.plots.panel import WIDTH, Panel
-from leastwise.output.plots.request import Request
+from leastwise.output.plots.request import PlotRequest
 from leastwise.output.plots.sensitivity import treatment
 
 MAX_TESTS, MAX_COMPARED = 8, 6
@@ -71,7 +72,7 @@ class FindingView:
     remedy: RemedyView | None
 
 
-def first_panel(kind: str, request: Request) -> Panel | None:
+def first_panel(kind: str, request: PlotRequest) -> Panel | None:
     """None if the kind does not apply; the text around it already says why."""
     try:
         return panels_for(kind, request)[0]
@@ -79,14 +80,14 @@ def first_panel(kind: str, request: Request) -> Panel | None:
         return None
 
 
-def _panel(request: Request, finding: Finding) -> Panel | None:
+def _panel(request: PlotRequest, finding: Finding) -> Panel | None:
     fit = request.fit
     if finding.assumption != "exogeneity":
         untimed = finding.assumption == "autocorrelation" and (finding.verdict == "not testable" or not finding.tests)
         return None if untimed else first_panel(_PLOTS[finding.assumption], request)
     if request.dag:
         return first_panel("graph", request)
-    if fit.method == "iv":
+    if fit.estimator.instrumented:
         return first_panel("added_variable", replace(request, terms=fit.terms[-1:]))
     return first_panel("sensitivity", request)
 
@@ -119,7 +120,7 @@ def _compared_terms(before: Fit, after: Fit) -> tuple[list[str], int]:
     return [term for term in terms if term in shown], len(terms)
 
 
-def _remedy(request: Request, finding: Finding, remedy: Remedy) -> RemedyView:
+def _remedy(request: PlotRequest, finding: Finding, remedy: Remedy) -> RemedyView:
     before, graph = request.fit, (request.dag, request.exposure) if finding.assumption == "exogeneity" else ()
     try:
         after = remedy.apply()
@@ -140,26 +141,29 @@ def _remedy(request: Request, finding: Finding, remedy: Remedy) -> RemedyView:
     return RemedyView(remedy.description, remedy.portable_call, " ".join(notes), Badge.of(outcome), tuple(rows), image)
 
 
-def _changed_panel(both: Request, outcome: Finding) -> Panel | None:
+def _changed_panel(both: PlotRequest, outcome: Finding) -> Panel | None:
     """The finding's own plot again or, where that would look the same, both sets of estimates."""
     before, after = both.fits.values()
     # Ridge and quantile fits are checked by least squares, and new standard errors move no residual.
-    if before.coef != after.coef and outcome.assumption in _PLOTS and after.method not in ("ridge", "lad"):
+    if before.coef != after.coef and outcome.assumption in _PLOTS and not uses_stand_in(after):
         panel = _panel(replace(both, fits={"": after}, terms=()), outcome)
         return replace(panel, title=f"After: {panel.title[0].lower()}{panel.title[1:]}") if panel else None
     return first_panel("coefficients", both)
 
 
-def _paragraphs(request: Request, finding: Finding, panel: Panel | None) -> list[str]:
+def _paragraphs(request: PlotRequest, finding: Finding, panel: Panel | None) -> list[str]:
     paragraphs = [finding.summary]
-    if panel and finding.assumption == "exogeneity" and not request.dag and request.fit.method == "ols":
-        paragraphs.append(str(sensitivity(request.fit, treatment(request)).blocks()[0]))
+    if panel and finding.assumption == "exogeneity" and not request.dag and request.fit.estimator.ordinary:
+        paragraphs.append(sensitivity(request.fit, treatment(request)).sentence)
     return paragraphs
 
 
-def finding_view(request: Request, finding: Finding) -> FindingView:
+def finding_view(request: PlotRequest, finding: Finding) -> FindingView:
     panel = _panel(request, finding)
-    tests = [(test.name, _parts(test.result), test.note) for test in finding.tests[:MAX_TESTS]]
+    tests = [
+        (test.name, [f"{one}," for one in test.figures[:-1]] + test.figures[-1:], test.note)
+        for test in finding.tests[:MAX_TESTS]
+    ]
     if rest := finding.tests[MAX_TESTS:]:
         tests.append((f"lw.check lists {len(rest):,} more.", [], ""))
     return FindingView(
@@ -172,8 +176,3 @@ def finding_view(request: Request, finding: Finding) -> FindingView:
         wide=panel is not None and panel.width > 1.1 * WIDTH,
         remedy=_remedy(request, finding, finding.remedy) if finding.remedy else None,
     )
-
-
-def _parts(result: str) -> list[str]:
-    """The statistic and the p-value, which may go on separate lines."""
-    return result.replace(", p ", ",\np ").splitlines()

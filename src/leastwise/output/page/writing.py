@@ -56,9 +56,9 @@ def report(
         labels, units, smallest: As for `explain`. Plots and tables use the labels too.
         checked, explained: The results of `check` and `explain` for this same fit, if they are at hand.
     """
-    from leastwise.model.hypothesis_tests import require_fit
+    from leastwise.model.fit import require_fit
 
-    inputs = [require_fit(fit, "report").call.input.origin]
+    inputs = [require_fit(fit, "report").specification.input.origin]
     if not isinstance(path, str | os.PathLike):
         raise LeastwiseError(f"report takes the path to write, such as 'report.html'; not {type(path).__name__}.")
     check_output(path, inputs)

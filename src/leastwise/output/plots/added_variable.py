@@ -6,39 +6,42 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from leastwise.blocks.arrays import Array
+from leastwise.diagnostics.tests.analysis import ResidualAnalysis
 from leastwise.document.formatting import number
 from leastwise.errors import LeastwiseError
-from leastwise.estimators.least_squares import least_squares
+from leastwise.estimators.row_view import RowView
+from leastwise.hints import keyword
 from leastwise.output.plots.cloud import Cloud, Points, clouds
 from leastwise.output.plots.coefficients import chosen_terms
 from leastwise.output.plots.marks import density_note, draw_cloud
 from leastwise.output.plots.panel import RED, Panel
-from leastwise.output.plots.request import Request
-from leastwise.output.plots.row_values import RowValues
+from leastwise.output.plots.request import PlotRequest
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 
-def _both_residuals(new: Array, slope: float, values: RowValues) -> Points:
+def _both_residuals(new: Array, slope: float, values: RowView) -> Points:
     x = values.weighted(new)
-    return Points(x, values.residual + slope * x)
+    return Points(x, values.weighted_residual + slope * x)
 
 
-def added_variable_panels(request: Request) -> list[Panel]:
+def added_variable_panels(request: PlotRequest) -> list[Panel]:
     fit = request.fit
-    if fit.method in ("ridge", "eiv"):
+    if fit.estimator.tilts_residuals:
         raise LeastwiseError(
             "An added-variable plot shows a least-squares slope, which this estimator changes on purpose. "
-            "Use kind='component_residual'."
+            "Use " + keyword("kind", "component_residual") + "."
         )
     if not (terms := chosen_terms(request)[: request.most]):
-        raise LeastwiseError("The model has no regressor to plot against. Use kind='qq' to see its residuals.")
-    estimate = least_squares(fit.sample, fit.solution.factor).estimate if fit.method == "lad" else fit.solution.estimate
+        raise LeastwiseError(
+            "The model has no regressor to plot against. Use " + keyword("kind", "qq") + " to see its residuals."
+        )
+    estimate = ResidualAnalysis.of(fit).estimate
     # A coefficient's weights on the rows, scaled by their squared length, are its term's residual on the others.
-    rows = estimate.to_terms[[fit.terms.index(term) for term in terms]]
+    rows = estimate.bread_factor[[fit.terms.index(term) for term in terms]]
     residuals = rows @ estimate.basis / np.square(rows).sum(axis=1, keepdims=True)
-    weighted = fit.method in ("ar1", "known", "hetero") or "weights" in fit.call.options
+    weighted = fit.estimator.weighs_rows or "weights" in fit.specification.options
     given = ", given the others" + " (weighted)" * weighted
 
     def panel(term: str, cloud: Cloud) -> Panel:

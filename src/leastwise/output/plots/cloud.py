@@ -14,8 +14,9 @@ import numpy as np
 from leastwise.blocks.accumulators import Range
 from leastwise.blocks.arrays import Array
 from leastwise.engine.rows import Rows
+from leastwise.estimators.row_view import RowModel, RowView
 from leastwise.model.fit import Fit
-from leastwise.output.plots.row_values import Reading, RowValues, fold_rows
+from leastwise.output.plots.row_values import fold_rows, row_model
 
 MAX_POINTS = 4000
 ACROSS, UP = 150, 96
@@ -30,7 +31,7 @@ class Points(NamedTuple):
     weight: Array | None = None
 
 
-Placing = Callable[[RowValues], Points]
+Placing = Callable[[RowView], Points]
 
 
 class Highest:
@@ -69,20 +70,43 @@ class Cloud:
     cells: Array | None
 
 
-def _usable(placing: Placing, values: RowValues) -> tuple[Array, ...]:
-    """The x, y, weight and lottery number of the points that exist."""
-    (x, y, weight), copies = placing(values), values.rows.copies
-    weight = weight if weight is not None else np.ones(len(x)) if copies is None else copies
+def _usable(placing: Placing, values: RowView) -> tuple[Array, ...]:
+    """The x, y, weight and sampling draw of the points that exist."""
+    (x, y, weight), frequencies = placing(values), values.rows.frequencies
+    weight = weight if weight is not None else np.ones(len(x)) if frequencies is None else frequencies
     kept = slice(None) if np.isfinite(x.sum() + y.sum()) else np.isfinite(x + y)
-    return x[kept], y[kept], weight[kept], values.lottery[kept]
+    return x[kept], y[kept], weight[kept], values.block.draws()[kept]
 
 
-def _survey(reading: Reading, placings: Sequence[Placing], rows: Rows) -> tuple[object, ...]:
-    values = RowValues(reading, rows)
-    return tuple(
-        (len(x), Range(np.stack([x, y])), Highest(MAX_POINTS, lottery, x, y, weight)) if len(x) else None
-        for x, y, weight, lottery in (_usable(placing, values) for placing in placings)
-    )
+class _Outline(NamedTuple):
+    """Of one cloud: how many points it has, where they lie, and a sample of their x, y and weight."""
+
+    points: int
+    range: Range
+    sample: Highest
+
+
+class _Frame(NamedTuple):
+    """Where one cloud is counted: a grid from `low` to `high`, and slices cut at `edges`."""
+
+    placing: Placing
+    low: Array
+    high: Array
+    edges: Array
+
+
+class _Counts(NamedTuple):
+    grid: Array | None
+    slices: Array
+
+
+def _outlines(model: RowModel, placings: Sequence[Placing], rows: Rows) -> dict[int, _Outline]:
+    values = RowView(model, rows)
+    return {
+        at: _Outline(len(x), Range(np.stack([x, y])), Highest(MAX_POINTS, draws, x, y, weight))
+        for at, (x, y, weight, draws) in enumerate(_usable(placing, values) for placing in placings)
+        if len(x)
+    }
 
 
 def _slice_sums(edges: Array, x: Array, y: Array, weight: Array) -> Array:
@@ -90,16 +114,16 @@ def _slice_sums(edges: Array, x: Array, y: Array, weight: Array) -> Array:
     return np.stack([np.bincount(codes, values, len(edges) + 1) for values in (x * weight, y * weight, weight)])
 
 
-def _count(reading: Reading, plans: Sequence[tuple[Placing, Array, Array, Array]], rows: Rows) -> tuple[object, ...]:
-    values, parts = RowValues(reading, rows), []
-    for placing, low, high, edges in plans:
+def _count(model: RowModel, frames: Sequence[_Frame], rows: Rows) -> tuple[_Counts, ...]:
+    values, parts = RowView(model, rows), []
+    for placing, low, high, edges in frames:
         x, y, weight, _ = _usable(placing, values)
         scale = np.array([ACROSS, UP]) * (1 - 1e-9) / (high - low)
         cells = ((y - low[1]) * scale[1]).astype(np.intp) * ACROSS + ((x - low[0]) * scale[0]).astype(np.intp)
-        copies = 1.0 if rows.copies is None else weight
-        totals = (None if rows.copies is None else weight, x * copies, y * copies)
+        frequencies = 1.0 if rows.frequencies is None else weight
+        totals = (None if rows.frequencies is None else weight, x * frequencies, y * frequencies)
         grid = np.stack([np.bincount(cells.clip(0, ACROSS * UP - 1), total, ACROSS * UP) for total in totals])
-        parts.append((grid, _slice_sums(edges, x, y, weight)))
+        parts.append(_Counts(grid, _slice_sums(edges, x, y, weight)))
     return tuple(parts)
 
 
@@ -120,24 +144,28 @@ def _edges(x: Array) -> Array:
 
 def clouds(fit: Fit, placings: Sequence[Placing], edges: Sequence[Array | None] = ()) -> list[Cloud]:
     """One cloud per placing, all from the same passes. `edges` may fix where a cloud's slices are cut."""
-    reading, result = Reading.of(fit), []
-    surveys = fold_rows(fit, partial(_survey, reading, placings))
-    samples = [survey[2].table for survey in surveys]
-    plans = [
-        (placing, *_limits(survey[1]), _edges(sample[0]) if fixed is None else fixed)
-        for placing, survey, sample, fixed in zip(
-            placings, surveys, samples, edges or [None] * len(placings), strict=True
+    model, result = row_model(fit), []
+    found = fold_rows(fit, partial(_outlines, model, placings))
+    outlines = [found[at] for at in range(len(placings))]
+    samples = [outline.sample.table for outline in outlines]
+    frames = [
+        _Frame(placing, *_limits(outline.range), _edges(sample[0]) if fixed is None else fixed)
+        for placing, outline, sample, fixed in zip(
+            placings, outlines, samples, edges or [None] * len(placings), strict=True
         )
     ]
-    if max(survey[0] for survey in surveys) > MAX_POINTS:
-        counted = fold_rows(fit, partial(_count, reading, plans))
+    if max(outline.points for outline in outlines) > MAX_POINTS:
+        counted = fold_rows(fit, partial(_count, model, frames))
     else:
-        counted = [(None, _slice_sums(plan[3], *sample)) for plan, sample in zip(plans, samples, strict=True)]
-    for (_, low, high, _), sample, (grid, sums) in zip(plans, samples, counted, strict=True):
+        counted = tuple(
+            _Counts(None, _slice_sums(one.edges, *sample)) for one, sample in zip(frames, samples, strict=True)
+        )
+    for frame, sample, counts in zip(frames, samples, counted, strict=True):
+        grid, sums = counts.grid, counts.slices
         slices = sums[:, sums[2] > 0]
         slices[:2] /= slices[2]
         if grid is not None:
             grid[1:] /= np.where(grid[0] > 0, grid[0], 1.0)
             grid = grid.reshape(3, UP, ACROSS)
-        result.append(Cloud(low, high, sample, slices, grid))
+        result.append(Cloud(frame.low, frame.high, sample, slices, grid))
     return result

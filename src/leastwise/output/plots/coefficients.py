@@ -4,9 +4,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from leastwise.blocks.arrays import Array
 from leastwise.document.formatting import number, percent
 from leastwise.errors import LeastwiseError
+from leastwise.estimators.ridge import RidgePath
+from leastwise.hints import Message, function
 from leastwise.model.fit import Fit
 from leastwise.output.plots.panel import (
     COLOURS,
@@ -18,7 +19,7 @@ from leastwise.output.plots.panel import (
     name_rows_of_chart,
     reference_line,
 )
-from leastwise.output.plots.request import Request, named
+from leastwise.output.plots.request import PlotRequest, named
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -27,7 +28,7 @@ MAX_TERMS = 30
 NAMED_PATHS = 8
 
 
-def chosen_terms(request: Request) -> list[str]:
+def chosen_terms(request: PlotRequest) -> list[str]:
     """Those asked for, where a category stands for all its levels; else every slope."""
     known: dict[str, list[str]] = {}
     for fit in request.fits.values():
@@ -43,33 +44,33 @@ def chosen_terms(request: Request) -> list[str]:
 
 
 def _interval_note(fits: list[Fit]) -> str:
-    levels = sorted({fit.level for fit in fits if fit.method != "ridge"})
+    levels = sorted({fit.level for fit in fits if fit.estimator.has_standard_errors})
     notes = [f"Lines are {' and '.join(map(percent, levels))} confidence intervals."] * bool(levels)
-    notes += ["Ridge estimates have no intervals."] * any(fit.method == "ridge" for fit in fits)
-    if any(fit.instrument_summary and fit.instrument_summary.weak for fit in fits):
+    notes += ["Ridge estimates have no intervals."] * any(fit.estimator.shrinks for fit in fits)
+    if any(fit.statistics.instruments and fit.statistics.instruments.weak for fit in fits):
         notes.append("Those from weak instruments are unreliable.")
     return " ".join(notes)
 
 
-def _spreads(fit: Fit) -> Array:
-    """Each term's standard deviation as the fit sees it: weighted, and within any absorbed effects."""
-    gram = fit.solution.factor.moments.gram
-    squares = np.maximum(gram.diagonal() - gram[0] ** 2 / gram[0, 0], 0.0)
-    return np.asarray(np.sqrt(squares / gram[0, 0])[fit.solution.columns])
-
-
-def coefficient_panels(request: Request) -> list[Panel]:
+def coefficient_panels(request: PlotRequest) -> list[Panel]:
     fits = list(request.fits.values()) or [request.fit]
     if len(fits) > len(COLOURS):
-        raise LeastwiseError(f"More than {len(COLOURS)} fits cannot be told apart in one plot. Use lw.table for them.")
+        raise LeastwiseError(
+            f"More than {len(COLOURS)} fits cannot be told apart in one plot. Use "
+            + function("table", "compare")
+            + " for them."
+        )
     every = chosen_terms(request) or [term for term in ("Intercept",) if any(term in fit.coef for fit in fits)]
     if not every:
         raise LeastwiseError("The model has only absorbed effects, so there are no coefficients to plot.")
     terms = every[: 10 * MAX_TERMS if request.terms else MAX_TERMS]
     standardised = request.standardised and len(terms) > 1
     # A term has the same scale in every fit, so that a shift is one in its estimate.
-    spreads = {
-        term: sd for fit in fits[::-1] if standardised for term, sd in zip(fit.terms, _spreads(fit), strict=True)
+    scales = {
+        term: sd
+        for fit in fits[::-1]
+        if standardised
+        for term, sd in zip(fit.terms, fit.solution.standard_deviations[fit.solution.columns], strict=True)
     }
 
     def draw(ax: "Axes") -> None:
@@ -77,7 +78,7 @@ def coefficient_panels(request: Request) -> list[Panel]:
         for at, fit in enumerate(fits):
             rows = np.arange(len(terms)) + (at - (len(fits) - 1) / 2) * min(0.24, 0.72 / len(fits))
             middle, low, high = (
-                [own.get(term, np.nan) * (spreads.get(term) or 1.0) for term in terms]
+                [own.get(term, np.nan) * (scales.get(term) or 1.0) for term in terms]
                 for own in (fit.coef, fit.ci_low, fit.ci_high)
             )
             ax.hlines(rows, low, high, color=COLOURS[at], linewidth=1.6, zorder=3, gid="band")
@@ -99,16 +100,21 @@ def coefficient_panels(request: Request) -> list[Panel]:
     return [Panel(draw, "Coefficients", label, "", note, 4.8 + 0.7 * (len(fits) > 1), height, margin=1.8)]
 
 
-def ridge_path_panels(request: Request) -> list[Panel]:
+def ridge_path_panels(request: PlotRequest) -> list[Panel]:
     """Each coefficient times its term's standard deviation, which is the scale on which the penalty acts."""
     fit = request.fit
-    if fit.penalty is None:
-        raise LeastwiseError("Only a ridge fit has a path of penalties. Fit the model with lw.ridge.")
-    penalties, _, _, path = fit.solution.details["path"]
-    penalty = fit.penalty
+    if not isinstance(path := fit.solution.extras, RidgePath):
+        raise LeastwiseError(
+            "Only a ridge fit has a path of penalties. Fit the model with "
+            + Message("lw.ridge", "--estimator ridge")
+            + "."
+        )
+    penalties, penalty = path.penalties, path.penalty
     terms = chosen_terms(request)
     places = {term: at for at, term in enumerate(fit.terms)}
-    paths = (path * _spreads(fit))[:, [places[term] for term in terms]]
+    paths = (path.coefficients * fit.solution.standard_deviations[fit.solution.columns])[
+        :, [places[term] for term in terms]
+    ]
     # Far to either side nothing moves any more.
     size = np.abs(paths).max(initial=0.0)
     moving = (np.abs(paths - paths[0]).max(1, initial=0) > 2e-3 * size) & (

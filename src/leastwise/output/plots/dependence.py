@@ -4,13 +4,13 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from leastwise.diagnostics.tests.analysis import Subject
+from leastwise.diagnostics.tests.analysis import ResidualAnalysis
 from leastwise.diagnostics.tests.collinearity import inflation_between_variables
 from leastwise.diagnostics.tests.serial import SerialTests
 from leastwise.document.formatting import number
 from leastwise.errors import LeastwiseError
 from leastwise.output.plots.panel import BLUE, GREY, INK, SMALL, Panel, name_rows_of_chart, reference_line
-from leastwise.output.plots.request import Request
+from leastwise.output.plots.request import PlotRequest
 from leastwise.output.plots.standardised import least_squares_note
 from leastwise.vcov.distributions import normal_quantile
 
@@ -20,12 +20,12 @@ if TYPE_CHECKING:
 MAX_LAGS, MAX_TERMS = 20, 12
 
 
-def autocorrelation_panels(request: Request) -> list[Panel]:
+def autocorrelation_panels(request: PlotRequest) -> list[Panel]:
     fit = request.fit
     timeline = fit.sample.timeline
     periods = min(timeline.clock.periods, fit.nobs) if timeline else fit.nobs
     count = max(1, min(MAX_LAGS, periods // 4 if periods > 20 else periods // 2))
-    correlations, pairs = SerialTests(Subject.of(fit), count, robust=False).correlogram
+    correlations, pairs = SerialTests(ResidualAnalysis.of(fit), count, robust=False).correlogram
     lags, seen = np.arange(1, count + 1), pairs > 0
     reach = np.minimum(normal_quantile(0.975) / np.sqrt(np.where(seen, pairs, np.nan)), 1.0)
 
@@ -45,12 +45,12 @@ def autocorrelation_panels(request: Request) -> list[Panel]:
         else "in the order of the rows, as the fit has no time column"
     )
     note = f"Corrected for bias. Band: pointwise 95% range for independent errors. {least_squares_note(fit)}"
-    residuals = "whitened residuals" if fit.method in ("ar1", "known") else "residuals"
+    residuals = "whitened residuals" if fit.estimator.mixes_rows else "residuals"
     return [Panel(draw, "Autocorrelation", f"Lag, {step}", f"Correlation of {residuals}", note)]
 
 
-def collinearity_panels(request: Request) -> list[Panel]:
-    inflation = inflation_between_variables(Subject.of(request.fit))
+def collinearity_panels(request: PlotRequest) -> list[Panel]:
+    inflation = inflation_between_variables(ResidualAnalysis.of(request.fit))
     if len(inflation) < 2:
         raise LeastwiseError("Collinearity is between variables, and the model has fewer than two.")
     terms = sorted(inflation, key=lambda term: -inflation[term])[:MAX_TERMS]

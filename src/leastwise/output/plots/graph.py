@@ -11,9 +11,10 @@ from leastwise.causal import Dag
 from leastwise.document.formatting import display_width
 from leastwise.errors import LeastwiseError
 from leastwise.formula.expressions import columns_of
+from leastwise.hints import keyword
 from leastwise.output.plots.layering import lay_out
 from leastwise.output.plots.panel import BLUE, GREEN, GREY, INK, ORANGE, PURPLE, RED, SKY, Panel, fitted_text
-from leastwise.output.plots.request import Request
+from leastwise.output.plots.request import PlotRequest
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -33,7 +34,7 @@ _COLOURS = {
 }
 
 
-def _ends(request: Request, dag: Dag) -> tuple[str | None, str | None]:
+def _ends(request: PlotRequest, dag: Dag) -> tuple[str | None, str | None]:
     """The exposure and outcome: those named, else the fit's outcome, else those marked in the graph."""
     exposure, outcome = request.exposure or dag.exposure, request.outcome
     if outcome is None and request.fits:
@@ -41,11 +42,13 @@ def _ends(request: Request, dag: Dag) -> tuple[str | None, str | None]:
         outcome = next((name for name in (variable.name, *columns_of(variable.expression)) if name in dag.nodes), None)
     outcome = outcome or dag.outcome
     if request.exposure and not outcome:
-        raise LeastwiseError("Roles depend on the outcome too, and the graph does not mark one. Pass outcome=.")
+        raise LeastwiseError(
+            "Roles depend on the outcome too, and the graph does not mark one. Pass " + keyword("outcome") + "."
+        )
     return exposure, outcome
 
 
-def _roles(request: Request, dag: Dag) -> dict[str, str]:
+def _roles(request: PlotRequest, dag: Dag) -> dict[str, str]:
     exposure, outcome = _ends(request, dag)
     if exposure and outcome:
         return {**dag.roles(exposure, outcome), exposure: "exposure", outcome: "outcome"}
@@ -83,9 +86,11 @@ def _draw_box(ax: "Axes", centre: Array, width: float, name: str, role: str, lat
         ax.text(centre[0], centre[1] + 0.11, role, fontsize=7.5 * scale, **text)
 
 
-def graph_panels(request: Request) -> list[Panel]:
+def graph_panels(request: PlotRequest) -> list[Panel]:
     if (dag := request.dag) is None:
-        raise LeastwiseError("There is no causal graph to draw. Pass one, as in dag='z -> x -> y; z -> y'.")
+        raise LeastwiseError(
+            "There is no causal graph to draw. Pass one, as in " + keyword("dag", "z -> x -> y; z -> y") + "."
+        )
     if len(dag.nodes) > MAX_VARIABLES or len(dag.edges + dag.two_way) > MAX_ARROWS:
         raise LeastwiseError(
             f"A picture of more than {MAX_VARIABLES} variables or {MAX_ARROWS} arrows could not be read. Draw a part."

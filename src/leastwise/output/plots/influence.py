@@ -5,13 +5,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from leastwise.diagnostics.tests.analysis import Subject
+from leastwise.diagnostics.tests.analysis import ResidualAnalysis
 from leastwise.diagnostics.tests.outliers import Extremes
+from leastwise.estimators.row_view import RowView
 from leastwise.output.plots.cloud import Points, clouds
 from leastwise.output.plots.marks import density_note, draw_cloud, name_rows
 from leastwise.output.plots.panel import DASHES, RED, Panel, reference_line
-from leastwise.output.plots.request import Request
-from leastwise.output.plots.row_values import RowValues
+from leastwise.output.plots.request import PlotRequest
 from leastwise.output.plots.standardised import Standardiser, least_squares_note
 
 if TYPE_CHECKING:
@@ -20,18 +20,18 @@ if TYPE_CHECKING:
 NAMED_ROWS = 5
 
 
-def _against_leverage(standardise: Standardiser, values: RowValues) -> Points:
+def _against_leverage(standardise: Standardiser, values: RowView) -> Points:
     return Points(*standardise.with_leverage(values)[::-1])
 
 
-def influence_panels(request: Request) -> list[Panel]:
+def influence_panels(request: PlotRequest) -> list[Panel]:
     """Cook's distance is z²h / (k(1 - h)). Its contour is at 0.5 or, if no row is near that, at a round lower value."""
     fit = request.fit
-    subject = Subject.of(fit)
-    extremes = subject.measure(Extremes)
-    (cloud,) = clouds(fit, [partial(_against_leverage, Standardiser.of(subject))])
-    rows, measures = extremes.rows(subject)
-    df = subject.estimate.df_resid
+    analysis = ResidualAnalysis.of(fit)
+    extremes = analysis.measure(Extremes)
+    (cloud,) = clouds(fit, [partial(_against_leverage, Standardiser.of(analysis))])
+    rows, measures = extremes.rows(analysis)
+    df = analysis.estimate.df_resid
     standardised = measures.studentized * np.sqrt(df / (df - 1 + measures.studentized**2))
     named = np.stack([measures.leverage, standardised, rows])[:, np.isfinite(standardised)]
     named = named[:, : min(NAMED_ROWS, max(fit.nobs // 5, 2))]
@@ -45,7 +45,7 @@ def influence_panels(request: Request) -> list[Panel]:
         right = min(1.08 * cloud.high[0], 1.0)
         ax.set(xlim=(0, right), ylim=np.array(ax.get_ylim()) * 1.06)
         leverage = np.geomspace(right / 300, right, 60)
-        size = np.sqrt(distance * (subject.estimate.nobs - df) * (1 - leverage) / leverage)
+        size = np.sqrt(distance * (analysis.estimate.nobs - df) * (1 - leverage) / leverage)
         style: Any = {"color": RED, "linewidth": 1.1, "linestyle": DASHES[1], "gid": "contour"}
         ax.plot(leverage, size, leverage, -size, **style)
         name_rows(ax, named)

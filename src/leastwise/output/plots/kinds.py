@@ -9,6 +9,7 @@ from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from leastwise.errors import LeastwiseError, suggestion
+from leastwise.hints import keyword
 from leastwise.io.atomic import atomic_file
 
 if TYPE_CHECKING:
@@ -18,7 +19,7 @@ if TYPE_CHECKING:
     from leastwise.causal import Dag
     from leastwise.model.fit import Fit
     from leastwise.output.plots.panel import Panel
-    from leastwise.output.plots.request import Request
+    from leastwise.output.plots.request import PlotRequest
 
 
 class _Kind(NamedTuple):
@@ -53,7 +54,7 @@ KINDS: Mapping[str, str] = MappingProxyType({name: kind.shows for name, kind in 
 FORMATS = ("png", "svg", "pdf")
 
 
-def panels_for(kind: str, request: "Request", **options: Any) -> list["Panel"]:
+def panels_for(kind: str, request: "PlotRequest", **options: Any) -> list["Panel"]:
     module, function = _KINDS[kind].home.split(".")
     make: Callable[..., list[Panel]] = getattr(import_module(f"{__package__}.{module}"), function)
     return make(request, **options)
@@ -62,13 +63,13 @@ def panels_for(kind: str, request: "Request", **options: Any) -> list["Panel"]:
 def _checked_kind(kind: Any, options: Mapping[str, Any]) -> str:
     name = str(kind).lower().replace("-", "_").replace(" ", "_")
     if name not in _KINDS:
-        near = suggestion(name, _KINDS)
-        near = near if near.startswith("Did") else f"Choose from {', '.join(_KINDS)}."
-        raise LeastwiseError(f"There is no plot of kind {kind!r}. {near}")
+        raise LeastwiseError(f"There is no plot of kind {kind!r}. {suggestion(name, _KINDS, len(_KINDS))}")
     for option in (option for option, value in options.items() if value is not None):
         if option not in _KINDS[name].options:
             takers = ", ".join(other for other, own in _KINDS.items() if option in own.options)
-            raise LeastwiseError(f"The {name} plot has no use for {option}=. Leave it out; it is for {takers}.")
+            raise LeastwiseError(
+                f"The {name} plot has no use for " + keyword(option) + f". Leave it out; it is for {takers}."
+            )
     return name
 
 
@@ -106,10 +107,10 @@ def plot(
         benchmark: For "sensitivity", the regressors that a confounder is compared with.
         labels: Text to show in place of the names of variables and terms.
     """
-    from leastwise.output.plots.request import Request
+    from leastwise.output.plots.request import PlotRequest
 
     options = {"term": term, "by": by, "dag": dag, "exposure": exposure, "outcome": outcome, "benchmark": benchmark}
-    request = Request.of(fit, labels=labels, **options)
+    request = PlotRequest.of(fit, labels=labels, **options)
     usual = "coefficients" if len(request.fits) > 1 else "graph" if request.dag else "residuals"
     kind = _checked_kind(usual if kind is None else kind, options)
     suffix = None if output is None else _checked_format(output)
@@ -119,23 +120,23 @@ def plot(
     with canvas.settings({}):
         figure = _figure(kind, request) if ax is None else _drawn_on(ax, kind, request)
     if output is not None and suffix:
-        with atomic_file(output, [own.origin for own in request.fits.values()]) as file:
+        with atomic_file(output, [own.specification.origin for own in request.fits.values()]) as file:
             file.write(canvas.render(figure, suffix))
     return figure
 
 
-def _figure(kind: str, request: "Request") -> "Figure":
+def _figure(kind: str, request: "PlotRequest") -> "Figure":
     from leastwise.output.plots.canvas import figure_of
 
     if len(request.terms) > request.most and kind not in ("coefficients", "ridge_path"):
-        raise LeastwiseError(f"A figure holds at most {request.most} panels. Name fewer in term=.")
+        raise LeastwiseError(f"A figure holds at most {request.most} panels. Name fewer in " + keyword("term") + ".")
     # One more than fits shows whether any were left out.
     panels = panels_for(kind, replace(request, most=request.most + 1))
     remark = f": the first {request.most}; name terms to see others" * (len(panels) > request.most)
     return figure_of(panels[: request.most], remark)
 
 
-def _drawn_on(ax: Any, kind: str, request: "Request") -> "Figure":
+def _drawn_on(ax: Any, kind: str, request: "PlotRequest") -> "Figure":
     from matplotlib.axes import Axes
 
     from leastwise.output.plots.canvas import draw
@@ -147,7 +148,9 @@ def _drawn_on(ax: Any, kind: str, request: "Request") -> "Figure":
     options = {"solid": ax.name == "3d"} if kind == "surface" else {}
     panels = panels_for(kind, replace(request, most=2 if request.terms else 1), **options)
     if len(panels) > 1:
-        raise LeastwiseError("One Axes holds one panel. Name one variable in term=, or leave out ax=.")
+        raise LeastwiseError(
+            "One Axes holds one panel. Name one variable in " + keyword("term") + ", or leave out ax=."
+        )
     draw(panels[0], ax)
     figure: Figure = ax.figure.figure
     return figure

@@ -7,8 +7,8 @@ from typing import Any, TypeVar
 
 from leastwise.causal import Dag
 from leastwise.errors import LeastwiseError, suggestion
-from leastwise.model.fit import Fit
-from leastwise.model.hypothesis_tests import require_fit
+from leastwise.hints import keyword
+from leastwise.model.fit import Fit, require_fit
 from leastwise.output.naming import file_labels, relabelled
 
 T = TypeVar("T")
@@ -16,7 +16,7 @@ MAX_PANELS = 12
 
 
 @dataclass(frozen=True)
-class Request:
+class PlotRequest:
     """`fits` are keyed by their names in a legend. A kind with a panel per variable makes at most `most`.
 
     `standardised` draws coefficients per standard deviation of their terms.
@@ -36,7 +36,7 @@ class Request:
     @classmethod
     def of(
         cls, subject: Any, *, term: Any = None, dag: Any = None, benchmark: Any = None, labels: Any = None, **names: Any
-    ) -> "Request":
+    ) -> "PlotRequest":
         terms = () if term is None else tuple(term) if isinstance(term, list | tuple) else (term,)
         for option, name in (*names.items(), *(("term", name) for name in terms)):
             if not isinstance(name, str) and (name is not None or option == "term"):
@@ -53,8 +53,12 @@ class Request:
     @property
     def fit(self) -> Fit:
         if len(self.fits) != 1:
-            given = "several. Only kind='coefficients' compares fits" if self.fits else "a graph. Use kind='graph'"
-            raise LeastwiseError(f"This plot takes one fit, and was given {given}.")
+            given = (
+                ("several. Only " + keyword("kind", "coefficients") + " compares fits")
+                if self.fits
+                else ("a graph. Use " + keyword("kind", "graph"))
+            )
+            raise LeastwiseError("This plot takes one fit, and was given " + given + ".")
         return next(iter(self.fits.values()))
 
     @cached_property

@@ -7,6 +7,7 @@ not move is at its mean, and a category at its shares of the rows.
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property, partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,36 +15,43 @@ from leastwise.blocks.arrays import Array
 from leastwise.design.evaluate import evaluate
 from leastwise.engine.rows import Rows
 from leastwise.errors import LeastwiseError
+from leastwise.estimators.row_view import RowModel, RowView
 from leastwise.formula.expressions import columns_of
-from leastwise.margins.jacobian import Lever
-from leastwise.margins.profile import Extent, Survey
+from leastwise.hints import keyword
+from leastwise.margins.jacobian import FocalVariable
+from leastwise.margins.profile import Extent, SampleProfile
 from leastwise.model.fit import Fit
-from leastwise.output.plots.request import Request, named
-from leastwise.output.plots.row_values import Reading, RowValues
+from leastwise.output.plots.request import PlotRequest, named
+from leastwise.output.plots.row_values import jitter, row_model
 
 MAX_LEVELS = 500
 
 
-def lever_values(lever: Lever, values: RowValues) -> Array:
-    if lever.category:
-        return values.design.codes(lever.category, values.block)
-    return evaluate(lever.expression, values.block, values.design.learned)
+def focal_values(focal: FocalVariable, values: RowView) -> Array:
+    if focal.category:
+        return values.design.codes(focal.category, values.block)
+    return evaluate(focal.expression, values.block, values.design.learned)
 
 
-def lever_positions(lever: Lever, values: RowValues) -> Array:
+def focal_positions(focal: FocalVariable, values: RowView) -> Array:
     """Along an axis, where a category's rows are spread out around their level."""
-    own = lever_values(lever, values)
-    return own + 0.56 * values.jitter if lever.category else own
+    own = focal_values(focal, values)
+    return own + 0.56 * jitter(values) if focal.category else own
 
 
-def level_edges(lever: Lever) -> Array | None:
-    return None if lever.levels is None else np.arange(len(lever.levels) - 1) + 0.5
+def level_edges(focal: FocalVariable) -> Array | None:
+    return None if focal.levels is None else np.arange(len(focal.levels) - 1) + 0.5
 
 
-def _totals(reading: Reading, rows: Rows) -> tuple[Array, float]:
-    values = RowValues(reading, rows)
-    copies = np.ones(rows.block.length) if rows.copies is None else rows.copies
-    return values.design.build(rows.block)[0].dot(copies), float(values.plain_residual @ copies)
+class _Totals(NamedTuple):
+    columns: Array
+    residuals: float
+
+
+def _totals(model: RowModel, rows: Rows) -> _Totals:
+    values = RowView(model, rows)
+    frequencies = np.ones(rows.block.length) if rows.frequencies is None else rows.frequencies
+    return _Totals(values.design.build(rows.block)[0].dot(frequencies), float(values.residual @ frequencies))
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,7 +61,7 @@ class Response:
     `centre` is the mean and `coef` the coefficient of each design column. `level` is the mean fitted value.
     """
 
-    survey: Survey
+    profile: SampleProfile
     estimated: frozenset[int]
     centre: Array
     coef: Array
@@ -62,62 +70,65 @@ class Response:
     @classmethod
     def of(cls, fit: Fit, *, logs: bool) -> "Response":
         """With `logs`, a variable that enters only by its logarithm is taken on that scale."""
-        sums, residuals = fit.sample.changed(whitening=None).fold(partial(_totals, Reading.of(fit)))
-        coef = np.zeros(fit.design.width)
-        coef[fit.solution.columns] = fit.solution.estimate.coef
-        level = float((sums[-1] - residuals) / sums[0])
-        return cls(Survey.of(fit, logs=logs), frozenset(fit.solution.columns), sums / sums[0], coef, level)
+        totals = fit.sample.changed(whitening=None).fold(partial(_totals, row_model(fit)))
+        sums, coef = totals.columns, fit.solution.coef_by_column
+        level = float((sums[-1] - totals.residuals) / sums[0])
+        return cls(SampleProfile.of(fit, logs=logs), frozenset(fit.solution.columns), sums / sums[0], coef, level)
 
     @cached_property
-    def levers(self) -> list[Lever]:
+    def focals(self) -> list[FocalVariable]:
         """Those that have a coefficient."""
-        return [one for one in self.survey.surface.levers.values() if self.estimated.intersection(one.columns.tolist())]
+        return [
+            one for one in self.profile.jacobian.focals.values() if self.estimated.intersection(one.columns.tolist())
+        ]
 
-    def extent(self, lever: Lever) -> Extent:
-        return self.survey.extents[lever.slot]
+    def extent(self, focal: FocalVariable) -> Extent:
+        return self.profile.extents[focal.slot]
 
-    def grid(self, lever: Lever, steps: int = 61) -> Array:
-        if lever.levels is not None:
-            return np.arange(len(lever.levels))
-        extent = self.extent(lever)
+    def grid(self, focal: FocalVariable, steps: int = 61) -> Array:
+        if focal.levels is not None:
+            return np.arange(len(focal.levels))
+        extent = self.extent(focal)
         return np.linspace(extent.low, extent.high, steps)
 
-    def partners(self, lever: Lever) -> list[Lever]:
-        return [self.survey.surface.levers[slot] for slot in lever.partners]
+    def partners(self, focal: FocalVariable) -> list[FocalVariable]:
+        return [self.profile.jacobian.focals[slot] for slot in focal.partners]
 
-    def find(self, name: str) -> Lever:
+    def find(self, name: str) -> FocalVariable:
         """By its own name, its column's, or that of a term that it alone makes."""
-        known: dict[str, Lever] = {}
-        for lever in reversed(self.levers):
-            alone = (term for term in lever.terms if not any(term in other.terms for other in self.partners(lever)))
-            known |= {spelling: lever for term in alone for spelling in (term.name, *term.names)}
-            known |= dict.fromkeys(columns_of(lever.expression), lever)
-        lever = named(name, known | {lever.name: lever for lever in self.levers}, "variable")
-        if len(lever.levels or ()) > MAX_LEVELS:
+        known: dict[str, FocalVariable] = {}
+        for focal in reversed(self.focals):
+            alone = (term for term in focal.terms if not any(term in other.terms for other in self.partners(focal)))
+            known |= {spelling: focal for term in alone for spelling in (term.name, *term.names)}
+            known |= dict.fromkeys(columns_of(focal.expression), focal)
+        focal = named(name, known | {focal.name: focal for focal in self.focals}, "variable")
+        if len(focal.levels or ()) > MAX_LEVELS:
             raise LeastwiseError(f"{name!r} has more than {MAX_LEVELS} levels, too many to plot. Choose another term.")
-        return lever
+        return focal
 
-    def chosen(self, request: Request) -> list[Lever]:
-        levers = list(dict.fromkeys(map(self.find, request.terms)))
-        if not (levers := levers or [lever for lever in self.levers if len(lever.levels or ()) <= MAX_LEVELS]):
-            raise LeastwiseError("The model has no regressor to plot against. Use kind='qq' to see its residuals.")
-        return levers
+    def chosen(self, request: PlotRequest) -> list[FocalVariable]:
+        focals = list(dict.fromkeys(map(self.find, request.terms)))
+        if not (focals := focals or [focal for focal in self.focals if len(focal.levels or ()) <= MAX_LEVELS]):
+            raise LeastwiseError(
+                "The model has no regressor to plot against. Use " + keyword("kind", "qq") + " to see its residuals."
+            )
+        return focals
 
-    def _moves(self, at: Mapping[Lever, Array]) -> Iterator[tuple[Array, Array]]:
+    def _moves(self, at: Mapping[FocalVariable, Array]) -> Iterator[tuple[Array, Array]]:
         """The design columns that move, each once, and their values less their means."""
-        chosen, seen = {lever.slot: values for lever, values in at.items()}, np.zeros(len(self.coef), bool)
-        for lever in at:
+        chosen, seen = {focal.slot: values for focal, values in at.items()}, np.zeros(len(self.coef), bool)
+        for focal in at:
             with np.errstate(all="ignore"):
-                values = self.survey.surface.values_at(lever, self.survey.points(lever, chosen))
-            new = ~seen[lever.columns]
-            seen[lever.columns] = True
-            yield lever.columns[new], (values if new.all() else values[new]) - self.centre[lever.columns[new], None]
+                values = self.profile.jacobian.values_at(focal, self.profile.points(focal, chosen))
+            new = ~seen[focal.columns]
+            seen[focal.columns] = True
+            yield focal.columns[new], (values if new.all() else values[new]) - self.centre[focal.columns[new], None]
 
-    def value(self, at: Mapping[Lever, Array]) -> Array:
+    def value(self, at: Mapping[FocalVariable, Array]) -> Array:
         with np.errstate(invalid="ignore"):
             return np.asarray(self.level + sum(self.coef[columns] @ values for columns, values in self._moves(at)))
 
-    def weights(self, at: Mapping[Lever, Array]) -> Array:
+    def weights(self, at: Mapping[FocalVariable, Array]) -> Array:
         """Points × design columns: the combination of coefficients whose error is that of `value`.
 
         Absorbed effects have no standard errors, so with them it leaves out the level.
@@ -125,4 +136,4 @@ class Response:
         weights = np.zeros((len(next(iter(at.values()))), len(self.coef)))
         for columns, values in self._moves(at):
             weights[:, columns] = values.T
-        return weights if self.survey.surface.design.formula.effects else weights + self.centre
+        return weights if self.profile.jacobian.design.formula.effects else weights + self.centre

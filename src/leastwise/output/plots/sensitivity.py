@@ -7,10 +7,11 @@ import numpy as np
 from leastwise.document.formatting import number
 from leastwise.errors import LeastwiseError
 from leastwise.formula.expressions import columns_of
+from leastwise.hints import keyword
 from leastwise.margins.sensitivity import Sensitivity, sensitivity
 from leastwise.model.fit import Fit
 from leastwise.output.plots.panel import BLUE, DASHES, GREY, INK, MARKERS, RED, SMALL, Panel, legend
-from leastwise.output.plots.request import Request
+from leastwise.output.plots.request import PlotRequest
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -24,10 +25,10 @@ def _terms_of(fit: Fit, variable: str) -> list[str]:
     return [name for term in own for name in term.names if name in fit.coef]
 
 
-def treatment(request: Request) -> str:
+def treatment(request: PlotRequest) -> str:
     fit, names = request.fit, request.terms or ([request.exposure] if request.exposure else [])
     if len(names) > 1:
-        raise LeastwiseError("A sensitivity plot is for one term. Name one in term=.")
+        raise LeastwiseError("A sensitivity plot is for one term. Name one in " + keyword("term") + ".")
     if names:
         own = _terms_of(fit, names[0])
         return own[0] if len(own) == 1 else names[0]
@@ -58,7 +59,7 @@ def _draw_contours(ax: "Axes", found: Sensitivity, reach: float) -> None:
     ax.grid(False)
 
 
-def sensitivity_panels(request: Request) -> list[Panel]:
+def sensitivity_panels(request: PlotRequest) -> list[Panel]:
     found = sensitivity(request.fit, treatment(request), request.benchmark)
     strongest = max((max(bound.r2_treatment, bound.r2_outcome) for bound in found.bounds), default=0.0)
     reach = min(max(1.7 * found.robustness_value, 1.2 * strongest, 1e-6), 1.0)

@@ -7,15 +7,16 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from leastwise.blocks.arrays import Array
-from leastwise.diagnostics.tests.analysis import NOT_LEAST_SQUARES, Lens, Subject, View
+from leastwise.diagnostics.tests.analysis import ResidualAnalysis, uses_stand_in
 from leastwise.engine.rows import Rows
+from leastwise.estimators.row_view import RowModel, RowView
 from leastwise.model.fit import Fit
 from leastwise.output.plots.cloud import MAX_POINTS, Points, clouds
 from leastwise.output.plots.marks import density_note, dots, draw_cloud, draw_smoother
 from leastwise.output.plots.panel import GREY, RED, Panel
-from leastwise.output.plots.request import Request
+from leastwise.output.plots.request import PlotRequest
 from leastwise.output.plots.residuals import fitted_name
-from leastwise.output.plots.row_values import Reading, RowValues, fold_rows
+from leastwise.output.plots.row_values import fold_rows, row_model
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -28,32 +29,34 @@ BINS, REACH = 3500, 14.0
 class Standardiser:
     """The residuals that the checks examine, as e / (σ√(1 - h)). `share` is residual degrees of freedom per row."""
 
-    lens: Lens
+    model: RowModel
     share: float
 
     @classmethod
-    def of(cls, subject: Subject) -> "Standardiser":
-        return cls(subject.lens, subject.estimate.df_resid / subject.estimate.nobs)
+    def of(cls, analysis: ResidualAnalysis) -> "Standardiser":
+        return cls(analysis.row_model, analysis.estimate.df_resid / analysis.estimate.nobs)
 
-    def with_leverage(self, values: RowValues) -> tuple[Array, Array]:
+    def with_leverage(self, values: RowView) -> tuple[Array, Array]:
         """A row that is fitted exactly has no standardised residual."""
-        view = View(self.lens, values.rows)
-        return np.where(view.inflation > 0, view.residual * np.sqrt(view.inflation * self.share), np.nan), view.leverage
+        view = RowView(self.model, values.rows)
+        return np.where(
+            view.inflation > 0, view.scaled_residual * np.sqrt(view.inflation * self.share), np.nan
+        ), view.leverage
 
-    def __call__(self, values: RowValues) -> Array:
+    def __call__(self, values: RowView) -> Array:
         return self.with_leverage(values)[0]
 
 
 def least_squares_note(fit: Fit) -> str:
-    return "From least squares on the same model." * (fit.method in NOT_LEAST_SQUARES)
+    return "From least squares on the same model." * (uses_stand_in(fit))
 
 
-def _root_sizes(standardise: Standardiser, values: RowValues) -> Points:
-    return Points(values.fitted, np.sqrt(np.abs(standardise(values))))
+def _root_sizes(standardise: Standardiser, values: RowView) -> Points:
+    return Points(values.exogenous_mean, np.sqrt(np.abs(standardise(values))))
 
 
-def scale_location_panels(request: Request) -> list[Panel]:
-    (cloud,) = clouds(request.fit, [partial(_root_sizes, Standardiser.of(Subject.of(request.fit)))])
+def scale_location_panels(request: PlotRequest) -> list[Panel]:
+    (cloud,) = clouds(request.fit, [partial(_root_sizes, Standardiser.of(ResidualAnalysis.of(request.fit)))])
 
     def draw(ax: "Axes") -> None:
         draw_cloud(ax, cloud)
@@ -64,29 +67,39 @@ def scale_location_panels(request: Request) -> list[Panel]:
     return [Panel(draw, "Scale and location", fitted_name(request), "√|standardised residual|", note)]
 
 
-def _tally(reading: Reading, standardise: Standardiser, binned: bool, rows: Rows) -> Array | list[Array]:
-    """Counts and sums by bin or, for a small sample, the residuals themselves."""
-    z = standardise(RowValues(reading, rows))
+def _standardised(model: RowModel, standardise: Standardiser, rows: Rows) -> tuple[Array, Array | None]:
+    """The residuals that exist, and their frequency weights."""
+    z = standardise(RowView(model, rows))
     kept = np.isfinite(z)
-    z, copies = z[kept], None if rows.copies is None else rows.copies[kept]
-    if not binned:
-        return [z if copies is None else np.repeat(z, copies.astype(np.intp))]
+    return z[kept], None if rows.frequencies is None else rows.frequencies[kept]
+
+
+def _listed(model: RowModel, standardise: Standardiser, rows: Rows) -> list[Array]:
+    z, frequencies = _standardised(model, standardise, rows)
+    return [z if frequencies is None else np.repeat(z, frequencies.astype(np.intp))]
+
+
+def _binned(model: RowModel, standardise: Standardiser, rows: Rows) -> Array:
+    """Counts and sums by bin."""
+    z, frequencies = _standardised(model, standardise, rows)
     bins = ((np.arcsinh(z) + REACH) * (BINS / 2 / REACH)).astype(np.intp).clip(0, BINS - 1)
-    return np.stack([np.bincount(bins, copies, BINS), np.bincount(bins, z if copies is None else z * copies, BINS)])
+    return np.stack(
+        [np.bincount(bins, frequencies, BINS), np.bincount(bins, z if frequencies is None else z * frequencies, BINS)]
+    )
 
 
 def _ordered(fit: Fit) -> tuple[Array, Array, float]:
     """Standardised residuals in order, their ranks and their count. A bin is its mean, at its middle rank."""
-    binned = fit.nobs > MAX_POINTS
-    tally = fold_rows(fit, partial(_tally, Reading.of(fit), Standardiser.of(Subject.of(fit)), binned))
-    if not binned:
-        z = np.sort(np.concatenate(tally))
+    model, standardise = row_model(fit), Standardiser.of(ResidualAnalysis.of(fit))
+    if fit.nobs <= MAX_POINTS:
+        z = np.sort(np.concatenate(fold_rows(fit, partial(_listed, model, standardise))))
         return z, np.arange(1.0, len(z) + 1), len(z)
+    tally = fold_rows(fit, partial(_binned, model, standardise))
     counts, sums = tally[:, tally[0] > 0]
     return sums / counts, np.cumsum(counts) - (counts - 1) / 2, counts.sum()
 
 
-def qq_panels(request: Request) -> list[Panel]:
+def qq_panels(request: PlotRequest) -> list[Panel]:
     """The envelope is pointwise: the normal probability of the i-th of n ordered draws is Beta(i, n + 1 - i)."""
     from scipy.special import betaincinv, ndtri
 

@@ -1,34 +1,42 @@
 """The fitted value over two variables: a surface in space, or a contour map on flat axes."""
 
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from leastwise.blocks.arrays import Array
 from leastwise.engine.rows import Rows
 from leastwise.errors import LeastwiseError
-from leastwise.margins.jacobian import Lever
+from leastwise.estimators.row_view import RowModel, RowView
+from leastwise.hints import keyword
+from leastwise.margins.jacobian import FocalVariable
 from leastwise.output.plots.cloud import Highest
 from leastwise.output.plots.marks import dots
 from leastwise.output.plots.panel import BLUE, GREY, INK, RED, SKY, SMALL, Panel, fitted_text
-from leastwise.output.plots.request import Request
-from leastwise.output.plots.response import Response, lever_values
-from leastwise.output.plots.row_values import Reading, RowValues, fold_rows
+from leastwise.output.plots.request import PlotRequest
+from leastwise.output.plots.response import Response, focal_values
+from leastwise.output.plots.row_values import fold_rows, row_model
 
 STEPS = 25
 SAMPLED_ROWS, EXTREME_ROWS = 1500, 40
 
 
-def _rows_to_show(reading: Reading, response: Response, pair: list[Lever], rows: Rows) -> tuple[Any, ...]:
-    """A sample, and the rows that lie farthest from the surface or along either variable."""
-    values = RowValues(reading, rows)
-    at = {lever: lever_values(lever, values) for lever in pair}
-    residual = values.plain_residual
+class _Shown(NamedTuple):
+    """How many rows there are; a sample, and those that lie farthest from the surface or along either variable."""
+
+    rows: int
+    kept: tuple[Highest, ...]
+
+
+def _rows_to_show(model: RowModel, response: Response, pair: list[FocalVariable], rows: Rows) -> _Shown:
+    values = RowView(model, rows)
+    at = {focal: focal_values(focal, values) for focal in pair}
+    residual = values.residual
     columns = (values.block.positions, *at.values(), response.value(at) + residual, residual)
-    scores = (np.abs(residual), *(np.abs(own - response.extent(lever).mean) for lever, own in at.items()))
+    scores = (np.abs(residual), *(np.abs(own - response.extent(focal).mean) for focal, own in at.items()))
     extremes = (Highest(EXTREME_ROWS, score, *columns) for score in scores)
-    return rows.block.length, Highest(SAMPLED_ROWS, values.lottery, *columns), *extremes
+    return _Shown(rows.block.length, (Highest(SAMPLED_ROWS, values.block.draws(), *columns), *extremes))
 
 
 def _draw_solid(ax: Any, grid: tuple[Array, Array, Array], points: Array, height_label: str) -> None:
@@ -59,21 +67,25 @@ def _draw_flat(ax: Any, grid: tuple[Array, Array, Array], points: Array) -> None
     ax.use_sticky_edges = False
 
 
-def surface_panels(request: Request, *, solid: bool = True) -> list[Panel]:
+def surface_panels(request: PlotRequest, *, solid: bool = True) -> list[Panel]:
     fit = request.fit
     response = Response.of(fit, logs=False)
-    pair = response.chosen(request) if request.terms else [one for one in response.levers if not one.category][:2]
-    if len(pair) != 2 or any(lever.category for lever in pair):
+    pair = response.chosen(request) if request.terms else [one for one in response.focals if not one.category][:2]
+    if len(pair) != 2 or any(focal.category for focal in pair):
         raise LeastwiseError(
-            "A surface needs two numeric variables of the model, as in term=['x', 'z']. For one, use kind='fit'."
+            "A surface needs two numeric variables of the model, as in "
+            + keyword("term", ["x", "z"])
+            + ". For one, use "
+            + keyword("kind", "fit")
+            + "."
         )
-    x, y = np.meshgrid(*(response.grid(lever, STEPS) for lever in pair))
+    x, y = np.meshgrid(*(response.grid(focal, STEPS) for focal in pair))
     z = response.value({pair[0]: x.ravel(), pair[1]: y.ravel()}).reshape(x.shape)
     grid = (x, y, np.where(np.isfinite(z), z, np.nan))
-    count, *kept = fold_rows(fit, partial(_rows_to_show, Reading.of(fit), response, pair))
-    table = np.hstack([part.table for part in kept])
+    shown = fold_rows(fit, partial(_rows_to_show, row_model(fit), response, pair))
+    count, table = shown.rows, np.hstack([part.table for part in shown.kept])
     points = table[1:, np.unique(table[0], return_index=True)[1]]
-    adjusted = len(response.levers) > 2 or bool(fit.design.formula.effects)
+    adjusted = len(response.focals) > 2 or bool(fit.design.formula.effects)
     notes = [
         "Triangles lie above the surface, dots below." if solid else f"Contours of {request.outcome_label}.",
         "Other variables at their means." * adjusted,
@@ -81,7 +93,7 @@ def surface_panels(request: Request, *, solid: bool = True) -> list[Panel]:
     ]
     label = request.outcome_label + ", adjusted" * adjusted
     draw = partial(_draw_solid, height_label=label) if solid else _draw_flat
-    first, second = (request.label(lever.name) for lever in pair)
+    first, second = (request.label(focal.name) for focal in pair)
     return [
         Panel(partial(draw, grid=grid, points=points), "Fitted surface", first, second, " ".join(notes), 5, 4.6, solid)
     ]

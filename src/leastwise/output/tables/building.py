@@ -10,8 +10,8 @@ from leastwise.errors import LeastwiseError, suggestion
 from leastwise.formula.expressions import render, walk
 from leastwise.formula.hypotheses import loose
 from leastwise.margins.description import Description
-from leastwise.model.fit import TIDY_COLUMNS, Fit
-from leastwise.model.hypothesis_tests import require_fit
+from leastwise.model.fit import Fit, require_fit
+from leastwise.model.results import TIDY_COLUMNS
 from leastwise.output.naming import Namer, SharedTerm, file_labels, matching, shared_terms
 from leastwise.output.tables.content import (
     Cell,
@@ -102,7 +102,7 @@ def table(
         notes=list(map(one_line, sentences)),
         stars=levels,
     )
-    return Table(content, [fit.origin for fit in columns])
+    return Table(content, [fit.specification.origin for fit in columns])
 
 
 def _texts(value: Any, option: str) -> list[str]:
@@ -159,7 +159,7 @@ def _labels(fits: Sequence[Fit], labels: Any) -> dict[str, str]:
     given = _given_labels(labels)
     known: dict[str, None] = {}
     for fit in fits:
-        formula, data = fit.design.formula, fit.call.data
+        formula, data = fit.design.formula, fit.specification.data
         parts = (render(node) for variable in formula.variables for node in walk(variable.expression))
         known |= dict.fromkeys([*fit.design.names, *formula.columns, *parts, *(data.columns if data else ())])
         known |= dict.fromkeys(name for term in fit.design.terms for part in term.parts for name in part.names)

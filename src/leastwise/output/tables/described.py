@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
+from leastwise.document.plain import records
 from leastwise.errors import LeastwiseError
 from leastwise.margins.description import Description
-from leastwise.model.export import records
 from leastwise.output.tables.content import Content, Estimates, Row, decimals_for, figure, one_line
 from leastwise.output.tables.result import Table
 

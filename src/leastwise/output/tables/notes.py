@@ -5,9 +5,11 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 
+from leastwise.design.selection import Cause
 from leastwise.document.formatting import percent
 from leastwise.errors import in_prose, listing
-from leastwise.model.display import method_title
+from leastwise.estimators.measurement_error import MeasurementError
+from leastwise.model.display import errors_label
 from leastwise.model.fit import Fit
 from leastwise.output.naming import Namer, SharedTerm
 
@@ -39,18 +41,18 @@ class Notes:
         """`outcome` is given if the header does not show it."""
         if outcome:
             yield f"Dependent variable: {outcome}."
-        if len(titles := set(map(method_title, self.fits))) == 1:
+        if len(titles := {fit.estimator.title for fit in self.fits}) == 1:
             yield f"{titles.pop()}."
         for option, lead in (("weights", "Weighted by "), ("freq", "Rows repeated by ")):
             yield from self._each(lead, partial(self._option, option))
-        yield from self._each("Rows where ", lambda _, fit: fit.call.options.get("where", ""))
+        yield from self._each("Rows where ", lambda _, fit: fit.specification.options.get("where", ""))
         yield from self._each("Left out by choice: ", lambda _, fit: _excluded(fit))
         yield from self._each("Instruments: ", lambda _, fit: self._instruments(fit))
         yield from self._each("Instruments are weak", lambda _, fit: _weakness(fit))
         yield from self._each("Assumed reliability: ", lambda _, fit: self._reliability(fit))
 
     def _option(self, name: str, _: int, fit: Fit) -> str:
-        return self.namer.column(fit.call.options.get(name, ""))
+        return self.namer.column(fit.specification.options.get(name, ""))
 
     def _instruments(self, fit: Fit) -> str:
         formula = fit.design.formula
@@ -60,7 +62,7 @@ class Notes:
         return f"{_some(instruments)} for {in_prose(endogenous)}" if endogenous else ""
 
     def _reliability(self, fit: Fit) -> str:
-        shares = fit.solution.details.get("reliability", {})
+        shares = extras.reliability if isinstance(extras := fit.solution.extras, MeasurementError) else {}
         return ", ".join(f"{self.namer.column(name)} {share:g}" for name, share in shares.items())
 
     def errors(self, below: str | None, stars: Sequence[float]) -> Iterator[str]:
@@ -72,13 +74,11 @@ class Notes:
             elif below:
                 yield f"{_BELOW[below]}."
             yield from self._each("Standard errors: ", self._errors)
-        yield from self._each("", lambda _, fit: "Shrunken estimates have no standard errors" * (fit.method == "ridge"))
+        yield from self._each("", lambda _, fit: "Shrunken estimates have no standard errors" * fit.estimator.shrinks)
 
     def _errors(self, _: int, fit: Fit) -> str:
-        label, counts = fit.spread.label, list(fit.spread.groups.values())
-        if "clusters" in self.statistics and len(counts) == 1:
-            label = label.replace(f" ({counts[0]:,} clusters)", "")
-        return "" if fit.method == "ridge" else "kernel sandwich, " * (fit.method == "lad") + label
+        in_a_row = "clusters" in self.statistics and len(fit.variance.groups) == 1
+        return errors_label(fit, counts=not in_a_row) if fit.estimator.has_standard_errors else ""
 
     def terms(self, every: Sequence[SharedTerm], shown: Sequence[SharedTerm]) -> Iterator[str]:
         if references := self.namer.references(shown):
@@ -99,7 +99,7 @@ class Notes:
         yield from self._each("No standard error can be estimated for ", lambda at, fit: self._bare(shown, at, fit))
 
     def _bare(self, shown: Sequence[SharedTerm], at: int, fit: Fit) -> str:
-        own = [term for term in shown if at in term.own and fit.method != "ridge"]
+        own = [term for term in shown if at in term.own and fit.estimator.has_standard_errors]
         return _some(self.namer.term(term) for term in own if math.isnan(fit.se[term.own[at]]))
 
     def measures(self) -> Iterator[str]:
@@ -113,21 +113,21 @@ class Notes:
 
 
 def _level(fit: Fit) -> str:
-    return f"{percent(fit.level)} confidence intervals" * (fit.method != "ridge")
+    return f"{percent(fit.level)} confidence intervals" * (fit.estimator.has_standard_errors)
 
 
 def _excluded(fit: Fit) -> str:
-    count = fit.dropped_rows.get("excluded", 0)
+    count = fit.solution.dropped_rows.get(Cause("excluded"), 0)
     return f"{count:,} row{'s' * (count > 1)}" * bool(count)
 
 
 def _overidentification(fit: Fit) -> str:
-    test = fit.instrument_summary.sargan if fit.instrument_summary else None
-    return test.name.split(",")[0] if test and test.df else ""
+    test = fit.statistics.instruments.sargan if fit.statistics.instruments else None
+    return test.family if test and test.df else ""
 
 
 def _weakness(fit: Fit) -> str:
-    summary = fit.instrument_summary
+    summary = fit.statistics.instruments
     if not summary or not summary.weak:
         return ""
     if not summary.anderson_rubin:

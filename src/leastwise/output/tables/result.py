@@ -2,14 +2,16 @@
 
 import os
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from leastwise.document.formatting import notebook_html, terminal_width
+from leastwise.document.formatting import terminal_width
+from leastwise.document.parts import Displayed, Part
+from leastwise.document.plain import plain
 from leastwise.errors import LeastwiseError, suggestion
 from leastwise.io.atomic import atomic_file
 from leastwise.io.origin import Origin
-from leastwise.model.export import plain
 from leastwise.output.tables import latex, markup, plain_text, spreadsheets
 from leastwise.output.tables.content import Content, Figure
 
@@ -26,7 +28,18 @@ FORMAT_OF_SUFFIX = {
 }
 
 
-class Table:
+@dataclass(frozen=True)
+class _OnScreen:
+    content: Content
+
+    def text(self, indent: str) -> str:
+        return plain_text.render(self.content, terminal_width())
+
+    def html(self) -> str:
+        return markup.html_table(self.content)
+
+
+class Table(Displayed):
     """Fits side by side. It prints as text and displays as HTML in a notebook."""
 
     def __init__(self, content: Content, inputs: Sequence[Origin]) -> None:
@@ -104,10 +117,5 @@ class Table:
             raise LeastwiseError(f"There is no table format {format!r}. {suggestion(str(format), known)}")
         return (writers[format]() + "\n").encode()
 
-    def __str__(self) -> str:
-        return plain_text.render(self._content, terminal_width())
-
-    __repr__ = __str__
-
-    def _repr_html_(self) -> str:
-        return notebook_html(self.to_html())
+    def _parts(self) -> list[Part]:
+        return [_OnScreen(self._content)]

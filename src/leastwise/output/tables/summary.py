@@ -12,21 +12,22 @@ from leastwise.model.fit import Fit
 from leastwise.output.naming import Namer
 from leastwise.output.tables.content import Cell, Figure, Row, decimals_for, figure, one_line
 
-_ESTIMATORS = {"iv": "2SLS", "ar1": "GLS, AR(1)", "hetero": "Feasible GLS", "known": "GLS", "ridge": "Ridge"}
-_ESTIMATORS |= {"ols": "OLS", "lad": "LAD", "eiv": "EIV"}
-
 
 def _first_stage(fit: Fit) -> float | None:
-    return fit.instrument_summary.weakest.statistic if fit.instrument_summary else None
+    return fit.statistics.instruments.weakest.statistic if fit.statistics.instruments else None
 
 
 def _overidentification(fit: Fit) -> float | None:
-    return fit.instrument_summary.sargan.p if fit.instrument_summary and fit.instrument_summary.sargan.df else None
+    return (
+        fit.statistics.instruments.sargan.p
+        if fit.statistics.instruments and fit.statistics.instruments.sargan.df
+        else None
+    )
 
 
 def _clusters(fit: Fit) -> float | None:
     """Two-way counts are in the notes."""
-    return next(iter(fit.spread.groups.values())) if len(fit.spread.groups) == 1 else None
+    return next(iter(fit.variance.groups.values())) if len(fit.variance.groups) == 1 else None
 
 
 # The label, the value, and the decimals; None for as many as the value's size asks.
@@ -40,19 +41,16 @@ STATISTICS: dict[str, tuple[str, Callable[[Fit], float | None], int | None]] = {
     "overid_p": ("Over-identification p", _overidentification, 3),
     "rho": ("ρ", lambda fit: fit.rho, 3),
     "penalty": ("Penalty", lambda fit: fit.penalty, None),
-    "sigma": ("Residual std. error", lambda fit: None if fit.method == "lad" else fit.sigma, None),
+    "sigma": (
+        "Residual std. error",
+        lambda fit: fit.sigma if fit.estimator.linear and fit.estimator.quantile is None else None,
+        None,
+    ),
     "f": ("F", lambda fit: fit.f.statistic, 2),
     "aic": ("AIC", lambda fit: fit.aic, 1),
     "bic": ("BIC", lambda fit: fit.bic, 1),
 }
 DEFAULT_STATISTICS = ("nobs", "clusters", "r2", "adj_r2", "r2_within", "first_stage_f", "overid_p", "rho", "penalty")
-
-
-def _estimator(fit: Fit) -> str:
-    if fit.method == "ols" and "weights" in fit.call.options:
-        return "WLS"
-    quantile = fit.solution.details.get("quantile", 0.5)
-    return _ESTIMATORS[fit.method] if quantile == 0.5 else f"Quantile {quantile:g}"
 
 
 def _cell(value: float | None, decimals: int | None) -> Cell:
@@ -89,7 +87,7 @@ def summary_rows(fits: Sequence[Fit], statistics: Sequence[str], namer: Namer) -
     for key, effect in effects.items():
         cells = ["Yes" if key in map(frozenset, fit.design.formula.effects) else "No" for fit in fits]
         yield Row(f"{' × '.join(map(namer.column, effect))} fixed effects", cells, f"absorbed[{'^'.join(effect)}]")
-    if len(set(estimators := [_estimator(fit) for fit in fits])) > 1:
+    if len(set(estimators := [fit.estimator.abbreviation for fit in fits])) > 1:
         yield Row("Estimator", estimators, "estimator")
     for name in dict.fromkeys(statistics):
         if name not in STATISTICS:

@@ -1,0 +1,136 @@
+"""The interface of every estimator."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any, ClassVar, Literal, NamedTuple
+
+from leastwise.blocks.arrays import Array
+from leastwise.engine.sample import Sample
+from leastwise.errors import LeastwiseError
+from leastwise.estimators.solution import Solution
+from leastwise.formula.terms import Formula
+from leastwise.hints import keyword
+from leastwise.vcov.clustered import Clustered
+from leastwise.vcov.covariance import Covariance
+from leastwise.vcov.heteroskedastic import Heteroskedastic
+
+
+class Option(NamedTuple):
+    """A keyword of one estimator's own, and its flag on the command line.
+
+    A "matrix" may also be one of `words`. An option with an `example` must be given.
+    """
+
+    name: str
+    kind: Literal["number", "text", "numbers by term", "matrix"]
+    metavar: str
+    help: str
+    words: tuple[str, ...] = ()
+    example: str = ""
+
+
+@dataclass(frozen=True, eq=False)
+class Estimator(ABC):
+    """Turns a sample into a solution. Its fields are its options, already checked.
+
+    The rest of the library asks for the capabilities below, and never for a name. Their defaults claim nothing, so a
+    new estimator is refused whatever it has not said that it supports.
+    """
+
+    # The function and command that users call, and what `fit.method` says.
+    name: ClassVar[str]
+    method: ClassVar[str]
+    options: ClassVar[tuple[Option, ...]] = ()
+    # For the command line's help: one line, then the arguments of some calls.
+    summary: ClassVar[str] = ""
+    examples: ClassVar[tuple[str, ...]] = ()
+
+    absorbs_effects: ClassVar[bool] = False
+    instrumented: ClassVar[bool] = False
+    has_standard_errors: ClassVar[bool] = True
+    # HC2, HC3, CR2 and CR3 apply, and then the wild bootstrap.
+    has_leverage: ClassVar[bool] = False
+    bootstraps: ClassVar[bool] = False
+    # The fitted value is the linear predictor, so a coefficient is a slope of the outcome.
+    linear: ClassVar[bool] = False
+    # Its residuals are orthogonal to its regressors or instruments, so that the tests can use them as they are.
+    orthogonal_residuals: ClassVar[bool] = False
+    # It is least squares, perhaps on transformed rows, and so has sums of squares and a normal likelihood.
+    least_squares: ClassVar[bool] = False
+    # It is least squares on the rows as they were given, so the algebra of omitted variables holds.
+    ordinary: ClassVar[bool] = False
+    # It sets the rows' weights itself, and then also combines rows with each other.
+    weighs_rows: ClassVar[bool] = False
+    mixes_rows: ClassVar[bool] = False
+    # The faults that it remedies.
+    models_variance: ClassVar[bool] = False
+    models_autocorrelation: ClassVar[bool] = False
+    corrects_measurement_error: ClassVar[bool] = False
+    shrinks: ClassVar[bool] = False
+
+    # The defaults for independent rows, and for one way of clustering.
+    default_covariance: ClassVar[Covariance] = Heteroskedastic(df_corrected=True, withholds_unidentified=True)
+    default_clustered: ClassVar[Covariance] = Clustered(withholds_unidentified=True)
+    # Names the bread, where it is not that of least squares.
+    sandwich: ClassVar[str] = ""
+    # What to do instead, if the fit does not say how a new error is distributed.
+    instead_of_prediction_interval: ClassVar[str | None] = "Leave out the interval."
+
+    @classmethod
+    def of(cls, formula: Formula, options: Mapping[str, Any]) -> "Estimator":
+        """Check the call, whose `options` are all that were given, and choose among any variants."""
+        return cls()
+
+    @abstractmethod
+    def fit(self, sample: Sample) -> tuple[Sample, Solution]:
+        """The solution, and the sample whose working columns it refers to: shifted, absorbed and weighted."""
+
+    @property
+    @abstractmethod
+    def title(self) -> str:
+        """The heading of a printed fit."""
+
+    @property
+    def abbreviation(self) -> str:
+        """For a table's row of estimators."""
+        return self.title
+
+    @property
+    def description(self) -> str:
+        """As a paper's methods would name it, after "by"."""
+        return self.title.lower()
+
+    @property
+    def caveat(self) -> str:
+        """A sentence on how to read the estimates, if they need one."""
+        return ""
+
+    @property
+    def quantile(self) -> float | None:
+        """The quantile of the outcome that it describes, or None for the mean."""
+        return None
+
+    @property
+    def tilts_residuals(self) -> bool:
+        """Whether the residuals are meant to be correlated with the regressors."""
+        return self.shrinks or self.corrects_measurement_error
+
+    def mean(self, linear_predictor: Array) -> Array:
+        """The inverse of the link."""
+        return linear_predictor
+
+    def for_covariance(self, kind: Covariance) -> "Estimator":
+        """The variant whose solution suits this covariance, or an error if none does."""
+        if kind.needs_leverage and self.has_standard_errors and not self.has_leverage:
+            raise LeastwiseError(
+                keyword("vcov", kind.name)
+                + f" is built on least-squares residuals, so it does not apply to {self.description}. "
+                "Use the default, 'iid', 'HC1', 'CR1', 'NW' or 'DK'."
+            )
+        return self
+
+
+def is_between(value: object, low: float, high: float) -> bool:
+    return isinstance(value, Real) and low <= float(value) <= high

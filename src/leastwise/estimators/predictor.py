@@ -1,0 +1,49 @@
+"""The linear predictor of a solution, for any rows."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from leastwise.blocks.arrays import Array
+from leastwise.blocks.chunks import Block
+from leastwise.blocks.levels import GroupIndex
+from leastwise.design.matrix import Matrix
+from leastwise.engine.sample import Sample
+from leastwise.estimators.solution import Solution
+
+
+@dataclass(frozen=True, eq=False)
+class LinearPredictor:
+    """`coef` is by design column. `effects` has a value for each group, NaN for one with no rows in the fit.
+
+    The first effect carries the level, and each other one averages zero over the rows.
+    An effect whose groups are unions of another's is zero throughout.
+    """
+
+    coef: Array
+    effects: tuple[tuple[GroupIndex, Array], ...] = ()
+
+    @classmethod
+    def of(cls, sample: Sample, solution: Solution) -> "LinearPredictor":
+        coef = solution.coef_by_column
+        if (fixed_effects := sample.fixed_effects) is None:
+            return cls(coef)
+        outcome_less_terms = np.append(-coef[1:-1], 1.0)
+        values = [np.zeros(key.size) for key in fixed_effects.effects]
+        for key, table in sample.recipe.effects:
+            values[fixed_effects.effects.index(key)] += table @ outcome_less_terms
+        first, *others = sorted(fixed_effects.solved)
+        for other in others:
+            mean = np.average(values[other], weights=fixed_effects.cells.group_weights[other])
+            values[other] -= mean
+            values[first] += mean
+        parts = zip(fixed_effects.effects, values, fixed_effects.used, strict=True)
+        return cls(coef, tuple((key, np.where(used, own, np.nan)) for key, own, used in parts))
+
+    def __call__(self, block: Block, matrix: Matrix) -> Array:
+        """`matrix` holds the design's own columns. A row of an unknown group gets NaN."""
+        values = matrix.combine(self.coef)
+        for key, effect in self.effects:
+            codes = key.codes(block)
+            values += np.where(codes >= 0, effect.take(codes, mode="clip"), np.nan)
+        return values

@@ -1,0 +1,50 @@
+"""From a specification to its estimates."""
+
+from dataclasses import dataclass
+
+from leastwise.blocks.memory import within_memory
+from leastwise.blocks.one_reading import OneReading
+from leastwise.engine.sample import Sample
+from leastwise.errors import LeastwiseError
+from leastwise.estimators.estimator import Estimator
+from leastwise.estimators.solution import Solution
+from leastwise.model.defaults import choose_covariance
+from leastwise.model.sampling import open_sample
+from leastwise.model.specification import Specification
+from leastwise.vcov.covariance import Covariance, CovarianceEstimate
+
+
+@dataclass(frozen=True, eq=False)
+class Estimation:
+    """The work behind a fit, still joined to its data. `notes` are on the choice of covariance."""
+
+    specification: Specification
+    estimator: Estimator
+    sample: Sample
+    solution: Solution
+    variance: CovarianceEstimate
+    notes: tuple[str, ...]
+
+
+def estimate(specification: Specification) -> Estimation:
+    formula = specification.parsed()
+    estimator = specification.estimator(formula)
+    with within_memory(), OneReading():
+        sample = open_sample(specification, formula)
+        kind, notes = choose_covariance(specification, estimator, sample)
+        estimator = estimator.for_covariance(kind)
+        sample, solution = estimator.fit(sample)
+        variance = estimated_covariance(estimator, kind, sample, solution)
+    if (last := max(specification.options.get("exclude", ()), default=-1)) >= solution.input_rows:
+        raise LeastwiseError(f"exclude names row {last:,}, but the data's rows are 0 to {solution.input_rows - 1:,}.")
+    return Estimation(specification, estimator, sample, solution, variance, tuple(notes))
+
+
+def estimated_covariance(
+    estimator: Estimator, kind: Covariance, sample: Sample, solution: Solution
+) -> CovarianceEstimate:
+    if estimator.has_standard_errors:
+        return kind.estimate(sample, solution.estimate)
+    return kind.unavailable(
+        solution.estimate, "none, as shrunken estimates are biased" if estimator.shrinks else "none"
+    )

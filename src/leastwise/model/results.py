@@ -1,0 +1,263 @@
+"""The results of a fit, as data that needs no rows."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from types import MappingProxyType
+from typing import Any
+
+from leastwise.blocks.arrays import Array
+from leastwise.design.design import Design
+from leastwise.errors import LeastwiseError
+from leastwise.estimators.estimator import Estimator
+from leastwise.estimators.instrument_tests import ConfidenceSet
+from leastwise.estimators.ridge import RidgePath
+from leastwise.estimators.solution import Solution
+from leastwise.io.frames import Frame
+from leastwise.model.absorbed import effects_columns
+from leastwise.model.anova import anova_columns
+from leastwise.model.by_term import ByTerm
+from leastwise.model.specification import Specification
+from leastwise.model.statistics import Statistics
+from leastwise.vcov.covariance import CovarianceEstimate
+from leastwise.vcov.distributions import checked_level
+from leastwise.vcov.records import Test
+from leastwise.vcov.wald import Inference, infer
+
+TIDY_COLUMNS = ("estimate", "std_error", "statistic", "p_value", "conf_low", "conf_high")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Results:
+    """The fields and `design` are the parts that the library's own layers work on. Users read the other members."""
+
+    specification: Specification
+    estimator: Estimator
+    solution: Solution
+    variance: CovarianceEstimate
+    statistics: Statistics
+
+    @property
+    def design(self) -> Design:
+        """The columns that the formula makes, with the levels and knots learned from the data."""
+        return self.solution.design
+
+    @property
+    def formula(self) -> str:
+        """As it was given."""
+        return self.specification.formula
+
+    @property
+    def method(self) -> str:
+        """One of "ols", "iv", "ar1", "hetero", "known", "ridge", "lad" and "eiv"."""
+        return self.estimator.method
+
+    @property
+    def vcov(self) -> str:
+        """The kind of covariance in use, or "none"."""
+        return self.variance.kind.name if self.estimator.has_standard_errors else "none"
+
+    @property
+    def level(self) -> float:
+        """Of the intervals."""
+        return self.specification.level
+
+    @property
+    def terms(self) -> tuple[str, ...]:
+        """The names of the coefficients, in the formula's order."""
+        return self.solution.terms
+
+    @cached_property
+    def coef(self) -> Mapping[str, float]:
+        """The estimates, by term."""
+        return ByTerm(self.terms, self.solution.coef)
+
+    @cached_property
+    def se(self) -> Mapping[str, float]:
+        """The standard errors, by term."""
+        return ByTerm(self.terms, self.variance.se)
+
+    @cached_property
+    def t(self) -> Mapping[str, float]:
+        """Each estimate over its standard error."""
+        return ByTerm(self.terms, self.statistics.inference.t)
+
+    @cached_property
+    def df(self) -> Mapping[str, float]:
+        """The degrees of freedom of each term's test and interval."""
+        return ByTerm(self.terms, self.statistics.inference.df)
+
+    @cached_property
+    def p(self) -> Mapping[str, float]:
+        """Two-sided p-values, by term."""
+        return ByTerm(self.terms, self.statistics.inference.p)
+
+    @cached_property
+    def ci_low(self) -> Mapping[str, float]:
+        """The lower ends of the intervals, by term."""
+        return ByTerm(self.terms, self.statistics.inference.low)
+
+    @cached_property
+    def ci_high(self) -> Mapping[str, float]:
+        """The upper ends of the intervals, by term."""
+        return ByTerm(self.terms, self.statistics.inference.high)
+
+    @property
+    def covariance(self) -> Array:
+        """The covariance matrix of the coefficients, in the order of `terms`."""
+        return self.variance.matrix
+
+    @property
+    def nobs(self) -> int:
+        """The observations used, counting a row as often as `freq` says."""
+        return self.solution.estimate.nobs
+
+    @property
+    def df_resid(self) -> int:
+        """The observations less the parameters, absorbed effects included."""
+        return self.solution.estimate.df_resid
+
+    @property
+    def ssr(self) -> float:
+        """The residual sum of squares."""
+        return self.solution.estimate.ssr
+
+    @property
+    def sigma(self) -> float:
+        """The standard error of the regression, √(SSR / df_resid)."""
+        return math.sqrt(self.solution.estimate.sigma2)
+
+    @property
+    def r2(self) -> float:
+        """1 - SSR/SST: uncentred if there is no intercept, and counting absorbed effects as explained."""
+        return self.statistics.goodness.r2
+
+    @property
+    def adj_r2(self) -> float:
+        """R² with each sum of squares divided by its degrees of freedom."""
+        return self.statistics.goodness.adj_r2
+
+    @property
+    def r2_within(self) -> float:
+        """R² once the absorbed effects are taken out; NaN without any."""
+        return self.statistics.goodness.r2_within
+
+    @property
+    def aic(self) -> float:
+        """-2 log L + 2k under normal errors, where k counts σ² too, as in R."""
+        return self.statistics.goodness.aic
+
+    @property
+    def bic(self) -> float:
+        """-2 log L + k log n under normal errors, where k counts σ² too, as in R."""
+        return self.statistics.goodness.bic
+
+    @property
+    def f(self) -> Test:
+        """The test that all slopes are zero, on the fit's covariance. Terms with no standard error are left out."""
+        return self.statistics.overall_test
+
+    @property
+    def rho(self) -> float | None:
+        """The errors' autocorrelation, after `gls` with AR(1) errors."""
+        return self.solution.extras.statistics().get("rho")
+
+    @property
+    def penalty(self) -> float | None:
+        """The penalty used, after `ridge`."""
+        return self.solution.extras.statistics().get("penalty")
+
+    @property
+    def effective_df(self) -> float | None:
+        """The effective number of ridge coefficients, counting the intercept."""
+        return self.solution.extras.statistics().get("effective_df")
+
+    @property
+    def objective(self) -> float | None:
+        """After `lad`, twice the check loss: at the median, the sum of absolute residuals."""
+        return self.solution.extras.statistics().get("objective")
+
+    @property
+    def path(self) -> Frame | None:
+        """After `ridge`, a frame of `penalty`, `effective_df`, `gcv` and every coefficient; else None."""
+        if not isinstance(path := self.solution.extras, RidgePath):
+            return None
+        columns = {"penalty": path.penalties, "effective_df": path.effective_df, "gcv": path.gcv}
+        names = [f"coef[{term}]" if term in columns else term for term in self.terms]
+        return self.specification.frame(columns | dict(zip(names, path.coefficients.T, strict=True)))
+
+    @property
+    def anderson_rubin(self) -> ConfidenceSet | None:
+        """With one endogenous regressor, the confidence set that holds however weak the instruments; else None."""
+        return self.statistics.instruments.anderson_rubin if self.statistics.instruments else None
+
+    @property
+    def dropped_terms(self) -> tuple[str, ...]:
+        """Terms and instruments left out as collinear, constant or absorbed."""
+        return self.solution.dropped_terms
+
+    @property
+    def dropped_rows(self) -> Mapping[str, int]:
+        """The number of rows left out, by cause."""
+        return MappingProxyType({str(cause): count for cause, count in self.solution.dropped_rows.items()})
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """What a reader should know: what was dropped and why, and which errors need care."""
+        return self.statistics.notes
+
+    def tidy(self, level: float | None = None) -> Frame:
+        """The coefficient table.
+
+        Args:
+            level: Of the intervals; the fit's own if not given.
+
+        Returns:
+            A frame of `term`, `estimate`, `std_error`, `statistic`, `p_value`, `conf_low` and `conf_high`.
+
+        Example:
+            >>> lw.ols("wage ~ education", lw.example("wages")).tidy(level=0.9).shape
+            (2, 7)
+        """
+        own = (
+            self.statistics.inference
+            if level is None
+            else infer(self.variance, self.solution.coef, checked_level(level))
+        )
+        return self.specification.frame(tidy_columns(list(self.terms), own))
+
+    def anova(self) -> Frame:
+        """The analysis of variance, SST = SSE + SSR. F is the classical one, whatever the covariance.
+
+        Returns:
+            A frame of `source`, `df`, `sum_of_squares`, `mean_square`, `f` and `p_value`.
+
+        Example:
+            >>> list(lw.ols("wage ~ education", lw.example("wages")).anova()["source"])
+            ['explained', 'residual', 'total']
+        """
+        if not self.estimator.least_squares:
+            raise LeastwiseError(
+                "Only least squares splits the total into explained plus residual, so this fit has no ANOVA."
+            )
+        return self.specification.frame(anova_columns(self.statistics.goodness, self.ssr, self.df_resid))
+
+    def effects(self) -> Frame:
+        """The absorbed effects. The first carries the level, and each other one averages zero over the rows.
+
+        Returns:
+            A frame of `effect`, `level` and `estimate`.
+
+        Example:
+            >>> list(lw.ols("wage ~ education | gender", lw.example("wages")).effects()["level"])
+            ['female', 'male']
+        """
+        if not self.statistics.absorbed_effects:
+            raise LeastwiseError("This fit has no absorbed effects. Absorb some with 'y ~ x | firm'.")
+        return self.specification.frame(effects_columns(self.statistics.absorbed_effects))
+
+
+def tidy_columns(terms: list[str], inference: Inference) -> dict[str, Any]:
+    values = (inference.estimate, inference.se, inference.t, inference.p, inference.low, inference.high)
+    return {"term": terms, **{name: column.copy() for name, column in zip(TIDY_COLUMNS, values, strict=True)}}

@@ -1,0 +1,85 @@
+"""What is reported beside the coefficients. Some of it takes further passes, so each part waits to be asked for."""
+
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from leastwise.engine.clock import Clock
+from leastwise.formula.expressions import Expression
+from leastwise.model.absorbed import AbsorbedEffect, estimated_effects
+from leastwise.model.estimation import Estimation
+from leastwise.model.goodness import Goodness, goodness
+from leastwise.model.instrumented import InstrumentSummary, summarise_instruments
+from leastwise.model.notes import notes_on
+from leastwise.vcov.records import Test
+from leastwise.vcov.wald import Inference, infer, joint_test
+
+
+class NewRows(NamedTuple):
+    """How new data must be read to match the fit.
+
+    Lags count on the `clock` within each `panel`. `universal` names the times in a zone that count in UTC,
+    and `weights` computes each row's precision.
+    """
+
+    clock: Clock | None
+    panel: tuple[str, ...]
+    universal: frozenset[str]
+    weights: Expression | None
+
+
+class Statistics:
+    def __init__(self, estimation: Estimation) -> None:
+        self._fit = estimation
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Every part, and nothing that refers to the data."""
+        parts = (name for name, member in vars(Statistics).items() if isinstance(member, cached_property))
+        return {name: getattr(self, name) for name in parts}
+
+    @cached_property
+    def inference(self) -> Inference:
+        return infer(self._fit.variance, self._fit.solution.coef, self._fit.specification.level)
+
+    @cached_property
+    def goodness(self) -> Goodness:
+        return goodness(self._fit.estimator, self._fit.solution)
+
+    @cached_property
+    def overall_test(self) -> Test:
+        """That all slopes are zero. Terms with no standard error are left out."""
+        solution, vcov = self._fit.solution, self._fit.variance
+        slopes = np.array(solution.columns, dtype=int) > 0
+        tested = slopes & ~np.isnan(vcov.se) if not np.isnan(vcov.se[slopes]).all() else slopes
+        null = "all slopes are zero" if (tested == slopes).all() else "all slopes that have a standard error are zero"
+        return joint_test(vcov, np.eye(len(slopes))[tested], solution.coef[tested], "Overall F", null)
+
+    @cached_property
+    def instruments(self) -> InstrumentSummary | None:
+        return summarise_instruments(self._fit) if self._fit.estimator.instrumented else None
+
+    @cached_property
+    def absorbed_effects(self) -> tuple[AbsorbedEffect, ...]:
+        return estimated_effects(self._fit.sample, self._fit.solution)
+
+    @cached_property
+    def absorbed_groups(self) -> dict[str, int]:
+        """The number of groups in each absorbed effect."""
+        fixed_effects = self._fit.sample.fixed_effects
+        return (
+            {key.name: fixed_effects.groups(at) for at, key in enumerate(fixed_effects.effects)}
+            if fixed_effects
+            else {}
+        )
+
+    @cached_property
+    def new_rows(self) -> NewRows:
+        sample, weights = self._fit.sample, self._fit.specification.expression("weights")
+        if sample.timeline and sample.design.formula.has_lags:
+            return NewRows(sample.timeline.clock, sample.timeline.panel, sample.universal, weights)
+        return NewRows(None, (), sample.universal, weights)
+
+    @cached_property
+    def notes(self) -> tuple[str, ...]:
+        return tuple(notes_on(self._fit))
