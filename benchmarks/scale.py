@@ -184,6 +184,8 @@ def on_workers(count, methods):
     # One core a worker, or a single worker would read with all of them.
     os.environ["POLARS_MAX_THREADS"] = "1"
     settings = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "scheduler_kwargs": {"dashboard": False}}
+    # As docs/large-data.md advises.
+    os.environ |= {"MALLOC_TRIM_THRESHOLD_": str(64 << 20), "MALLOC_MMAP_THRESHOLD_": str(32 << 20)}
     workers = LocalCluster(n_workers=count, threads_per_worker=1, silence_logs=logging.ERROR, **settings)
     with workers, Client(workers):
         data = lw.read(copies("wide.parquet", 4)).on_cluster()

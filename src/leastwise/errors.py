@@ -5,7 +5,15 @@ from collections.abc import Collection, Iterable
 
 
 class LeastwiseError(ValueError):
-    """Bad input. The message names the cause and the way out."""
+    """Bad input. The message names the cause and the way out.
+
+    Example:
+        >>> try:
+        ...     lw.ols("wage ~ educaton", lw.example("wages"))
+        ... except lw.LeastwiseError as error:
+        ...     print(error)
+        The data has no column 'educaton'. Did you mean 'education'?
+    """
 
 
 class DataChanged(LeastwiseError):

@@ -3,6 +3,7 @@ import subprocess
 import sys
 
 import pytest
+from fuzzing import fuzzed
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -122,13 +123,10 @@ def test_bad_arguments(call, message):
 PIECES = [*"ABC{}[];,=\n \"'`\\#-", " -> ", " <- ", " <-> ", "dag", "bb", "latent", "[exposure]", 'pos="1,2"', "A -> B"]
 
 
-@settings(max_examples=1500, deadline=None, derandomize=True, database=None)
-@given(st.text() | st.lists(st.sampled_from(PIECES), max_size=14).map("".join))
+@fuzzed(0.05, 1500, st.text() | st.lists(st.sampled_from(PIECES), max_size=14).map("".join))
 def test_any_text_is_refused_or_round_trips(text):
-    try:
-        dag = Dag(text)
-    except LeastwiseError:
-        return
+    dag = Dag(text)
+    yield
     assert Dag(str(dag)) == dag
 
 

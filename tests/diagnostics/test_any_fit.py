@@ -78,7 +78,9 @@ def examine(fit):
 
 def random_fits(seed, count):
     rng = np.random.default_rng(seed)
+    tries = 4 * count
     while count:
+        assert (tries := tries - 1), "too many of the calls were refused"
         estimator = "ols" if rng.random() < 0.5 else rng.choice(ESTIMATORS)
         choice = estimator, rng.choice(FORMULAS), rng.choice([3, 4, 6, 12, 30, 120, 120]), rng.choice(OPTIONS)
         try:

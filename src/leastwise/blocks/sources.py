@@ -3,18 +3,19 @@
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from functools import reduce
+from typing import Generic
 
 import numpy as np
 
 from leastwise.blocks.accumulators import S, merge
 from leastwise.blocks.chunks import Block, Chunk
 from leastwise.blocks.columns import Numbers, concatenate
-from leastwise.blocks.machine import core_count
+from leastwise.blocks.machine import MAX_THREADS, core_count
 from leastwise.blocks.progress import Progress
 from leastwise.blocks.threads import in_parallel
 
 BLOCK_ROWS = 65_536
+REUSED_BYTES = 30 << 20
 CONVERTED_CELLS = 5_000_000
 # The column, its sorted copy, and a share of the order.
 GATHERED_CELL_BYTES = 24.0
@@ -25,26 +26,53 @@ BlockFunction = Callable[[Block], S | None]
 def fold_chunk(
     chunk: Chunk, function: BlockFunction[S], block_rows: int, threads: int = 1, progress: Progress | None = None
 ) -> S | None:
-    """The merged summaries of a chunk's blocks. Each thread takes a fixed run, so results repeat exactly."""
+    """The merged summaries of a chunk's blocks. The runs and the order of merging do not depend on the cores."""
     if chunk.length <= block_rows:
         with np.errstate(all="ignore"):
             return function(Block.whole(chunk)) if chunk.length else None
-    threads = min(threads, -(-chunk.length // block_rows))
-    stop = threading.Event()
+    # Once an array this large has been freed, the allocator reuses the blocks' arrays. Paging each in anew would
+    # more than double the time of a pass. The array is never touched, so it takes no memory.
+    np.empty(REUSED_BYTES, np.uint8)
+    # A power of two shares out evenly among two, four or eight cores.
+    runs = min(MAX_THREADS, 1 << (-(-chunk.length // block_rows) - 1).bit_length())
+    stop, done = threading.Event(), [0] * runs
 
     def run(share: int) -> S | None:
-        first, last = chunk.length * share // threads, chunk.length * (share + 1) // threads
+        first, last = chunk.length * share // runs, chunk.length * (share + 1) // runs
         total = None
         with np.errstate(all="ignore"):
             for start in range(first, last, block_rows):
                 if stop.is_set():
                     break
                 total = merge(total, function(Block(chunk, slice(start, min(start + block_rows, last)))))
-                if progress is not None and share == 0:
-                    progress.update(start / last)
+                done[share] = start - first
+                if progress is not None and threading.get_ident() == caller:
+                    progress.update(sum(done) / chunk.length)
         return total
 
-    return reduce(merge, in_parallel(run, range(threads), stop))
+    caller, merged = threading.get_ident(), _InOrder[S]()
+    if threads > 1:
+        in_parallel(lambda share: merged.add(share, run(share)), range(runs), stop)
+    else:
+        for share in range(runs):
+            merged.add(share, run(share))
+    return merged.total
+
+
+class _InOrder(Generic[S]):
+    """Merges the runs' summaries in their own order, each as soon as it can, so that few are held at once."""
+
+    def __init__(self) -> None:
+        self.total: S | None = None
+        self._waiting: dict[int, S | None] = {}
+        self._next, self._lock = 0, threading.Lock()
+
+    def add(self, run: int, summary: S | None) -> None:
+        with self._lock, np.errstate(all="ignore"):
+            self._waiting[run] = summary
+            while self._next in self._waiting:
+                self.total = merge(self.total, self._waiting.pop(self._next))
+                self._next += 1
 
 
 def joined(chunks: Sequence[Chunk]) -> Chunk:

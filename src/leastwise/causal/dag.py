@@ -25,6 +25,10 @@ class Dag:
 
     `nodes`, `edges` (cause, effect), `two_way` (the `<->` pairs) and `latent` are sorted. In every method `x` is the
     exposure, `y` the outcome, and the effect is the total effect.
+
+    Example:
+        >>> [sorted(names) for names in lw.Dag("z -> x -> y; z -> y").adjustment_sets("x", "y")]
+        [['z']]
     """
 
     nodes: tuple[str, ...]

@@ -95,7 +95,7 @@ def _paragraphs(found: dict[str, Any]) -> Iterator[str]:
     if "instrument_judgement" in found:
         yield _instruments(found["instrument_judgement"])
     lines = [
-        f"{one['a']} and {one['b']}" + f", given {', '.join(one['given'])}" * bool(one["given"])
+        f"{one['a']} and {one['b']}" + (f", given {', '.join(one['given'])}" if one["given"] else "")
         for one in found["independences"]
     ]
     yield _section(

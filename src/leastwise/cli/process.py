@@ -42,6 +42,9 @@ def main(args: Sequence[str] | None = None) -> int:
         return _run(sys.argv[1:])
     except KeyboardInterrupt:
         return INTERRUPTED
+    finally:
+        # The process is about to end, so looking for garbage among all that was imported would be wasted too.
+        gc.freeze()
 
 
 def _run(args: Sequence[str]) -> int:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import chain
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -61,6 +61,14 @@ def is_category(variable: Variable, source: Source) -> bool:
     return labelled(variable) is not variable.expression or label_column(variable.expression) in source.text_columns
 
 
+class _Evidence(NamedTuple):
+    """How many blocks have usable rows, the labels that those use, and what each transform gathered."""
+
+    blocks: int
+    labels: dict[Variable, SeenLabels]
+    transforms: dict[Call, Any]
+
+
 @dataclass
 class _Learning:
     """Each round learns whatever no longer waits for something inside it."""
@@ -73,7 +81,7 @@ class _Learning:
     drafts: dict[Expression, Transform] = field(default_factory=dict)
     levels: dict[Variable, Levels] = field(default_factory=dict)
 
-    def observe(self, block: Block) -> tuple[Any, ...]:
+    def observe(self, block: Block) -> _Evidence:
         _, frequencies, unwanted = self.selection.weigh(block)
         unwanted = either(
             unwanted, *(mask for _, mask in undefined(self.formula, self.categories, self.learned, block))
@@ -84,7 +92,7 @@ class _Learning:
         kept = slice(None) if unwanted is None else (~unwanted).nonzero()[0]
         used = {variable: SeenLabels(labels, labels.codes[kept]) for variable, labels in everywhere.items()}
         if unwanted is not None and unwanted.all():
-            return 0, used, {}
+            return _Evidence(0, used, {})
         summaries = {
             call: transforms.summarise(
                 call,
@@ -95,7 +103,7 @@ class _Learning:
             for call in self.calls
             if _ready(call.argument, self.learned)
         }
-        return 1, used, summaries
+        return _Evidence(1, used, summaries)
 
     def preview(self, block: Block, source: Source) -> None:
         """If the first rows already use every label of the data, the others have nothing to add."""
@@ -104,16 +112,17 @@ class _Learning:
         if len(counts) == len(columns) and max(counts.values(), default=0) <= block.length:
             with np.errstate(all="ignore"):
                 summary = self.observe(block)
-            if summary[0] and all(len(summary[1][variable].levels()) == count for variable, count in counts.items()):
+            if summary.blocks and all(
+                len(summary.labels[variable].levels()) == count for variable, count in counts.items()
+            ):
                 self.absorb(summary, source)
 
-    def absorb(self, summary: Any, source: Source) -> None:
-        if summary is None or not summary[0]:
+    def absorb(self, summary: _Evidence | None, source: Source) -> None:
+        if summary is None or not summary.blocks:
             raise no_rows_left(source, self.formula, self.categories, self.learned, self.selection)
-        _, used, summaries = summary
-        for variable, labels in used.items():
+        for variable, labels in summary.labels.items():
             self.levels[variable] = _reference_first(variable, labels.levels())
-        for call, evidence in summaries.items():
+        for call, evidence in summary.transforms.items():
             transform, final = transforms.conclude(call, self.drafts.get(call), evidence)
             (self.learned if final else self.drafts)[call] = transform
         self.calls = [call for call in self.calls if call not in self.learned]

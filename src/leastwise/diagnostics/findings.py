@@ -88,7 +88,7 @@ class Finding(Displayed):
     @property
     def label(self) -> str:
         """The verdict, marked if it is provisional."""
-        return in_words(self.verdict) + " (provisional)" * self.provisional
+        return in_words(self.verdict) + (" (provisional)" if self.provisional else "")
 
     def to_dict(self) -> dict[str, Any]:
         record = {name: getattr(self, name) for name in ("assumption", "title", "verdict", "provisional", "summary")}
@@ -163,13 +163,13 @@ class Check(Displayed, Mapping[str, Finding]):
         problems, minor, untested = self.problems, self._with("minor"), self._with("not testable")
         if problems:
             count = "One problem" if len(problems) == 1 else f"{len(problems)} problems"
-            order = " Fix the functional form first, then check again." * ("linearity" in problems)
+            order = " Fix the functional form first, then check again." if "linearity" in problems else ""
             return f"{count} could change the answer: {self._titles(problems)}.{order}"
         if len(untested) == len(self):
             return "None of the assumptions could be tested."
         faults = f", and {'minor faults' if len(minor) > 1 else 'a minor fault'} with {self._titles(minor)}"
-        fragile = " A conclusion changes without the influential rows." * bool(self["influence"].remedy)
-        limits = f" Not tested: {self._titles(untested)}." * bool(untested)
+        fragile = " A conclusion changes without the influential rows." if self["influence"].remedy else ""
+        limits = f" Not tested: {self._titles(untested)}." if untested else ""
         return f"The tests found no problem{faults * bool(minor)}.{fragile}{limits}"
 
     def to_dict(self) -> dict[str, Any]:

@@ -12,6 +12,16 @@ def example(name: str) -> Path:
 
     "wages" is workers in 1976, "macro" the economy by quarter, "schooling" young men and their parents' education,
     and "airfares" a panel of airline routes.
+
+    Args:
+        name: "wages", "macro", "schooling" or "airfares".
+
+    Returns:
+        The path of a CSV file.
+
+    Example:
+        >>> lw.example("wages").name
+        'wages.csv'
     """
     if name not in EXAMPLES:
         raise LeastwiseError(f"There is no example {name!r}. {suggestion(str(name), EXAMPLES)}")

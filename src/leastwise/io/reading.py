@@ -2,9 +2,10 @@
 
 import os
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, Literal
 
 from leastwise.errors import LeastwiseError, listing
+from leastwise.io.files.dataset import Dataset
 from leastwise.io.files.opening import open_files
 from leastwise.io.inputs import Input, is_path
 from leastwise.io.options import CELL_OPTIONS, Options, texts
@@ -15,23 +16,23 @@ Cells = str | float | Iterable[str | float]
 def read(
     path: str | os.PathLike[str] | Sequence[str | os.PathLike[str]] | Any,
     *,
-    format: str | None = None,
+    format: Literal["csv", "excel", "parquet", "arrow", "jsonl", "stata", "spss", "por", "sas", "xport"] | None = None,
     sheet: str | int | None = None,
     separator: str | None = None,
-    decimal: str | None = None,
+    decimal: Literal[".", ","] | None = None,
     encoding: str | None = None,
     dates: str | None = None,
     first_year: int | None = None,
     header: int | None = None,
     footer: int | None = None,
-    totals: str | None = None,
+    totals: Literal["drop", "keep"] | None = None,
     fill: str | Iterable[str] | None = None,
     missing: Cells | None = None,
     literal: Cells | None = None,
-    spellings: str | None = None,
-    duplicates: str | None = None,
-    labels: str | None = None,
-) -> Any:
+    spellings: Literal["merge"] | None = None,
+    duplicates: Literal["number"] | None = None,
+    labels: Literal["codes"] | None = None,
+) -> "Dataset | Any":
     """Open a data file, or say how to read the text in a frame. The options are needed only where an error asks.
 
     Pass the result as `data`. For files it also has `columns`, and `collect()` for a polars frame.
@@ -54,6 +55,13 @@ def read(
         spellings: "merge" makes one label of those that differ only in letter case, accents or punctuation.
         duplicates: "number" renames the later columns of one name `x_2`, `x_3` and so on.
         labels: "codes" keeps the numbers of variables that have value labels.
+
+    Returns:
+        Data to pass to any other call.
+
+    Example:
+        >>> lw.read(lw.example("wages"), missing=-99).collect(["wage"]).shape
+        (526, 1)
     """
     options = Options(
         format=format,

@@ -37,7 +37,7 @@ class Context:
         if effects:
             names = in_prose(list(effects))
             within = f"within the same {names}" if len(effects) == 1 else f"net of {names} effects"
-            return within + ", holding the other variables fixed" * others
+            return within + (", holding the other variables fixed" if others else "")
         return "holding the other variables fixed" if others else "without holding any other variables fixed"
 
     @cached_property
@@ -156,7 +156,7 @@ class Account:
             return f"crossing {phrasing.at(level)} from below"
         if phrasing.at(level) == phrasing.name:
             return f"having {phrasing.name}, rather than not,"
-        reference = " (the reference)" * (estimand.kind == "level" and against == estimand.focal.reference)
+        reference = " (the reference)" if estimand.kind == "level" and against == estimand.focal.reference else ""
         return f"having {phrasing.at(level)} rather than {phrasing.value(against)}{reference}"
 
     @property
@@ -235,7 +235,7 @@ class Account:
         estimate, low, high = self.converted(self.answer)
         amount, noun = outcome.amount(estimate), outcome.statistic
         if self.causal:
-            article = "the " * (outcome.mode == "probability" or outcome.quantile is not None)
+            article = "the " if outcome.mode == "probability" or outcome.quantile is not None else ""
             claim = f"{'raises' if estimate >= 0 else 'lowers'} {article}{noun} by {amount}"
         else:
             claim = f"is associated with {amount} {'higher' if estimate >= 0 else 'lower'} {noun}"

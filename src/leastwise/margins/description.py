@@ -125,10 +125,19 @@ def _matrix(columns: Columns, show: Callable[[float], str]) -> Grid:
 def describe(data: Data, columns: str | Sequence[str] | None = None, *, by: str | None = None) -> Description:
     """Means with standard errors, spreads, missing counts, covariances and correlations.
 
+    Differences between groups have Welch's (1947) interval, from the standard error √(s₁²/n₁ + s₂²/n₂).
+
     Args:
         data: Anything that `ols` takes. Files are streamed.
         columns: All of them, if not given.
         by: A column whose groups are compared, each with the first.
+
+    Returns:
+        A `Description`, whose tables are frames.
+
+    Example:
+        >>> round(lw.describe(lw.example("wages"), "wage").summary["mean"][0], 2)
+        5.9
     """
     given = Input.of(data)
     if by is not None and not isinstance(by, str):

@@ -38,12 +38,23 @@ def explain(
 ) -> Explanation:
     """What each variable's estimate means, as a mapping from variable to `Effect`.
 
+    The numbers are the average slopes of `slopes`. For a log outcome, a slope b is read as 100·(eᵇ - 1) percent.
+
     Args:
+        fit: Any fit of a linear model.
         labels, units: By column, such as `{"educ": "schooling"}` and `{"educ": "years"}`. A file's own variable
             labels are the default.
         smallest: The smallest effect of interest, in the scale of the estimate: one number, or one by variable.
         dag, exposure: A causal graph, and the variable whose effect it may identify. Only that one is read causally.
         steps: Also show the arithmetic of a simple regression.
+
+    Returns:
+        An `Explanation`.
+
+    Example:
+        >>> fit = lw.ols("log(wage) ~ education", lw.example("wages"))
+        >>> round(lw.explain(fit)["education"].estimate, 1)  # percent
+        8.6
     """
     require_linear(fit, "explain")
     if exposure is not None and dag is None:

@@ -91,7 +91,21 @@ class OmittedVariableBias(Record):
 def omitted_variable_bias(short: Fit, long: Fit, term: str) -> OmittedVariableBias:
     """Split the short model's coefficient on `term`, minus the long model's, into one part per omitted term.
 
+    Each part is γδ: the omitted term's coefficient times its slope on `term` (Gelbach 2016).
+
     Both are taken on the long model's rows, where the split is exact.
+
+    Args:
+        short, long: Least-squares fits without and with the omitted terms.
+        term: A term that both have.
+
+    Returns:
+        An `OmittedVariableBias`.
+
+    Example:
+        >>> fit = lw.ols("wage ~ education + tenure", lw.example("wages"))
+        >>> lw.omitted_variable_bias(fit.refit("wage ~ education"), fit, "education").direction
+        'downward'
     """
     _require_nested(short, long)
     term = long.terms[term_position(term, long.terms)]

@@ -181,14 +181,17 @@ def _r_squared(context: Context) -> Iterator[str]:
     if math.isnan(fit.r2) or not context.phrasings:
         return
     lead, share = f"R² is {fit.r2:.3f}", f"{100 * fit.r2:.1f}%"
-    weighted = "weighted " * ("weights" in fit.specification.options or fit.estimator.weighs_rows)
+    weighted = "weighted " if "weights" in fit.specification.options or fit.estimator.weighs_rows else ""
     if fit.estimator.instrumented:
         yield f"{lead}, but instruments do not aim to fit the outcome closely, so it is no guide to the model."
     elif fit.statistics.absorbed_groups:
         yield (
             f"{lead}: with the absorbed effects, the model accounts for {share} of the {weighted}variation in {name}."
-            + f" Of the variation within groups it accounts for {100 * fit.r2_within:.1f}%."
-            * (not math.isnan(fit.r2_within))
+            + (
+                f" Of the variation within groups it accounts for {100 * fit.r2_within:.1f}%."
+                if not math.isnan(fit.r2_within)
+                else ""
+            )
         )
     elif not fit.design.formula.intercept:
         yield f"{lead}, measured around zero since there is no intercept, so it cannot be compared with the usual R²."

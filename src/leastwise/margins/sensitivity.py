@@ -112,7 +112,7 @@ class Sensitivity(Record):
 
 
 def _as_strong(bound: Bound) -> str:
-    return f"{bound.multiple} times " * (bound.multiple > 1) + f"as strong as {bound.benchmark}"
+    return (f"{bound.multiple} times " if bound.multiple > 1 else "") + f"as strong as {bound.benchmark}"
 
 
 def _share(value: float) -> str:
@@ -132,9 +132,21 @@ def _robustness(strength: float, critical: float) -> float:
 def sensitivity(fit: Fit, term: str, benchmark: str | Sequence[str] | None = None) -> Sensitivity:
     """How much confounding it would take to erase the estimate of `term`, or its significance.
 
+    A confounder with partial R² of a with the term and b with the outcome can bias the estimate by
+    se·√(df·ab / (1 - a)) (Cinelli and Hazlett 2020).
+
     Args:
+        fit, term: A fit by ordinary or weighted least squares, and its term of interest.
         benchmark: A control, or several. Each gives bounds for a confounder one, two and three times as strong.
             A variable's name covers all its terms, such as the levels of a category.
+
+    Returns:
+        A `Sensitivity`.
+
+    Example:
+        >>> fit = lw.ols("wage ~ education + tenure", lw.example("wages"))
+        >>> 0.3 < lw.sensitivity(fit, "education", benchmark="tenure").robustness_value < 0.5
+        True
     """
     if not require_fit(fit, "sensitivity").estimator.ordinary:
         raise LeastwiseError("sensitivity rests on the algebra of least squares. Fit with ols, without instruments.")
@@ -167,7 +179,7 @@ def sensitivity(fit: Fit, term: str, benchmark: str | Sequence[str] | None = Non
         found = list(_bounds(result, name, *_strength(fit, place, _benchmark_places(fit, place, name)), margin))
         bounds += found
         if len(found) < len(MULTIPLES):
-            times = f"{MULTIPLES[len(found)]} times " * bool(found)
+            times = f"{MULTIPLES[len(found)]} times " if found else ""
             notes.append(f"No further confounder can be {times}as strong as {name}: too little of {term} is left.")
     if fit.variance.kind.robust:
         notes.append("Intervals assume that a confounder scales the robust and classical standard errors alike.")

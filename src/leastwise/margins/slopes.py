@@ -20,6 +20,16 @@ def slopes(fit: Fit) -> Frame:
     It is g'β with variance g'Vg, where g is the exact derivative of the design row, averaged over the rows used.
     It is per unit of the variable itself, on the scale of the formula's left-hand side.
     A category gives the average difference of each level from the reference.
+
+    Args:
+        fit: Any fit of a linear model.
+
+    Returns:
+        A frame with a row for each variable or level.
+
+    Example:
+        >>> list(lw.slopes(lw.ols("wage ~ tenure + tenure^2", lw.example("wages")))["term"])
+        ['tenure']
     """
     profile = SampleProfile.of(require_linear(fit, "slopes"), logs=False)
     contrasts = {}

@@ -29,7 +29,7 @@ def capital(text: str) -> str:
 
 
 def signed(value: float) -> str:
-    return "+" * (value > 0) + (
+    return ("+" if value > 0 else "") + (
         "infinity" if value == math.inf else "-infinity" if value == -math.inf else number(value, 3)
     )
 
@@ -123,7 +123,7 @@ class Outcome:
         if isinstance(expression, Call) and expression.function == "scale":
             return cls(words.name(expression.argument), "level", "standard deviations", 1.0, quantile)
         if binary and quantile is None:
-            event = words.name(expression) + " = 1" * (not is_condition(expression))
+            event = words.name(expression) + (" = 1" if not is_condition(expression) else "")
             return cls(f"probability that {event}", "probability", "percentage points")
         return cls(words.noun(expression), "level", words.unit(expression), 1.0, quantile)
 

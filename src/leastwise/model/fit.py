@@ -46,7 +46,7 @@ class Fit(Results, Displayed):
     Example:
         >>> fit = lw.ols("wage ~ education", lw.example("wages"))
         >>> round(fit.coef["education"], 3), round(fit.se["education"], 3), fit.nobs
-        (0.541, 0.062, 526)
+        (0.541, 0.061, 526)
     """
 
     _sample: Sample | None

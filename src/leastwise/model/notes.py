@@ -96,6 +96,8 @@ def _dropped_terms(fit: Estimation) -> Iterator[str]:
                 cause = f"collinear with {listing(others, 6, prose=True)}"
             else:
                 cause = "absorbed by the effects" if design.formula.effects else "no variation in the rows used"
-            causes.setdefault(cause, []).append("the instrument " * (term.role == "instrument") + design.names[column])
+            causes.setdefault(cause, []).append(
+                ("the instrument " if term.role == "instrument" else "") + design.names[column]
+            )
     for cause, names in causes.items():
         yield f"Dropped {listing(names, 12, prose=True)}: {cause}."

@@ -239,7 +239,7 @@ class Specification:
         distributed = self.data is not None and self.data.distributed
         if (reading := self.data.reading_options if self.data else {}) or distributed:
             data = f"lw.read({data}{''.join(f', {k}={_literal(v)}' for k, v in reading.items())})"
-            data += ".on_cluster()" * distributed
+            data += ".on_cluster()" if distributed else ""
         options = "".join(f", {name}={_literal(value)}" for name, value in self.options.items())
         return f"lw.{self.family.name}({_literal(self.formula)}, {data}{options})"
 

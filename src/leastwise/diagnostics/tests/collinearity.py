@@ -87,8 +87,21 @@ def inflation_between_variables(
 def vif(fit: Fit) -> Mapping[str, float]:
     """Each term's variance inflation factor, generalised for a term of several columns, as R's `car::vif`.
 
+    VIF = 1 / (1 - R²) of the term on the others (Fox and Monette 1992 for several columns).
+
     It describes the regressors as the fit sees them: weighted, within absorbed effects, or as first-stage fits.
     Without an intercept or effects it is uncentred.
+
+    Args:
+        fit: Any fit of a linear model.
+
+    Returns:
+        A mapping from each term to its factor.
+
+    Example:
+        >>> fit = lw.ols("wage ~ education + tenure", lw.example("wages"))
+        >>> round(lw.diagnostics.vif(fit)["education"], 2)
+        1.0
     """
     require_fit(fit, "vif")
     analysis = ResidualAnalysis.of(fit)
@@ -98,7 +111,21 @@ def vif(fit: Fit) -> Mapping[str, float]:
 
 
 def condition_index(fit: Fit) -> float:
-    """Belsley's: the ratio of extreme singular values of the uncentred, unit-length columns, intercept included."""
+    """Belsley's: the ratio of extreme singular values of the uncentred, unit-length columns, intercept included.
+
+    κ = σ₁/σₖ (Belsley, Kuh and Welsch 1980).
+
+    Args:
+        fit: Any fit of a linear model.
+
+    Returns:
+        A number of at least 1.
+
+    Example:
+        >>> fit = lw.ols("wage ~ education + tenure", lw.example("wages"))
+        >>> lw.diagnostics.condition_index(fit) > 1
+        True
+    """
     require_fit(fit, "condition_index")
     vectors = _regressors(ResidualAnalysis.of(fit))
     return float(np.linalg.cond(vectors / np.linalg.norm(vectors, axis=0))) if len(vectors) else np.nan

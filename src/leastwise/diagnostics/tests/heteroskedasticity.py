@@ -161,7 +161,20 @@ class VarianceTests:
 def breusch_pagan(fit: Fit) -> Test:
     """Do the regressors predict the squared residuals? Koenker's studentised form, as R's `lmtest::bptest`.
 
+    The statistic is n·R² of e² on the regressors, against χ² (Breusch and Pagan 1979; Koenker 1981).
+
     A clustered, Newey-West or Driscoll-Kraay fit gets a score test on that kind of covariance.
+
+    Args:
+        fit: The fit to test.
+
+    Returns:
+        A `Test`, whose `note` gives the reason if it does not apply.
+
+    Example:
+        >>> fit = lw.ols("wage ~ education + tenure", lw.example("wages"))
+        >>> 0 <= lw.diagnostics.breusch_pagan(fit).p <= 1
+        True
     """
 
     def run(analysis: ResidualAnalysis) -> Test:
@@ -173,7 +186,21 @@ def breusch_pagan(fit: Fit) -> Test:
 
 
 def white(fit: Fit) -> Test:
-    """`breusch_pagan` with the regressors' squares and products, or on the fitted values if those are too many."""
+    """`breusch_pagan` with the regressors' squares and products, or on the fitted values if those are too many.
+
+    The statistic is n·R² of e² on those columns, against χ² (White 1980).
+
+    Args:
+        fit: The fit to test.
+
+    Returns:
+        A `Test`, whose `note` gives the reason if it does not apply.
+
+    Example:
+        >>> fit = lw.ols("wage ~ education + tenure", lw.example("wages"))
+        >>> 0 <= lw.diagnostics.white(fit).p <= 1
+        True
+    """
 
     def run(analysis: ResidualAnalysis) -> Test:
         return VarianceTests(

@@ -8,7 +8,21 @@ _NO_INSTRUMENTS = "It needs instruments, as in 'y ~ x | d ~ z'."
 
 
 def weak_instruments(fit: Fit) -> Test:
-    """The first-stage F of the endogenous regressor that the instruments predict least well."""
+    """The first-stage F of the endogenous regressor that the instruments predict least well.
+
+    It tests π = 0 in d = Zπ + Xγ + v, given any other endogenous terms (Sanderson and Windmeijer 2016).
+
+    Args:
+        fit: The fit to test.
+
+    Returns:
+        A `Test`, whose `note` gives the reason if it does not apply.
+
+    Example:
+        >>> fit = lw.ols("wage ~ 1 | education ~ experience + tenure", lw.example("wages"))
+        >>> 0 <= lw.diagnostics.weak_instruments(fit).p <= 1
+        True
+    """
     require_fit(fit, "weak_instruments")
     if summary := fit.statistics.instruments:
         return summary.weakest
@@ -16,7 +30,21 @@ def weak_instruments(fit: Fit) -> Test:
 
 
 def wu_hausman(fit: Fit) -> Test:
-    """Whether least squares and two-stage least squares differ by more than chance."""
+    """Whether least squares and two-stage least squares differ by more than chance.
+
+    It tests δ = 0 in y = Xβ + v̂δ + e, for the first-stage residuals v̂ (Wu 1973; Hausman 1978).
+
+    Args:
+        fit: The fit to test.
+
+    Returns:
+        A `Test`, whose `note` gives the reason if it does not apply.
+
+    Example:
+        >>> fit = lw.ols("wage ~ 1 | education ~ experience + tenure", lw.example("wages"))
+        >>> 0 <= lw.diagnostics.wu_hausman(fit).p <= 1
+        True
+    """
     require_fit(fit, "wu_hausman")
     if summary := fit.statistics.instruments:
         return summary.wu_hausman
@@ -24,7 +52,21 @@ def wu_hausman(fit: Fit) -> Test:
 
 
 def sargan(fit: Fit) -> Test:
-    """Whether the instruments agree with each other. A robust fit gets Hansen's J."""
+    """Whether the instruments agree with each other. A robust fit gets Hansen's J.
+
+    The statistic is n·R² of the residuals on the instruments, against χ² (Sargan 1958; Hansen 1982).
+
+    Args:
+        fit: The fit to test.
+
+    Returns:
+        A `Test`, whose `note` gives the reason if it does not apply.
+
+    Example:
+        >>> fit = lw.ols("wage ~ 1 | education ~ experience + tenure", lw.example("wages"))
+        >>> 0 <= lw.diagnostics.sargan(fit).p <= 1
+        True
+    """
     require_fit(fit, "sargan")
     if summary := fit.statistics.instruments:
         return summary.sargan

@@ -125,15 +125,57 @@ class Shape:
 
 
 def shapiro_wilk(fit: Fit) -> Test:
-    """Royston's form, as R's `shapiro.test`. Beyond 5,000 rows it uses a seeded sample of that size."""
+    """Royston's form, as R's `shapiro.test`. Beyond 5,000 rows it uses a seeded sample of that size.
+
+    W = (Σ aᵢe₍ᵢ₎)² / Σ(eᵢ - ē)², for the sorted residuals (Shapiro and Wilk 1965).
+
+    Args:
+        fit: The fit to test.
+
+    Returns:
+        A `Test`, whose `note` gives the reason if it does not apply.
+
+    Example:
+        >>> fit = lw.ols("wage ~ education + tenure", lw.example("wages"))
+        >>> 0 <= lw.diagnostics.shapiro_wilk(fit).p <= 1
+        True
+    """
     return guarded(fit, "shapiro_wilk", "Shapiro-Wilk", NULL, lambda analysis: Shape(analysis).shapiro_wilk())
 
 
 def kolmogorov_smirnov(fit: Fit) -> Test:
-    """With Lilliefors's p-value, since the mean and variance are estimated. It samples as `shapiro_wilk` does."""
+    """With Lilliefors's p-value, since the mean and variance are estimated. It samples as `shapiro_wilk` does.
+
+    D = max |Fₙ(z) - Φ(z)| over the standardised residuals (Lilliefors 1967).
+
+    Args:
+        fit: The fit to test.
+
+    Returns:
+        A `Test`, whose `note` gives the reason if it does not apply.
+
+    Example:
+        >>> fit = lw.ols("wage ~ education + tenure", lw.example("wages"))
+        >>> 0 <= lw.diagnostics.kolmogorov_smirnov(fit).p <= 1
+        True
+    """
     return guarded(fit, "kolmogorov_smirnov", _LILLIEFORS, NULL, lambda analysis: Shape(analysis).kolmogorov_smirnov())
 
 
 def jarque_bera(fit: Fit) -> Test:
-    """From the skewness and kurtosis of all the residuals. Its χ² reference needs a few hundred rows."""
+    """From the skewness and kurtosis of all the residuals. Its χ² reference needs a few hundred rows.
+
+    JB = n(S²/6 + K²/24), for skewness S and excess kurtosis K (Jarque and Bera 1980).
+
+    Args:
+        fit: The fit to test.
+
+    Returns:
+        A `Test`, whose `note` gives the reason if it does not apply.
+
+    Example:
+        >>> fit = lw.ols("wage ~ education + tenure", lw.example("wages"))
+        >>> 0 <= lw.diagnostics.jarque_bera(fit).p <= 1
+        True
+    """
     return guarded(fit, "jarque_bera", "Jarque-Bera", NULL, lambda analysis: Shape(analysis).jarque_bera())

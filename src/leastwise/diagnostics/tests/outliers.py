@@ -119,9 +119,23 @@ class _RowDeletions:
 def influence(fit: Fit, *, dfbetas: bool = True) -> Frame:
     """A frame with `leverage`, `cooks_d`, `studentized` and `dfbetas[term]` for every input row, as R gives them.
 
+    Cook's (1977) distance is e²h / (kσ²(1 - h)²). The other measures are those of Belsley, Kuh and Welsch (1980).
+
     A dropped row is missing. With `freq`, the values are for one copy of the row; after `gls`, for the transformed
     row. With instruments they are approximations from the first-stage fits, and after `ridge`, `lad` or `eiv`
     they describe least squares on the same model.
+
+    Args:
+        fit: Any fit of a linear model.
+        dfbetas: False leaves out the column for each term.
+
+    Returns:
+        A frame of the data's kind.
+
+    Example:
+        >>> fit = lw.ols("wage ~ education + tenure", lw.example("wages"))
+        >>> round(lw.diagnostics.influence(fit)["leverage"].sum())
+        3
     """
     require_fit(fit, "influence")
     analysis = ResidualAnalysis.of(fit)

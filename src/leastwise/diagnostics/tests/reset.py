@@ -202,15 +202,28 @@ class CurveTests:
         test = self._powers_test(cautious)
         if np.isnan(test.p):
             return test
-        source = " from the first-stage fits" * self.analysis.instrumented
-        effects = ", without the absorbed effects" * bool(self.analysis.sample.fixed_effects)
+        source = " from the first-stage fits" if self.analysis.instrumented else ""
+        effects = ", without the absorbed effects" if self.analysis.sample.fixed_effects else ""
         return noted(test, f"It adds the square and cube of the fitted values{source}{effects}.")
 
 
 def reset(fit: Fit) -> Test:
     """Ramsey's RESET: do the square and cube of the fitted values belong in the model?
 
+    It tests γ = 0 in y = Xβ + γ₂ŷ² + γ₃ŷ³ + e (Ramsey 1969).
+
     An `iid` fit gets the F test of R's `lmtest::resettest`. Any other gets a score test on its kind of covariance.
+
+    Args:
+        fit: The fit to test.
+
+    Returns:
+        A `Test`, whose `note` gives the reason if it does not apply.
+
+    Example:
+        >>> fit = lw.ols("wage ~ education + tenure", lw.example("wages"))
+        >>> 0 <= lw.diagnostics.reset(fit).p <= 1
+        True
     """
     return guarded(
         fit, "reset", "RESET", NULL, lambda analysis: CurveTests.run(analysis, fit.variance.kind, []).reset()

@@ -329,14 +329,42 @@ def _tests(lags: int | None, analysis: ResidualAnalysis) -> SerialTests:
 
 def durbin_watson(fit: Fit) -> Test:
     """The Durbin-Watson statistic. On an `iid` fit its two-sided p-value is exact up to 300 rows, as R's
-    `lmtest::dwtest`, and a beta approximation beyond. Any other fit gets that of the score test at lag 1."""
+    `lmtest::dwtest`, and a beta approximation beyond. Any other fit gets that of the score test at lag 1.
+
+    d = Σ(eₜ - eₜ₋₁)² / Σeₜ² (Durbin and Watson 1950).
+
+    Args:
+        fit: The fit to test.
+
+    Returns:
+        A `Test`, whose `note` gives the reason if it does not apply.
+
+    Example:
+        >>> fit = lw.ols("inflation ~ unemployment", lw.example("macro"), time="quarter", vcov="iid")
+        >>> 0 <= lw.diagnostics.durbin_watson(fit).p <= 1
+        True
+    """
     return guarded(fit, "durbin_watson", "Durbin-Watson", NULL, lambda analysis: _tests(1, analysis).durbin_watson())
 
 
 def breusch_godfrey(fit: Fit, lags: int | None = None) -> Test:
     """Do the last `lags` residuals predict the next, given the regressors? Valid with a lagged outcome too.
 
+    It regresses eₜ on the regressors and eₜ₋₁ to eₜ₋ₚ (Breusch 1978; Godfrey 1978).
+
     The default is 4 lags, or a fifth of the periods if that is fewer. An `iid` fit gets n·R², as `lmtest::bgtest`.
+
+    Args:
+        fit: The fit to test.
+        lags: From 1 to 1,000.
+
+    Returns:
+        A `Test`, whose `note` gives the reason if it does not apply.
+
+    Example:
+        >>> fit = lw.ols("inflation ~ unemployment", lw.example("macro"), time="quarter", vcov="iid")
+        >>> 0 <= lw.diagnostics.breusch_godfrey(fit).p <= 1
+        True
     """
     lags = _checked(lags)
     return guarded(fit, "breusch_godfrey", "Breusch-Godfrey", NULL, lambda s: _tests(lags, s).breusch_godfrey(lags))
@@ -345,7 +373,21 @@ def breusch_godfrey(fit: Fit, lags: int | None = None) -> Test:
 def ljung_box(fit: Fit, lags: int | None = None) -> Test:
     """Are the first `lags` autocorrelations of the residuals zero? As R's `Box.test` on an `iid` fit.
 
+    Q = n(n + 2) Σ rₖ² / (n - k), against χ² (Ljung and Box 1978).
+
     The default is 10 lags, or a fifth of the periods if that is fewer. It is not valid with a lagged outcome.
+
+    Args:
+        fit: The fit to test.
+        lags: From 1 to 1,000.
+
+    Returns:
+        A `Test`, whose `note` gives the reason if it does not apply.
+
+    Example:
+        >>> fit = lw.ols("inflation ~ unemployment", lw.example("macro"), time="quarter", vcov="iid")
+        >>> 0 <= lw.diagnostics.ljung_box(fit).p <= 1
+        True
     """
     lags = _checked(lags)
     return guarded(fit, "ljung_box", "Ljung-Box", NULL, lambda analysis: _tests(lags, analysis).ljung_box(lags))

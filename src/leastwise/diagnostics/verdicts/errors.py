@@ -247,7 +247,9 @@ def judge_influence(analysis: ResidualAnalysis, extremes: Extremes, significant:
     conclusions = changed_conclusions(fit, without, terms) if without else []
     size = f"Without {_rows_text(rows)}, {move or f'an estimate moves by about {pull:,.1f} standard errors'}"
     summary = (
-        ", and ".join([size, *conclusions]) + "; no conclusion changes" * bool(move and not conclusions) + f".{exact}"
+        ", and ".join([size, *conclusions])
+        + ("; no conclusion changes" if move and not conclusions else "")
+        + f".{exact}"
     )
     material = (move.errors if move else pull) >= limits.MATERIAL_MOVE / (2 if conclusions else 1)
     advice = "Look for errors in these rows. If they are right, report the fit with and without them."

@@ -35,7 +35,7 @@ def _title(request: PlotRequest) -> str:
     formula = request.fit.design.formula
     expressions = (variable.expression for term in formula.endogenous + formula.terms for variable in term)
     columns = dict.fromkeys(request.label(name) for expression in expressions for name in columns_of(expression))
-    return f"Regression of {request.outcome_label}" + f" on {listing(columns, 4, prose=True)}" * bool(columns)
+    return f"Regression of {request.outcome_label}" + (f" on {listing(columns, 4, prose=True)}" if columns else "")
 
 
 def _pictures(request: PlotRequest) -> list[Image]:
@@ -56,7 +56,7 @@ def _sentences(request: PlotRequest, explained: Explanation) -> dict[str, Any]:
     rest = len(keys) - MAX_SENTENCES
     return {
         "sentences": [(request.label(key), explained[key].sentence) for key in keys[:MAX_SENTENCES]],
-        "more_sentences": f"lw.explain(fit) has {rest:,} more." * (rest > 0),
+        "more_sentences": f"lw.explain(fit) has {rest:,} more." if rest > 0 else "",
         "remarks": explained.notes,
     }
 

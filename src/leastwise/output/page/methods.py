@@ -26,14 +26,14 @@ def _model(request: PlotRequest) -> Iterator[str]:
     def names(terms: tuple[Term, ...]) -> str:
         return listing((request.label(term_name(term)) for term in terms), MAX_NAMES, prose=True)
 
-    regressors = names(formula.endogenous + formula.terms) or "fixed effects alone" * bool(formula.effects)
-    without = " with no intercept" * (not formula.intercept and not formula.effects)
+    regressors = names(formula.endogenous + formula.terms) or ("fixed effects alone" if formula.effects else "")
+    without = " with no intercept" if not formula.intercept and not formula.effects else ""
     method = fit.estimator.description + fit.solution.extras.clause()
     yield f"We regressed {request.outcome_label} on {regressors or 'a constant'}{without} by {method}."
     if formula.endogenous:
         yield f"We instrumented {names(formula.endogenous)} with {names(formula.instruments)}."
     if instruments := fit.statistics.instruments:
-        lowest = "lowest " * (len(instruments.strength) > 1)
+        lowest = "lowest " if len(instruments.strength) > 1 else ""
         yield f"The {lowest}first-stage F statistic was {number(instruments.weakest.statistic, 3)}."
     if fit.statistics.absorbed_groups:
         effects = in_prose(
@@ -49,7 +49,7 @@ def _model(request: PlotRequest) -> Iterator[str]:
 def _sample(fit: Fit) -> Iterator[str]:
     causes = ", ".join(f"{count:,} {cause}" for cause, count in fit.dropped_rows.items())
     total = sum(fit.dropped_rows.values())
-    left_out = f", after we left out {total:,} row{'s' * (total > 1)} ({causes})" * bool(total)
+    left_out = f", after we left out {total:,} row{'s' * (total > 1)} ({causes})" if total else ""
     yield f"The sample had {fit.nobs:,} observations{left_out}."
     if fit.dropped_terms:
         yield f"We dropped {listing(fit.dropped_terms, MAX_NAMES, prose=True)} for lack of independent variation."

@@ -52,9 +52,19 @@ def report(
     """Write the fit, its explanation and its checks, with plots, to one HTML file that needs no network.
 
     Args:
+        fit, path: The fit, and a file name that ends in .html.
+        title: The heading; by default it names the outcome and the regressors.
         dag, exposure: As for `check` and `explain`.
         labels, units, smallest: As for `explain`. Plots and tables use the labels too.
         checked, explained: The results of `check` and `explain` for this same fit, if they are at hand.
+
+    Returns:
+        The path written.
+
+    Example:
+        >>> fit = lw.ols("wage ~ education + tenure", lw.example("wages"))
+        >>> lw.report(fit, "wages.html").name
+        'wages.html'
     """
     from leastwise.model.fit import require_fit
 

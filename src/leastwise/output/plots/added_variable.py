@@ -42,7 +42,7 @@ def added_variable_panels(request: PlotRequest) -> list[Panel]:
     rows = estimate.bread_factor[[fit.terms.index(term) for term in terms]]
     residuals = rows @ estimate.basis / np.square(rows).sum(axis=1, keepdims=True)
     weighted = fit.estimator.weighs_rows or "weights" in fit.specification.options
-    given = ", given the others" + " (weighted)" * weighted
+    given = ", given the others" + (" (weighted)" if weighted else "")
 
     def panel(term: str, cloud: Cloud) -> Panel:
         def draw(ax: "Axes") -> None:
@@ -51,7 +51,7 @@ def added_variable_panels(request: PlotRequest) -> list[Panel]:
             ax.plot(ends, fit.coef[term] * ends, color=RED, linewidth=1.8, zorder=3, gid="fit")
 
         staged = fit.solution.columns[fit.terms.index(term)] in fit.design.columns["endogenous"]
-        name = request.label(term) + " from the first stage" * staged + given
+        name = request.label(term) + (" from the first stage" if staged else "") + given
         note = f"The slope is the coefficient, {number(fit.coef[term])}. {density_note(cloud)}"
         return Panel(draw, "Added variable", name, request.outcome_label + given, note)
 

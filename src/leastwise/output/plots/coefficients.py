@@ -92,8 +92,10 @@ def coefficient_panels(request: PlotRequest) -> list[Panel]:
         if len(fits) > 1:
             legend(ax, list(zip(handles, request.fits, strict=True)), loc="upper left", bbox_to_anchor=(1, 1))
 
-    note = _interval_note(fits) + f" The first {len(terms)} of {len(every):,} terms." * (len(terms) < len(every))
-    note += " Each is multiplied by its term's standard deviation in the fit." * standardised
+    note = _interval_note(fits) + (
+        f" The first {len(terms)} of {len(every):,} terms." if len(terms) < len(every) else ""
+    )
+    note += " Each is multiplied by its term's standard deviation in the fit." if standardised else ""
     outcomes = dict.fromkeys(request.label(fit.design.names[-1]) for fit in fits)
     height = 1.4 + max(len(terms), 2) * (0.2 + 0.1 * len(fits))
     label = f"Estimate{' per standard deviation' * standardised}, for {' or '.join(outcomes)}"
@@ -141,5 +143,5 @@ def ridge_path_panels(request: PlotRequest) -> list[Panel]:
         legend(ax, entries, loc="upper left", bbox_to_anchor=(1, 1))
 
     note = f"The upright line is the penalty used, {number(penalty, 3)}." if penalty else "The penalty used is 0."
-    note += f" The 200 largest of {len(terms):,} terms." * (len(terms) > 200)
+    note += f" The 200 largest of {len(terms):,} terms." if len(terms) > 200 else ""
     return [Panel(draw, "Ridge path", "Penalty", "Coefficient per standard deviation", note, 5.8, margin=2)]

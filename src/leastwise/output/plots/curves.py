@@ -98,9 +98,11 @@ def _draw_curve(
 def _band_note(fit: Fit, curve: Curve) -> str:
     if not np.isfinite(curve.margin).any():
         return ""
-    of = " for the change from the mean" * bool(fit.design.formula.effects)
-    weak = " The instruments are weak, so it is unreliable." * bool(
-        fit.statistics.instruments and fit.statistics.instruments.weak
+    of = " for the change from the mean" if fit.design.formula.effects else ""
+    weak = (
+        " The instruments are weak, so it is unreliable."
+        if fit.statistics.instruments and fit.statistics.instruments.weak
+        else ""
     )
     return f"With {percent(fit.level)} confidence intervals{of}.{weak}"
 
@@ -136,7 +138,9 @@ def fit_panels(request: PlotRequest) -> list[Panel]:
 
         title = "Fit, with the rest held fixed" if adjusted else "Data and fit"
         note = f"{_band_note(fit, curve)} {density_note(cloud)}"
-        return Panel(draw, title, request.label(focal.name), request.outcome_label + ", adjusted" * adjusted, note)
+        return Panel(
+            draw, title, request.label(focal.name), request.outcome_label + (", adjusted" if adjusted else ""), note
+        )
 
     return list(map(panel, focals, _partial_clouds(fit, response, focals, 0.0)))
 
@@ -168,7 +172,9 @@ def component_panels(request: PlotRequest) -> list[Panel]:
 def tilt_note(fit: Fit, focal: FocalVariable | None = None) -> str:
     """Some estimators leave residuals that are correlated with a regressor, on purpose."""
     endogenous = focal is not None and any(term.role == "endogenous" for term in focal.terms)
-    return "With this estimator a tilt is expected; look for bends." * (endogenous or fit.estimator.tilts_residuals)
+    return (
+        "With this estimator a tilt is expected; look for bends." if endogenous or fit.estimator.tilts_residuals else ""
+    )
 
 
 def _settings(response: Response, other: FocalVariable) -> list[tuple[float, str]]:
@@ -227,7 +233,7 @@ def prediction_panel(
             legend(ax, [(line, c.name) for line, c in zip(lines, curves, strict=True)], request.label(by.name))
         mark_axis(ax, response, focal)
 
-    notes = [_band_note(fit, curves[0]), "The rest at their means." * (len(response.focals) > 1 + bool(by))]
+    notes = [_band_note(fit, curves[0]), "The rest at their means." if len(response.focals) > 1 + bool(by) else ""]
     if by and by.levels is not None and len(by.levels) > MAX_CURVES:
         notes.append(f"The {MAX_CURVES} commonest of {len(by.levels):,} levels.")
     return Panel(draw, "Predictions", request.label(focal.name), request.outcome_label, " ".join(notes))

@@ -72,6 +72,6 @@ def collinearity_panels(request: PlotRequest) -> list[Panel]:
         reference_line(ax, 10, upright=True)
 
     note = "1 is no overlap; 10 is usually called high."
-    note += f" The {len(terms)} highest of {len(inflation):,}." * (len(terms) < len(inflation))
+    note += f" The {len(terms)} highest of {len(inflation):,}." if len(terms) < len(inflation) else ""
     height = 1.3 + 0.26 * len(terms)
     return [Panel(draw, "Collinearity", "Variance inflation factor", "", note, height=height, margin=1.3)]

@@ -129,6 +129,6 @@ def graph_panels(request: PlotRequest) -> list[Panel]:
             centre = np.array([lefts[at] + widths[at] / 2, ROW * height])
             _draw_box(ax, centre, widths[at], names[node], roles.get(str(node), ""), node in latent, scale)
 
-    note = "Thick arrows carry the effect. " * ({"exposure", "outcome"} <= set(roles.values()))
-    note += "Dashed variables are not measured." * bool(latent)
+    note = "Thick arrows carry the effect. " if {"exposure", "outcome"} <= set(roles.values()) else ""
+    note += "Dashed variables are not measured." if latent else ""
     return [Panel(draw, "Causal graph", note=note, width=max(across + 0.2, 4.0), height=down + 0.8)]

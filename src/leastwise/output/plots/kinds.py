@@ -6,7 +6,7 @@ from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from leastwise.errors import LeastwiseError, suggestion
 from leastwise.hints import keyword
@@ -20,6 +20,26 @@ if TYPE_CHECKING:
     from leastwise.model.fit import Fit
     from leastwise.output.plots.panel import Panel
     from leastwise.output.plots.request import PlotRequest
+
+
+Kind = Literal[
+    "fit",
+    "residuals",
+    "regressors",
+    "scale_location",
+    "qq",
+    "autocorrelation",
+    "collinearity",
+    "influence",
+    "added_variable",
+    "component_residual",
+    "coefficients",
+    "predictions",
+    "surface",
+    "ridge_path",
+    "graph",
+    "sensitivity",
+]
 
 
 class _Kind(NamedTuple):
@@ -82,7 +102,7 @@ def _checked_format(output: Any) -> str:
 
 def plot(
     fit: "Fit | Sequence[Fit] | Mapping[str, Fit] | Dag",
-    kind: str | None = None,
+    kind: Kind | None = None,
     *,
     ax: "Axes | None" = None,
     term: str | Sequence[str] | None = None,
@@ -106,19 +126,27 @@ def plot(
         dag, exposure, outcome: For "graph". The outcome is the fit's unless it is named.
         benchmark: For "sensitivity", the regressors that a confounder is compared with.
         labels: Text to show in place of the names of variables and terms.
+
+    Returns:
+        The Matplotlib figure.
+
+    Example:
+        >>> fit = lw.ols("wage ~ education + tenure", lw.example("wages"))
+        >>> len(lw.plot(fit, "qq").axes)
+        1
     """
     from leastwise.output.plots.request import PlotRequest
 
     options = {"term": term, "by": by, "dag": dag, "exposure": exposure, "outcome": outcome, "benchmark": benchmark}
     request = PlotRequest.of(fit, labels=labels, **options)
     usual = "coefficients" if len(request.fits) > 1 else "graph" if request.dag else "residuals"
-    kind = _checked_kind(usual if kind is None else kind, options)
+    chosen = _checked_kind(usual if kind is None else kind, options)
     suffix = None if output is None else _checked_format(output)
 
     from leastwise.output.plots import canvas
 
     with canvas.settings({}):
-        figure = _figure(kind, request) if ax is None else _drawn_on(ax, kind, request)
+        figure = _figure(chosen, request) if ax is None else _drawn_on(ax, chosen, request)
     if output is not None and suffix:
         with atomic_file(output, [own.specification.origin for own in request.fits.values()]) as file:
             file.write(canvas.render(figure, suffix))
@@ -132,7 +160,7 @@ def _figure(kind: str, request: "PlotRequest") -> "Figure":
         raise LeastwiseError(f"A figure holds at most {request.most} panels. Name fewer in " + keyword("term") + ".")
     # One more than fits shows whether any were left out.
     panels = panels_for(kind, replace(request, most=request.most + 1))
-    remark = f": the first {request.most}; name terms to see others" * (len(panels) > request.most)
+    remark = f": the first {request.most}; name terms to see others" if len(panels) > request.most else ""
     return figure_of(panels[: request.most], remark)
 
 

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 
 def fitted_name(request: PlotRequest) -> str:
-    return f"Fitted {request.outcome_label}" + ", from the first stage" * (request.fit.estimator.instrumented)
+    return f"Fitted {request.outcome_label}" + (", from the first stage" if request.fit.estimator.instrumented else "")
 
 
 def _against_fitted(values: RowView) -> Points:
@@ -74,7 +74,7 @@ def regressor_panels(request: PlotRequest) -> list[Panel]:
             mark_axis(ax, response, focal)
 
         staged = unexplained[focal] is not None
-        name = request.label(focal.name) + ", from the first stage" * staged
+        name = request.label(focal.name) + (", from the first stage" if staged else "")
         note = f"{'' if staged else tilt_note(fit, focal)} {density_note(cloud)}"
         return Panel(draw, "Residuals against regressors", name, residual_name(fit), note)
 

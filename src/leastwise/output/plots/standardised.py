@@ -48,7 +48,7 @@ class Standardiser:
 
 
 def least_squares_note(fit: Fit) -> str:
-    return "From least squares on the same model." * (uses_stand_in(fit))
+    return "From least squares on the same model." if uses_stand_in(fit) else ""
 
 
 def _root_sizes(standardise: Standardiser, values: RowView) -> Points:

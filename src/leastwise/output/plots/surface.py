@@ -88,10 +88,10 @@ def surface_panels(request: PlotRequest, *, solid: bool = True) -> list[Panel]:
     adjusted = len(response.focals) > 2 or bool(fit.design.formula.effects)
     notes = [
         "Triangles lie above the surface, dots below." if solid else f"Contours of {request.outcome_label}.",
-        "Other variables at their means." * adjusted,
-        f"{points.shape[1]:,} of {count:,} rows, with the most extreme." * (points.shape[1] < count),
+        "Other variables at their means." if adjusted else "",
+        f"{points.shape[1]:,} of {count:,} rows, with the most extreme." if points.shape[1] < count else "",
     ]
-    label = request.outcome_label + ", adjusted" * adjusted
+    label = request.outcome_label + (", adjusted" if adjusted else "")
     draw = partial(_draw_solid, height_label=label) if solid else _draw_flat
     first, second = (request.label(focal.name) for focal in pair)
     return [

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, Literal
 
 from leastwise.errors import LeastwiseError, suggestion
 from leastwise.formula.expressions import render, walk
@@ -43,7 +43,7 @@ def table(
     drop: Sequence[str] | None = None,
     digits: int | None = None,
     stars: bool | Sequence[float] = False,
-    below: str | None = "se",
+    below: Literal["se", "ci", "t", "p"] | None = "se",
     statistics: Sequence[str] | None = None,
     rows: Mapping[str, Sequence[Any]] | None = None,
     title: str | None = None,
@@ -66,6 +66,14 @@ def table(
         rows: Rows of your own, above those, such as `{"Controls": ["No", "Yes"]}`.
         title: The caption.
         notes: Sentences to add to the notes.
+
+    Returns:
+        A `Table`, which prints, and has `save(path)`.
+
+    Example:
+        >>> fit = lw.ols("wage ~ education + tenure", lw.example("wages"))
+        >>> "education" in lw.table([fit, fit.refit("wage ~ education")], stars=True).to_markdown()
+        True
     """
     _check_style(digits, below)
     if isinstance(fits, Description):

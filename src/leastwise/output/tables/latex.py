@@ -68,7 +68,7 @@ def _aligned(cell: Cell, widest: tuple[str, str]) -> str:
         return _cell(cell)
     left, right = _sides(cell)
     before = escape(cell.opening) + "$-$" * cell.digits.startswith("-")
-    after = cell.closing + f"$^{{{'*' * cell.stars}}}$" * bool(cell.stars)
+    after = cell.closing + (f"$^{{{'*' * cell.stars}}}$" if cell.stars else "")
     spare = widest[1][len(right) :] if "$" not in widest[1] else ""
     pieces = (("phantom", widest[0].removesuffix(left)), ("llap", before), ("", _digits(cell)), ("rlap", after))
     return "".join(f"\\{name}{{{text}}}" if name else text for name, text in (*pieces, ("phantom", spare)) if text)
@@ -99,7 +99,7 @@ def _tabular(content: Content, terms: Sequence[Estimates], last: bool, stub: str
     yield from (line("", map(escape, row)) for row in content.header)
     yield r"\midrule"
     for row in body:
-        yield line(row.label, map(_aligned, row.cells, widest)) + "[2pt]" * (not row.label)
+        yield line(row.label, map(_aligned, row.cells, widest)) + ("[2pt]" if not row.label else "")
     if last and content.summary:
         yield from [r"\midrule"] * bool(body)
         yield from (line(row.label, map(_cell, row.cells)) for row in content.summary)
@@ -133,8 +133,8 @@ def render(content: Content, label: str | None) -> str:
     estimated = [0.9 * min(label_width, _LONGEST_LABEL), *(0.85 * width for width in widths)]
     across, lines = sum(estimated) + GAP * len(widths), len(content.body) + len(content.summary)
     size, room, rows = next((one for one in _SIZES if across <= one[1] and lines <= one[2]), _SIZES[-1])
-    caption = rf"\caption{{{escape(content.title or 'Regression results')}}}" * bool(content.title or label)
-    caption += rf"\label{{{label}}}" * bool(label) + r"\smallskip" * bool(caption)
+    caption = rf"\caption{{{escape(content.title or 'Regression results')}}}" if content.title or label else ""
+    caption += (rf"\label{{{label}}}" if label else "") + (r"\smallskip" if caption else "")
     floats: list[str] = []
     for panel in panels(content, estimated, room):
         pages = _pages(panel.estimates, rows - len(panel.summary))

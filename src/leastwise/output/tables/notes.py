@@ -34,7 +34,9 @@ class Notes:
             if text := describe(position, fit):
                 columns.setdefault(text, []).append(name)
         everywhere = len(self.fits)
-        if clauses := [text + f" in {in_prose(own)}" * (len(own) < everywhere) for text, own in columns.items()]:
+        if clauses := [
+            text + (f" in {in_prose(own)}" if len(own) < everywhere else "") for text, own in columns.items()
+        ]:
             yield f"{lead}{'; '.join(clauses)}."
 
     def method(self, outcome: str | None) -> Iterator[str]:
@@ -74,7 +76,9 @@ class Notes:
             elif below:
                 yield f"{_BELOW[below]}."
             yield from self._each("Standard errors: ", self._errors)
-        yield from self._each("", lambda _, fit: "Shrunken estimates have no standard errors" * fit.estimator.shrinks)
+        yield from self._each(
+            "", lambda _, fit: "Shrunken estimates have no standard errors" if fit.estimator.shrinks else ""
+        )
 
     def _errors(self, _: int, fit: Fit) -> str:
         in_a_row = "clusters" in self.statistics and len(fit.variance.groups) == 1
@@ -107,18 +111,18 @@ class Notes:
             return not (fit.design.formula.intercept or fit.design.formula.effects or math.isnan(fit.r2))
 
         if {"r2", "adj_r2"} & set(self.statistics):
-            yield from self._each("", lambda _, fit: "R² is uncentred" * lacks_constant(fit))
+            yield from self._each("", lambda _, fit: "R² is uncentred" if lacks_constant(fit) else "")
         if "overid_p" in self.statistics:
             yield from self._each("Over-identification test: ", lambda _, fit: _overidentification(fit))
 
 
 def _level(fit: Fit) -> str:
-    return f"{percent(fit.level)} confidence intervals" * (fit.estimator.has_standard_errors)
+    return f"{percent(fit.level)} confidence intervals" if fit.estimator.has_standard_errors else ""
 
 
 def _excluded(fit: Fit) -> str:
     count = fit.solution.dropped_rows.get(Cause("excluded"), 0)
-    return f"{count:,} row{'s' * (count > 1)}" * bool(count)
+    return f"{count:,} row{'s' * (count > 1)}" if count else ""
 
 
 def _overidentification(fit: Fit) -> str:

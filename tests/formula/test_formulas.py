@@ -138,11 +138,9 @@ def test_any_column_name(name):
 
 def test_terms_that_would_share_a_name_are_not_lost():
     data = DATA.assign(**{"Intercept": DATA.z, "x:z": DATA.d})
-    for formula, count in (("y ~ x + Intercept", 3), ("y ~ x:z + `x:z`", 3)):
-        try:
-            assert len(lw.ols(formula, data).coef) == count
-        except lw.LeastwiseError as error:
-            assert "ename" in str(error)
+    for formula in ("y ~ x + Intercept", "y ~ x:z + `x:z`"):
+        with pytest.raises(lw.LeastwiseError, match="Rename the column"):
+            lw.ols(formula, data)
 
 
 def test_reference_levels():
@@ -213,7 +211,4 @@ def test_as_many_terms_as_rows():
 
 @pytest.mark.parametrize("terms", ["(x - 1)", "(0 + x + z)"])
 def test_an_intercept_removed_in_brackets(terms):
-    try:
-        assert "Intercept" not in lw.ols(f"y ~ {terms}", DATA).terms
-    except lw.LeastwiseError as error:
-        assert "intercept" in str(error)
+    assert "Intercept" not in lw.ols(f"y ~ {terms}", DATA).terms

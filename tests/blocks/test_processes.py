@@ -129,3 +129,14 @@ for rows in (500, 5000, 210_000):
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 def test_a_polars_frame_of_any_column_types_fits_after_a_fork():
     subprocess.run([sys.executable, "-W", "ignore", "-c", FORKED_POLARS], check=True, timeout=120)
+
+
+@pytest.mark.parametrize("name", ["ols", "clustered", "iv", "lags", "hetero"])
+def test_the_digits_do_not_depend_on_the_cores(name, block_rows, monkeypatch):
+    block_rows(170)
+    found = []
+    for cores in (1, 2, 3, 8):
+        for module in ("sources", "threads"):
+            monkeypatch.setattr(f"leastwise.blocks.{module}.core_count", lambda cores=cores: cores)
+        found.append(CALLS[name]().to_dict())
+    assert found == [found[0]] * 4

@@ -1,11 +1,12 @@
 """Each mistake gets a LeastwiseError that names its cause."""
 
 import contextlib
+from functools import partial
 
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given, settings
+from fuzzing import fuzzed
 from hypothesis import strategies as st
 from oracles import close, make_data
 
@@ -212,7 +213,6 @@ def test_an_iteration_that_does_not_converge(limit, call, monkeypatch):
 
 
 EXAMPLES = 150
-fuzzing = settings(max_examples=EXAMPLES, deadline=None, derandomize=True, database=None)
 PIECES = [
     *"yxzgk~~++-*/:^|()[],.`'\"=<!&01 \n",
     "**",
@@ -284,32 +284,42 @@ ESTIMATORS = [
 ]
 
 
-@settings(fuzzing, max_examples=4 * EXAMPLES)
-@given(soup | soup.map("y ~ {}".format) | formulas)
+@fuzzed(0.25, 4 * EXAMPLES, soup | soup.map("y ~ {}".format) | formulas)
 def test_any_text_is_refused_or_parses_back_to_itself(text):
-    try:
-        formula = parse(text)
-    except lw.LeastwiseError:
-        return
+    formula = parse(text)
+    yield
     again = parse(str(formula))
     assert (again.outcome, again.terms, again.intercept) == (formula.outcome, formula.terms, formula.intercept)
 
 
 @pytest.mark.filterwarnings("ignore::leastwise.LeastwiseWarning")
-@settings(fuzzing, max_examples=2 * EXAMPLES)
-@given(formulas, st.sampled_from(ESTIMATORS), st.sampled_from(SETTINGS), st.sampled_from([2, 3, 6, 60, 60, 60]))
+@fuzzed(
+    0.1,
+    2 * EXAMPLES,
+    formulas,
+    st.sampled_from(ESTIMATORS),
+    st.sampled_from(SETTINGS),
+    st.sampled_from([2, 3, 6, 60, 60, 60]),
+)
 def test_any_model_is_refused_or_usable(formula, estimator, options, rows):
-    try:
-        fit = estimator[0](formula, DATA.head(rows), **(estimator[1] | options))
-    except lw.LeastwiseError:
-        return
+    fit = estimator[0](formula, DATA.head(rows), **(estimator[1] | options))
+    yield
     assert np.isfinite(list(fit.coef.values())).all()
     assert str(fit) and fit.to_dict()
     fitted = fit.fitted().dropna()
     close(fit.predict().fit[fitted.index].to_numpy(), fitted.to_numpy(), 1e-5, 1e-5 * (1 + fitted.abs().max()))
-    for use in (fit.anova, lambda: fit.predict(interval="prediction"), lambda: fit.first_stages):
-        with contextlib.suppress(lw.LeastwiseError):
-            use()
+    has_interval = fit.df_resid > 0 and fit.method not in ("ridge", "lad", "known") and not fit.design.formula.effects
+    uses = {
+        fit.anova: fit.method in ("ols", "ar1", "hetero", "known"),
+        partial(fit.predict, None, "prediction"): has_interval,
+    }
+    for use, works in uses.items():
+        with contextlib.nullcontext() if works else pytest.raises(lw.LeastwiseError):
+            assert len(use())
+    try:
+        assert bool(fit.first_stages) == (fit.method == "iv")
+    except lw.LeastwiseError as error:
+        assert "no first stage of its own" in str(error)
 
 
 sides = st.recursive(
@@ -319,11 +329,8 @@ sides = st.recursive(
 )
 
 
-@settings(fuzzing, max_examples=2 * EXAMPLES)
-@given(st.lists(soup | templates(["{} = {}", "{}", "{} = {} = 0"], sides), min_size=1, max_size=2))
+@fuzzed(0.1, 2 * EXAMPLES, st.lists(soup | templates(["{} = {}", "{}", "{} = {} = 0"], sides), min_size=1, max_size=2))
 def test_any_hypothesis_is_refused_or_tested(texts):
-    try:
-        test = lw.wald(FIT, *texts)
-    except lw.LeastwiseError:
-        return
+    test = lw.wald(FIT, *texts)
+    yield
     assert 0 <= test.p <= 1 or test.note

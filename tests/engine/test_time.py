@@ -119,12 +119,8 @@ def test_new_times_between_the_steps_are_no_lags():
 def test_panels_observed_on_different_days_of_the_month():
     """Each firm's own reporting day must not turn months into days, with every lag missing."""
     data = PANEL.assign(on=pd.to_datetime({"year": PANEL.year, "month": 12, "day": 28 + PANEL.firm % 4}))
-    try:
-        fit = lw.ols("y ~ x", data, time="on", panel="firm", vcov="NW", lags=2)
-    except lw.LeastwiseError as error:
-        assert "one step apart" in str(error)
-    else:
-        same_fit(fit, lw.ols("y ~ x", data, time="year", panel="firm", vcov="NW", lags=2))
+    fit = lw.ols("y ~ x", data, time="on", panel="firm", vcov="NW", lags=2)
+    same_fit(fit, lw.ols("y ~ x", data, time="year", panel="firm", vcov="NW", lags=2))
 
 
 def test_automatic_lags_follow_the_rows_used():

@@ -179,12 +179,9 @@ def test_any_kind_of_frame(formula, options, kind):
     assert isinstance(fit.tidy(), pd.DataFrame if isinstance(data, pd.DataFrame) else pl.DataFrame)
 
 
-def test_bytes_are_labels_or_refused():
+def test_bytes_are_labels():
     labels = np.array(["é".encode(), b"a"])[(DATA.h == "u").astype(int)]
-    try:
-        close(lw.ols("y ~ h", {"y": DATA.y, "h": labels}).ssr, lw.ols("y ~ h", DATA).ssr)
-    except lw.LeastwiseError as error:
-        assert "'h'" in str(error)
+    close(lw.ols("y ~ h", {"y": DATA.y, "h": labels}).ssr, lw.ols("y ~ h", DATA).ssr)
 
 
 def test_shifting_a_regressor_moves_only_the_intercept():
