@@ -8,9 +8,10 @@ from xml.etree import ElementTree
 
 import matplotlib
 import numpy as np
+import polars as pl
 import pytest
+from every_fit import CALLS, DATA, fit_of, simulated
 from matplotlib.figure import Figure
-from reporting.every_fit import CALLS, DATA, fit_of, simulated
 
 import leastwise as lw
 from leastwise.causal.review import in_words
@@ -192,3 +193,9 @@ def test_mistakes_are_explained(change, message, tmp_path, monkeypatch):
     with pytest.raises(lw.LeastwiseError, match=message):
         lw.report(**{"fit": fit_of("mean"), "path": "report.html", **change()})
     assert not list(tmp_path.iterdir())
+
+
+def test_control_characters_in_a_sentence_with_a_hint_are_spelled_out(tmp_path):
+    data = pl.read_csv(lw.example("wages")).rename({"occupation": "job\u202e"})
+    fit = lw.ols("wage ~ education", data, cluster="job\u202e")
+    assert "\u202e" not in lw.report(fit, tmp_path / "report.html").read_text("utf-8")

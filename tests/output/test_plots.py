@@ -9,8 +9,8 @@ from xml.etree import ElementTree
 import matplotlib
 import numpy as np
 import pytest
+from every_fit import CALLS, DATA, fit_of
 from matplotlib.figure import Figure
-from reporting.every_fit import CALLS, DATA, fit_of
 
 import leastwise as lw
 from leastwise.engine.sample import Sample

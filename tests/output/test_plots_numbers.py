@@ -5,8 +5,8 @@ import polars as pl
 import pytest
 import statsmodels.api as sm
 import statsmodels.formula.api as smf
+from every_fit import DATA, fit_of, simulated
 from matplotlib.figure import Figure
-from reporting.every_fit import DATA, fit_of, simulated
 from scipy import signal, stats
 
 import leastwise as lw

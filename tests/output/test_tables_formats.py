@@ -13,8 +13,8 @@ import markdown
 import openpyxl
 import polars as pl
 import pytest
+from every_fit import CALLS, fit_of
 from markdown_it import MarkdownIt
-from reporting.every_fit import CALLS, fit_of
 
 import leastwise as lw
 from leastwise.output.tables import FORMAT_OF_SUFFIX

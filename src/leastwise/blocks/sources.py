@@ -33,12 +33,13 @@ def fold_chunk(
     # Once an array this large has been freed, the allocator reuses the blocks' arrays. Paging each in anew would
     # more than double the time of a pass. The array is never touched, so it takes no memory.
     np.empty(REUSED_BYTES, np.uint8)
-    # A power of two shares out evenly among two, four or eight cores.
-    runs = min(MAX_THREADS, 1 << (-(-chunk.length // block_rows) - 1).bit_length())
+    # An even number of equal blocks shares out well among the cores.
+    blocks = 2 * -(-chunk.length // (2 * block_rows))
+    runs, block_rows = min(MAX_THREADS, blocks), -(-chunk.length // blocks)
     stop, done = threading.Event(), [0] * runs
 
     def run(share: int) -> S | None:
-        first, last = chunk.length * share // runs, chunk.length * (share + 1) // runs
+        first, last = (min(blocks * at // runs * block_rows, chunk.length) for at in (share, share + 1))
         total = None
         with np.errstate(all="ignore"):
             for start in range(first, last, block_rows):

@@ -92,7 +92,7 @@ class Finding(Displayed):
 
     def to_dict(self) -> dict[str, Any]:
         record = {name: getattr(self, name) for name in ("assumption", "title", "verdict", "provisional", "summary")}
-        return record | {"tests": plain(self.tests), "remedy": self.remedy.to_dict() if self.remedy else None}
+        return dict(plain(record | {"tests": self.tests, "remedy": self.remedy.to_dict() if self.remedy else None}))
 
     def section(self, *, detail: bool, command: bool) -> Section:
         tests = [f"{test.name}: {test.result}. " + test.note for test in self.tests]
@@ -179,7 +179,7 @@ class Check(Displayed, Mapping[str, Finding]):
             "conclusion": self.conclusion,
             "problems": list(self.problems),
             "findings": {name: finding.to_dict() for name, finding in self.items()},
-            "notes": list(self.notes),
+            "notes": plain(self.notes),
         }
 
     def _overview(self) -> tuple[tuple[str, ...], list[tuple[str, ...]]]:

@@ -7,6 +7,7 @@ from html import escape
 from typing import Protocol, TypeAlias
 
 from leastwise.document.formatting import paragraph, printable, text_table
+from leastwise.hints import for_reader
 
 _INDENT = "  "
 
@@ -46,7 +47,7 @@ class Line:
     sentence: str
 
     def text(self, indent: str) -> str:
-        return indent + printable(self.sentence)
+        return indent + printable(for_reader(self.sentence))
 
     def html(self) -> str:
         return _html(self.sentence)

@@ -15,7 +15,7 @@ from leastwise.blocks.levels import Levels, seen_levels
 from leastwise.blocks.sources import Source
 from leastwise.document.formatting import number, p_value
 from leastwise.document.parts import Grid, Part
-from leastwise.document.plain import records
+from leastwise.document.plain import plain, records
 from leastwise.errors import LeastwiseError
 from leastwise.hints import Message, keyword
 from leastwise.io.frames import Data, build_frame
@@ -69,7 +69,7 @@ class Description(Record):
 
     def to_dict(self) -> dict[str, Any]:
         tables = {name: records(table) for name, table in self.tables.items()}
-        return {"rows": self.rows, "by": self.by, **tables, "notes": list(self.notes)}
+        return {"rows": self.rows, "by": self.by, **tables, "notes": plain(self.notes)}
 
     def _parts(self) -> list[Part]:
         tables = self.tables

@@ -31,6 +31,7 @@ def estimate(specification: Specification) -> Estimation:
     estimator = specification.estimator(formula)
     with within_memory(), OneReading():
         sample = open_sample(specification, formula)
+        _ = sample.design.names  # Two terms of one name are refused now, and not when the fit is first read.
         kind, notes = choose_covariance(specification, estimator, sample)
         estimator = estimator.for_covariance(kind)
         sample, solution = estimator.fit(sample)

@@ -72,7 +72,7 @@ class Test(Displayed):
         return ", ".join(self.figures)
 
     def _sentence(self) -> str:
-        return f"{self.name} (null: {self.null}): {self.result}" + (f". {self.note}" if self.note else "")
+        return f"{self.name} (null: {self.null}): {self.result}" + (". " + self.note if self.note else "")
 
     def _parts(self) -> list[Part]:
         return [Line(self._sentence())]

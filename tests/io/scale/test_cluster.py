@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from distributed import Client, LocalCluster
-from scale.scale_cases import CASES, ROWS, assert_same_fit, awkward_frame
+from scale_cases import CASES, ROWS, assert_same_fit, awkward_frame
 
 import leastwise as lw
 from leastwise.io import dask as cluster

@@ -5,7 +5,7 @@ import dask.dataframe as dd
 import numpy as np
 import polars as pl
 import pytest
-from scale.scale_cases import CASES, ROWS, assert_same_fit, awkward_frame
+from scale_cases import CASES, ROWS, assert_same_fit, awkward_frame
 
 import leastwise as lw
 from leastwise.blocks import memory

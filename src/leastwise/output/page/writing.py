@@ -22,7 +22,11 @@ if TYPE_CHECKING:
 
 def _spelled_out(value: Any) -> Any:
     """Control and direction characters in users' text are shown, since escaping HTML leaves them active."""
-    return "\n".join(map(printable, value.split("\n"))) if type(value) is str else value
+    return (
+        "\n".join(map(printable, value.split("\n")))
+        if isinstance(value, str) and not hasattr(value, "__html__")
+        else value
+    )
 
 
 @cache
