@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import lru_cache, partial
 from itertools import chain
 from typing import Any, NamedTuple
 
@@ -29,9 +29,16 @@ LEARNING_ROWS = 131_072
 PREVIEW_ROWS = 2048
 
 
+@lru_cache(maxsize=256)
+def _numeric_design(formula: Formula, names: tuple[str, ...]) -> Design:
+    """With nothing to learn, a loop of small fits can share one design. Equal formulas may differ in their `names`."""
+    return Design(formula, {}, {})
+
+
 def learn_design(formula: Formula, source: Source, selection: Selection) -> Design:
     if not source.text_columns and formula.functions.isdisjoint((*LEARNED_FUNCTIONS, "C")):
-        return Design(formula, {}, {})
+        terms = (*formula.terms, *formula.endogenous, *formula.instruments, (formula.outcome,))
+        return _numeric_design(formula, tuple(variable.name for term in terms for variable in term))
     calls = {
         node: None
         for variable in formula.variables
