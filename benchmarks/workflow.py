@@ -60,7 +60,7 @@ def main():
         f"print(smf.ols({wages!r}, pandas.read_csv({path!r})).fit().summary())"
     )
     title = "`leastwise fit` on a small CSV, whole process"
-    show(title, process("-m", "leastwise", "fit", path, wages), process("-c", script), "a statsmodels script", 2.5)
+    show(title, process("-m", "leastwise", "fit", path, wages), process("-c", script), "a statsmodels script", 3)
     text = formula(8)
     for rows, target in ((100, 2), (10_000, 2), (400_000, 10)):
         frame = pd.DataFrame(data(rows, 8) | {"t": np.arange(rows)})

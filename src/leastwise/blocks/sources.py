@@ -3,6 +3,7 @@
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
+from functools import cache
 from typing import Generic
 
 import numpy as np
@@ -23,16 +24,21 @@ GATHERED_CELL_BYTES = 24.0
 BlockFunction = Callable[[Block], S | None]
 
 
+@cache
+def _reuse_memory() -> None:
+    """Once an array this large has been freed, glibc reuses the blocks' arrays. Paging each in anew would more than
+    double the time of a pass. The array is never touched, so it takes no memory."""
+    np.empty(REUSED_BYTES, np.uint8)
+
+
 def fold_chunk(
     chunk: Chunk, function: BlockFunction[S], block_rows: int, threads: int = 1, progress: Progress | None = None
 ) -> S | None:
     """The merged summaries of a chunk's blocks. The runs and the order of merging do not depend on the cores."""
+    _reuse_memory()
     if chunk.length <= block_rows:
         with np.errstate(all="ignore"):
             return function(Block.whole(chunk)) if chunk.length else None
-    # Once an array this large has been freed, the allocator reuses the blocks' arrays. Paging each in anew would
-    # more than double the time of a pass. The array is never touched, so it takes no memory.
-    np.empty(REUSED_BYTES, np.uint8)
     # An even number of equal blocks shares out well among the cores.
     blocks = 2 * -(-chunk.length // (2 * block_rows))
     runs, block_rows = min(MAX_THREADS, blocks), -(-chunk.length // blocks)
