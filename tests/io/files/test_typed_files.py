@@ -1,11 +1,13 @@
 import pickle
 from datetime import date, datetime
 
+import numpy as np
 import pandas as pd
 import polars as pl
 import pyreadstat
 import pytest
 
+import leastwise as lw
 from leastwise import read
 from leastwise.errors import LeastwiseWarning
 from leastwise.io.files import columnar, labelled, store
@@ -84,3 +86,18 @@ def test_columns_read_apart_line_up(tmp_path, monkeypatch):
     data.collect(["b"])
     assert data.collect().rows() == [(i, i, i) for i in range(50)]
     assert sum(batch.height for batch in data.batches([])) == 50
+
+
+def test_a_grouped_lazy_frame_can_be_refitted_with_more_columns():
+    rng = np.random.default_rng(0)
+    rows = pl.DataFrame(
+        {"k": rng.integers(0, 20_000, 400_000), **dict(zip("xzy", rng.normal(size=(3, 400_000)), strict=True))}
+    )
+    groups = rows.lazy().group_by("k").agg(pl.col("x", "z", "y").mean())
+    query = groups.with_columns(g=(pl.col("k") % 3).cast(pl.String).cast(pl.Categorical)).sort(pl.col("k").shuffle())
+    small = lw.ols("y ~ x + g", query)
+    large = small.refit("y ~ x + g + z")
+    assert dict(large.coef) == pytest.approx(dict(lw.ols("y ~ x + g + z", query.collect()).coef), rel=1e-9)
+    assert lw.compare(small, large).tests[0].p == pytest.approx(large.p["z"])
+    with pytest.raises(lw.LeastwiseError, match="draws other rows"):
+        lw.ols("y ~ x", groups.select(pl.all().sample(100))).refit("y ~ x + z")

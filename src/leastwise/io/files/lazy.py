@@ -85,14 +85,31 @@ class LazyReader(Reader):
                 self._store.release(pieces)
 
     def _in_kept_order(self, frame: pl.DataFrame) -> pl.DataFrame:
-        """Rows that agree in every kept column cannot be told apart, so any pairing of them is right."""
-        before, now = (
-            np.concatenate([np.empty(0, np.uint64), *self._row_hashes(frames)])
-            for frames in (self.pieces(list(self._kept), ()), [frame])
+        """The kept columns with the frame's others beside them.
+
+        Rows that agree in every kept column cannot be told apart, so any pairing of them is right. Floats need agree
+        only to rounding, since polars adds up a group in another order each time.
+        """
+        kept = pl.concat(self.pieces(list(self._kept), ()))
+        floats = [name for name in kept.columns if self._schema[name].is_float()]
+        exact = [name for name in kept.columns if name not in floats and not self._schema[name].is_object()]
+
+        def order(rows: pl.DataFrame) -> Array:
+            keys = [*(rows[name].hash() for name in exact), *(rows[name].cast(pl.Float32) for name in floats)]
+            return np.asarray(np.lexsort([key.to_numpy() for key in (*keys, *map(rows.get_column, floats))][::-1]))
+
+        if frame.height == kept.height:
+            frame = frame[order(frame)[np.argsort(order(kept))]]
+            if all(frame[name].equals(kept[name]) for name in exact) and all(_alike(frame[x], kept[x]) for x in floats):
+                return kept.hstack([column for column in frame if column.name not in self._kept])
+        raise LeastwiseError(
+            "The data behind the lazy frame has changed since it was first read, or the query draws other rows "
+            "each time. Fit again, or collect it first."
         )
-        if not np.array_equal(np.sort(before), np.sort(now)):
-            raise LeastwiseError(
-                "The data behind the lazy frame has changed since it was first read, or the query draws other rows "
-                "each time. Fit again, or collect it first."
-            )
-        return frame[np.argsort(now)[np.argsort(np.argsort(before))]]
+
+
+def _alike(first: pl.Series, second: pl.Series) -> bool:
+    ours, theirs = first.to_numpy(), second.to_numpy()
+    rounding = 100 * np.finfo(ours.dtype).eps
+    typical = np.median(np.abs(ours[np.isfinite(ours)])) if np.isfinite(ours).any() else 0.0
+    return bool(np.allclose(ours, theirs, rtol=rounding, atol=rounding * typical, equal_nan=True))
