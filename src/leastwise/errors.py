@@ -67,3 +67,8 @@ def listing(values: Iterable[object], most: int = 5, *, prose: bool = False) -> 
     if len(values) > most:
         return in_prose([*shown, f"{len(values) - most:,} more"])
     return in_prose(shown) if prose else ", ".join(shown)
+
+
+def counted(count: int, noun: str) -> str:
+    """As in '1 row' and '1,200 rows'."""
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"

@@ -10,6 +10,7 @@ import pytest
 import statsmodels.formula.api as smf
 
 import leastwise as lw
+from leastwise.model.spelling import as_command
 
 WAGES = pl.read_csv(lw.example("wages"))
 FIT = 'fit example:wages "wage ~ education + tenure"'
@@ -57,7 +58,7 @@ CALLS = {
 @pytest.mark.parametrize("name", CALLS)
 def test_a_printed_command_repeats_its_fit(run, name):
     fit = CALLS[name](lw.example("wages"))
-    assert run(fit.specification.command().removeprefix("leastwise") + " --format json").json == fit.to_dict()
+    assert run(as_command(fit.specification).removeprefix("leastwise") + " --format json").json == fit.to_dict()
 
 
 @pytest.mark.parametrize(

@@ -36,7 +36,7 @@ def _constants(bits: int) -> tuple[Array, Array]:
 
 def _products(members: Any, values: Array, counts: Array | None) -> Array:
     """`members` (groups × rows) times each variable, under any `counts`."""
-    return np.array([*[counts] * (counts is not None), *(members @ row for row in values)], np.float64)
+    return np.array([*([counts] if counts is not None else []), *(members @ row for row in values)], np.float64)
 
 
 def _even_sums(lengths: Array, values: Array, counted: bool) -> Array:

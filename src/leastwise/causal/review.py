@@ -143,7 +143,7 @@ def _controls(model: GraphModel, judgement: Judgement) -> _Reading:
 def _faults(model: GraphModel, judgement: Judgement) -> Iterator[str]:
     yield f"By the graph, this fit does not estimate {_effect(model)}."
     if omitted := judgement.omitted:
-        yield f"It omits the confounder{'s' * (len(omitted) > 1)} {_names(omitted)}."
+        yield f"It omits the confounder{'s' if len(omitted) > 1 else ''} {_names(omitted)}."
     if unmeasured := judgement.unmeasured:
         hidden = (f"the common cause in {name}" if "<->" in name else name for name in unmeasured)
         yield f"It would need to control for {_names(hidden)}, which the data does not measure."
@@ -176,7 +176,7 @@ def _instruments(model: GraphModel, by_controls: Judgement) -> _Reading:
     unrelated = [f"The graph does not relate {name} to {model.exposure}." for name in judgement.unrelated]
     if judgement.valid:
         sentence = f"If the graph is right, instrumenting with {_names(model.instruments)} identifies {_effect(model)}."
-        spare = ["So would least squares with the same controls, and more precisely."] * bool(by_controls.identified)
+        spare = ["So would least squares with the same controls, and more precisely."] if by_controls.identified else []
         return _Reading("handled", True, [sentence, *unrelated, *spare])
     sentences = [f"By the graph, these instruments do not identify {_effect(model)}."]
     sentences += [f"{name} is related to {model.outcome} by the path {path}." for name, path in judgement.leaks]

@@ -75,7 +75,7 @@ def _analysis(
 
 
 def _section(heading: str, lines: list[str]) -> str:
-    rest = [f"and {len(lines) - MOST_PRINTED:,} more; --format json has them all"] * (len(lines) > MOST_PRINTED)
+    rest = [f"and {len(lines) - MOST_PRINTED:,} more; --format json has them all"] if len(lines) > MOST_PRINTED else []
     return "\n".join([paragraph(heading), *(paragraph(line, "  ") for line in lines[:MOST_PRINTED] + rest)])
 
 
@@ -83,7 +83,7 @@ def _paragraphs(found: dict[str, Any]) -> Iterator[str]:
     if "roles" in found:
         effect = f"the effect of {found['exposure']} on {found['outcome']}"
         if sets := found["adjustment_sets"]:
-            heading = f"To estimate {effect}, control for{' one of these sets' * (len(sets) > 1)}:"
+            heading = f"To estimate {effect}, control for{' one of these sets' if len(sets) > 1 else ''}:"
             yield _section(heading, [", ".join(names) or "nothing" for names in sets])
         else:
             yield _section(f"No set of measured controls identifies {effect}.", [])

@@ -35,7 +35,8 @@ class Part:
     def names(self) -> list[str]:
         name, expression = self.variable.name, self.variable.expression
         if self.levels is not None:
-            return [f"{name}[{'T.' * self.reference}{level}]" for level in self.levels.names[self.reference :]]
+            prefix = "T." if self.reference else ""
+            return [f"{name}[{prefix}{level}]" for level in self.levels.names[self.reference :]]
         numbered = isinstance(expression, Call) and width(expression)
         return [f"{name}[{number + 1}]" for number in range(self.size)] if numbered else [name]
 

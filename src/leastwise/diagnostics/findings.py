@@ -16,6 +16,7 @@ from leastwise.errors import LeastwiseError, in_prose, suggestion
 from leastwise.estimators.instrument_tests import FIRST_STAGE_F
 from leastwise.model.fit import Fit, run
 from leastwise.model.specification import Specification
+from leastwise.model.spelling import as_command, as_python
 from leastwise.vcov.records import BONFERRONI, Test, TestName
 
 TITLES = {
@@ -40,12 +41,12 @@ class Remedy(Displayed):
 
     @classmethod
     def of(cls, description: str, recipe: Specification) -> "Remedy":
-        return cls(description, recipe.python(), recipe.command(), recipe)
+        return cls(description, as_python(recipe), as_command(recipe), recipe)
 
     @property
     def portable_call(self) -> str:
         """`call` without absolute paths, for others to read."""
-        return self._recipe.python(portable=True)
+        return as_python(self._recipe, portable=True)
 
     def apply(self) -> Fit:
         """Fit the changed model to the same data."""

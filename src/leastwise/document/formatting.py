@@ -18,7 +18,7 @@ def number(value: float, digits: int = 4) -> str:
     scientific = f"{value:.{digits - 1}e}"
     if not -5 < (magnitude := int(scientific.partition("e")[2])) < 9:
         return scientific
-    return f"{value:{',' * (magnitude > 3)}.{max(digits - 1 - magnitude, 0)}f}"
+    return f"{value:{',' if magnitude > 3 else ''}.{max(digits - 1 - magnitude, 0)}f}"
 
 
 def p_value(value: float) -> str:

@@ -43,7 +43,8 @@ def independent_columns(vectors: Array, lengths: Array) -> list[int]:
     for position, length in enumerate(lengths):
         if len(chosen) < len(vectors):
             triangle = np.linalg.qr(vectors[:, [*chosen, position]])[1]
-            chosen += [position] * bool(abs(triangle[-1, -1]) > _NEGLIGIBLE * length)
+            if abs(triangle[-1, -1]) > _NEGLIGIBLE * length:
+                chosen.append(position)
     return chosen
 
 

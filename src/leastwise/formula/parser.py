@@ -193,7 +193,7 @@ class _Parser:
         tokens, start = self.tokens, self.tokens.peek()
         if tokens.accept("("):
             terms = self.sum(depth + 2)
-            instruments = "Instruments are written 'y ~ x | d ~ z'. " * tokens.sees("=", "~")
+            instruments = "Instruments are written 'y ~ x | d ~ z'. " if tokens.sees("=", "~") else ""
             tokens.expect(")", f"{instruments}Arithmetic and comparisons go inside I(...).")
             return terms
         if tokens.accept("."):

@@ -190,7 +190,7 @@ class Account:
             yield self._weakness()
         yield self._headline()
         if self.elasticity is not None:
-            yield f"The {'average ' * bool(self.estimand.cases)}elasticity is {number(self.elasticity, 3)}."
+            yield f"The {'average ' if self.estimand.cases else ''}elasticity is {number(self.elasticity, 3)}."
         yield from self._overlap()
         if self.estimand.from_first:
             first = self.context.answers[self.estimand.from_first]
@@ -240,7 +240,8 @@ class Account:
         else:
             claim = f"is associated with {amount} {'higher' if estimate >= 0 else 'lower'} {noun}"
         openings = ["if the graph is right"] * self.causal
-        openings += ["by the unreliable point estimate"] * (self.robust_set is not None)
+        if self.robust_set is not None:
+            openings.append("by the unreliable point estimate")
         openings += [f"using only the variation that comes from {context.instruments}"] * self.instrumented
         if estimand.at_mean:
             openings.append(f"at the mean of {self.phrasing.name}")
@@ -264,7 +265,7 @@ class Account:
     def _at_means(self, apart_from: str) -> str:
         """Names the variables that had to be set somewhere."""
         focal = self.estimand.focal
-        slots = [focal.slot] * (focal.curved and self.estimand.kind == "slope") + focal.partners
+        slots = ([focal.slot] if focal.curved and self.estimand.kind == "slope" else []) + focal.partners
         others = [self.context.phrasings[slot] for slot in slots if slot != apart_from]
         numbers, groups = ([one.name for one in others if (one.focal.levels is None) == kind] for kind in (True, False))
         means = (
@@ -358,7 +359,7 @@ class Account:
             f"At the {'central' if self.estimand.at_mean else 'average'} slope, one" if self.estimand.cases else "One"
         )
         effect = outcome.brief(outcome.convert(self.answer.estimate * sd))
-        yield f"{lead} standard deviation{' within groups' * within} ({size}) corresponds to {effect}."
+        yield f"{lead} standard deviation{' within groups' if within else ''} ({size}) corresponds to {effect}."
 
     def _certainty(self, doubt: str = "the direction is uncertain") -> Iterator[str]:
         (low, high), outcome = self.interval, self.context.outcome

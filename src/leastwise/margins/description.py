@@ -16,7 +16,7 @@ from leastwise.blocks.sources import Source
 from leastwise.document.formatting import number, p_value
 from leastwise.document.parts import Grid, Part
 from leastwise.document.plain import plain, records
-from leastwise.errors import LeastwiseError
+from leastwise.errors import LeastwiseError, counted
 from leastwise.hints import Message, keyword
 from leastwise.io.frames import Data, build_frame
 from leastwise.io.inputs import Input
@@ -73,7 +73,7 @@ class Description(Record):
 
     def _parts(self) -> list[Part]:
         tables = self.tables
-        parts: list[Part] = [f"{self.rows:,} row{'s' * (self.rows != 1)}"]
+        parts: list[Part] = [counted(self.rows, "row")]
         parts += [_table(tables[name]) for name in ("summary", "dates") if name in tables]
         if "categories" in tables:
             parts.append(self._category_table())

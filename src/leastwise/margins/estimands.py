@@ -150,7 +150,7 @@ def _settings(profile: SampleProfile, focal: FocalVariable) -> list[float]:
 
 def _with_cases(profile: SampleProfile, estimand: Estimand, coef: Array) -> Estimand:
     focal, found = estimand.focal, []
-    own = [focal.slot] * (focal.curved and estimand.kind == "slope")
+    own = [focal.slot] if focal.curved and estimand.kind == "slope" else []
     for along in (profile.jacobian.focals[slot] for slot in own + focal.partners[:MAX_PARTNERS]):
         settings = np.array(_settings(profile, along))
         if len(settings) < 2 or not len(focal.columns):

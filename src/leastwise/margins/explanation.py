@@ -91,7 +91,9 @@ def explain(
     shown = working(fit) if steps else None
     uses = Counter(name for own in names.values() for name in own)
     aliases = {name: key for key, own in names.items() for name in own if uses[name] == 1}
-    return Explanation(fit, dag, exposure, (*notes, *[NO_WORKING] * (steps and not shown)), shown, effects, aliases)
+    return Explanation(
+        fit, dag, exposure, (*notes, *([NO_WORKING] if steps and not shown else [])), shown, effects, aliases
+    )
 
 
 def _texts(fit: Fit, given: Any, option: str) -> dict[str, str]:

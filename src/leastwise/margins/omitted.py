@@ -158,7 +158,8 @@ def _require_nested(short: Fit, long: Fit) -> None:
     terms = set(map(frozenset, large.terms))
     missing = [term_name(term) for term in small.terms if frozenset(term) not in terms]
     missing += ["^".join(effect) for effect in small.effects if set(effect) not in _effects(long)]
-    missing += ["Intercept"] * (small.intercept and not (large.intercept or large.effects))
+    if small.intercept and not (large.intercept or large.effects):
+        missing.append("Intercept")
     if missing:
         raise LeastwiseError(
             f"The long model lacks {listing(missing)}. It must have every term of the short one, which comes first."
@@ -168,7 +169,7 @@ def _require_nested(short: Fit, long: Fit) -> None:
 def _short_columns(short: Fit, long: Fit) -> list[int]:
     """The long design's columns that make up the short model."""
     own = {frozenset(term.term): term for term in short.design.terms}
-    columns = [0] * (short.design.formula.intercept and long.design.formula.intercept)
+    columns = [0] if short.design.formula.intercept and long.design.formula.intercept else []
     for term in long.design.terms:
         if (twin := own.get(frozenset(term.term))) is None:
             continue

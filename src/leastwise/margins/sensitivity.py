@@ -108,7 +108,7 @@ class Sensitivity(Record):
             blurring = next((bound for bound in own if bound.low <= 0 <= bound.high), None)
             if blurring and blurring is not erasing and self.robustness_value_alpha:
                 yield f"A confounder {_as_strong(blurring)} could make the interval include zero."
-            yield f"A confounder {_as_strong(erasing or own[-1])} could {'not ' * (not erasing)}erase the estimate."
+            yield f"A confounder {_as_strong(erasing or own[-1])} could {'' if erasing else 'not '}erase the estimate."
 
 
 def _as_strong(bound: Bound) -> str:

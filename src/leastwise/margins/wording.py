@@ -199,7 +199,7 @@ class Phrasing:
         elif dated:
             change = f"a value of {name} that is {size} later"
         else:
-            article = "the " * name.startswith("change in")
+            article = "the " if name.startswith("change in") else ""
             change = (
                 f"a rise of {size} in {article}{name}" if units or step != 1 else f"a one-unit rise in {article}{name}"
             )

@@ -49,7 +49,8 @@ def working(fit: Fit) -> str | None:
     x, y = np.array(values) - means[:, None]
     columns = np.array([*values, x, y, x * x, y * y, x * y]).T.tolist()
     rows = [[f"{row:.0f}", *(figure(cell, 5) for cell in cells)] for row, cells in zip(positions, columns, strict=True)]
-    rows += [[f"{n - len(rows):,} more", *["..."] * 7]] * (n > len(rows))
+    if n > len(rows):
+        rows.append([f"{n - len(rows):,} more", *["..."] * 7])
     rows.append(["Sum", *map(_show, (*(n * means), 0, 0, xx, yy, xy))])
     header = ["Row", "x", "y", "dx", "dy", "dx²", "dy²", "dx·dy"]
     opening = (

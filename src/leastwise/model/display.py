@@ -22,12 +22,21 @@ def coefficient_table(fit: Results) -> tuple[list[str], list[list[str]]]:
     rows = []
     for at, term in enumerate(fit.terms):
         t, df = own.t[at], own.df[at]
-        shown_df = ["." if math.isnan(df) else f"{df:.1f}" if df < 100 else f"{df:,.0f}"] * with_df
+        shown_df = ["." if math.isnan(df) else f"{df:.1f}" if df < 100 else f"{df:,.0f}"] if with_df else []
         test = [f"{t:.2f}" if abs(t) < 1e5 else number(t, 3), *shown_df, p_value(own.p[at])]
         rows.append(
             [term, number(own.estimate[at]), number(own.se[at]), *test, number(own.low[at]), number(own.high[at])]
         )
-    return ["Term", "Estimate", "Std. error", "t", *["df"] * with_df, "p", f"{level} low", f"{level} high"], rows
+    return [
+        "Term",
+        "Estimate",
+        "Std. error",
+        "t",
+        *(["df"] if with_df else []),
+        "p",
+        f"{level} low",
+        f"{level} high",
+    ], rows
 
 
 def lead_lines(fit: Results) -> list[str]:
@@ -91,7 +100,7 @@ def _method_lines(fit: Results) -> list[str]:
         lines.append(f"Lags count in {clock.column} (time step {clock.step_text})")
     if instruments := fit.statistics.instruments:
         lines += [f"{test.name} for {name}: {test.result}" for name, test in instruments.strength.items()]
-        tests = [instruments.wu_hausman] + [instruments.sargan] * bool(instruments.sargan.df)
+        tests = [instruments.wu_hausman] + ([instruments.sargan] if instruments.sargan.df else [])
         lines += [f"{test.name} (null: {test.null}): {test.result}" for test in tests]
         if instruments.anderson_rubin and not instruments.weak:
             lines.append(

@@ -4,7 +4,6 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from leastwise.estimators.catalog import estimator_named
-from leastwise.estimators.estimator import is_between
 from leastwise.io.frames import Data
 from leastwise.model.fit import Fit, run
 from leastwise.model.keywords import Errors, Vcov, checks_keywords, given_keywords
@@ -149,7 +148,7 @@ def lad(
     formula: str,
     data: Data,
     *,
-    quantile: float = 0.5,
+    quantile: float | None = None,
     vcov: Vcov | None = None,
     cluster: str | Sequence[str] | None = None,
     weights: str | None = None,
@@ -168,7 +167,7 @@ def lad(
     It minimises Σ eᵢ(τ - 1[eᵢ < 0]) (Koenker and Bassett 1978), with Powell's (1991) kernel sandwich for the errors.
 
     Args:
-        quantile: τ, between 0 and 1.
+        quantile: τ, between 0 and 1; the median if not given.
         formula, data, vcov, cluster, weights, freq, time, panel, lags, level, draws, seed,
             exclude, where: As for `ols`.
 
@@ -180,7 +179,7 @@ def lad(
         >>> round((fit.residuals() < 0).mean(), 1)
         0.9
     """
-    return _fitted("lad", locals() | ({"quantile": None} if is_between(quantile, 0.5, 0.5) else {}))
+    return _fitted("lad", locals())
 
 
 @checks_keywords

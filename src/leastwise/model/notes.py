@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from leastwise.errors import listing
+from leastwise.errors import counted, listing
 from leastwise.formula.terms import term_name
 from leastwise.hints import keyword
 from leastwise.model.estimation import Estimation
@@ -21,7 +21,7 @@ def notes_on(fit: Estimation) -> Iterator[str]:
             f"{count:,} {cause}" for cause, count in sorted(dropped.items(), key=lambda c: (-c[1], c[0]))
         )
         causes = next(iter(dropped)) if len(dropped) == 1 else causes
-        yield f"Dropped {total:,} row{'s' * (total > 1)}: {causes}."
+        yield f"Dropped {counted(total, 'row')}: {causes}."
     yield from _dropped_terms(fit)
     yield from fit.sample.notes
     yield from _irregular_times(fit)
@@ -56,12 +56,12 @@ def _irregular_times(fit: Estimation) -> Iterator[str]:
     clock = fit.sample.timeline.clock
     if gaps := clock.gaps:
         yield (
-            f"Lags do not reach across {gaps.pairs:,} gap{'s' * (gaps.pairs > 1)} of more than {clock.step_text} in "
+            f"Lags do not reach across {counted(gaps.pairs, 'gap')} of more than {clock.step_text} in "
             f"{clock.column}, such as from {gaps.earlier} to {gaps.later}. To use the row before, number the periods."
         )
     if uneven := clock.uneven:
         yield (
-            f"{uneven.pairs:,} step{'s' * (uneven.pairs > 1)} in {clock.column}, such as from {uneven.earlier} to "
+            f"{counted(uneven.pairs, 'step')} in {clock.column}, such as from {uneven.earlier} to "
             f"{uneven.later}, had another length, and counted as whole {clock.unit}s."
         )
 
@@ -92,7 +92,7 @@ def _dropped_terms(fit: Estimation) -> Iterator[str]:
             shares = np.abs(factor.mix[1:column, column]) * lengths[1:column]
             partners = [design.names[1 + at] for at in np.flatnonzero(shares > 1e-7 * lengths[column])]
             if partners and factor.coordinates[int(design.formula.intercept) :, column].any():
-                others = ["the absorbed effects"] * bool(design.formula.effects) + partners
+                others = (["the absorbed effects"] if design.formula.effects else []) + partners
                 cause = f"collinear with {listing(others, 6, prose=True)}"
             else:
                 cause = "absorbed by the effects" if design.formula.effects else "no variation in the rows used"

@@ -74,7 +74,7 @@ def open_sample(call: Specification, formula: Formula) -> Sample:
     extra = call.option_columns if options.keys() - {"vcov", "level"} else []
     names = [*formula.columns, *extra, *(within.formula.columns if within else ())]
     source, universal, notes = open_columns(call, formula, names)
-    clusters = (call.clusters or [call.panel] * bool(call.panel)) if extra else []
+    clusters = (call.clusters or ([call.panel] if call.panel else [])) if extra else []
     groupings = [*formula.effects, *clusters]
     keys = index_groups(source, groupings) if groupings else {}
     timeline, lagged = None, formula.has_lags or (within is not None and within.formula.has_lags)

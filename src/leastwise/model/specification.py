@@ -1,28 +1,23 @@
-"""The specification of a fit: the record of a call, which can be checked, changed, repeated and shown."""
+"""The specification of a fit: the record of a call, which can be checked, changed and repeated."""
 
-import os
 import re
-import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from itertools import islice
 from numbers import Integral
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from leastwise.design.design import Design
 from leastwise.errors import DataLeftBehind, LeastwiseError, suggestion
-from leastwise.estimators.catalog import DEFAULT_ESTIMATOR, estimator_named
+from leastwise.estimators.catalog import estimator_named
 from leastwise.estimators.estimator import Estimator
 from leastwise.formula.arithmetic import parse_option
 from leastwise.formula.expressions import Expression, Name, columns_of
 from leastwise.formula.parser import parse
 from leastwise.formula.terms import Formula
 from leastwise.hints import keyword
-from leastwise.io.examples import example_name
-from leastwise.io.files.dataset import Dataset
 from leastwise.io.frames import build_frame
 from leastwise.io.inputs import Input
 from leastwise.io.origin import Origin
@@ -222,65 +217,3 @@ class Specification:
     def __getstate__(self) -> dict[str, Any]:
         options = {name: "a matrix" if isinstance(value, np.ndarray) else value for name, value in self.options.items()}
         return {**self.__dict__, "data": None, "options": options}
-
-    def _files(self) -> tuple["Dataset | None", list[str]]:
-        """The dataset if it is on disk, and its paths as they were given."""
-        dataset = self.data.dataset if self.data else None
-        if not (dataset and dataset.paths):
-            return None, []
-        return dataset, dataset.names
-
-    def python(self, *, portable: bool = False) -> str:
-        """The call as it would be typed. A frame is called `data`. A `portable` one holds no absolute path."""
-        dataset, paths = self._files()
-        paths = _relative(paths) if portable else paths
-        data = "data" if not paths else _literal(paths[0] if len(paths) == 1 else paths)
-        data = f"lw.example({_literal(name)})" if dataset and (name := example_name(dataset.paths)) else data
-        distributed = self.data is not None and self.data.distributed
-        if (reading := self.data.reading_options if self.data else {}) or distributed:
-            data = f"lw.read({data}{''.join(f', {k}={_literal(v)}' for k, v in reading.items())})"
-            data += ".on_cluster()" if distributed else ""
-        options = "".join(f", {name}={_literal(value)}" for name, value in self.options.items())
-        return f"lw.{self.family.name}({_literal(self.formula)}, {data}{options})"
-
-    def command(self, name: str = "fit") -> str:
-        """The same call on the command line."""
-        dataset, paths = self._files()
-        example = example_name(dataset.paths) if dataset else None
-        words = [
-            "leastwise",
-            name,
-            f"example:{example}" if example else paths[0] if len(paths) == 1 else "DATA",
-            self.formula,
-        ]
-        if self.family is not DEFAULT_ESTIMATOR:
-            words += ["--estimator", self.family.name]
-        for option, value in {**self.options, **(self.data.reading_options if self.data else {})}.items():
-            values = [f"{k}={v}" for k, v in value.items()] if isinstance(value, Mapping) else value
-            values = ",".join(map(str, value)) if option == "exclude" else values
-            for one in values if isinstance(values, list) else ["FILE" if hasattr(value, "shape") else values]:
-                words += ["--input-format" if option == "format" else f"--{option.replace('_', '-')}", str(one)]
-        return shlex.join(words)
-
-
-def _relative(paths: list[str]) -> list[str]:
-    """Absolute paths from the last folder that they share, which says nothing about the author's machine."""
-    absolute = [Path(path) for path in paths if os.path.isabs(path)]
-    if not absolute:
-        return paths
-    folders = absolute[0].parents
-    fixed = (folder for folder in folders if not re.search(r"[*?]", str(folder)))
-    shared = next((folder for folder in fixed if all(folder in path.parents for path in absolute)), None)
-    return [
-        path if not os.path.isabs(path) else str(Path(path).relative_to(shared or Path(path).parent)) for path in paths
-    ]
-
-
-def _literal(value: Any) -> str:
-    if isinstance(value, str):
-        return f'"{repr(value)[1:-1]}"' if '"' not in value else repr(value)
-    if isinstance(value, Mapping):
-        return "{" + ", ".join(f"{_literal(key)}: {_literal(entry)}" for key, entry in value.items()) + "}"
-    if isinstance(value, list):
-        return f"[{', '.join(map(_literal, value))}]"
-    return "covariance" if getattr(value, "ndim", 0) else str(value)

@@ -142,7 +142,7 @@ class Namer:
         if factor.level is None:
             return variable
         varies = factor.reference is not None and len(self._references[labelled(factor.variable)]) > 1
-        return self._given(factor.name) or f"{variable}: {factor.level}{f' (vs {factor.reference})' * varies}"
+        return self._given(factor.name) or f"{variable}: {factor.level}{f' (vs {factor.reference})' if varies else ''}"
 
     def term(self, term: SharedTerm) -> str:
         given = next(filter(None, map(self._given, term.own.values())), None)

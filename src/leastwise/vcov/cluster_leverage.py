@@ -240,7 +240,7 @@ def _scalar_variances(own: Array, projected: Array) -> Array:
 
 
 def _transposed_products(projected: Array) -> float:
-    """Σ over pairs of restrictions s, t of tr(M²), where M = spread[:, s].T @ spread[:, t]."""
+    """Σ over pairs of restrictions s, t of tr(M²), where M = projected[:, s].T @ projected[:, t]."""
     count, restrictions, width = projected.shape
     total = 0.0
     for first in range(restrictions):
@@ -250,7 +250,7 @@ def _transposed_products(projected: Array) -> float:
 
 
 def _wishart_variance(own: Array, projected: Array) -> float:
-    """Σ over cluster pairs of tr(P²) + tr(P)², where P[g, h] = δ·own[g] - spread[g] @ spread[h].T."""
+    """Σ over cluster pairs of tr(P²) + tr(P)², where P[g, h] = δ·own[g] - projected[g] @ projected[h].T."""
     count, _, width = projected.shape
 
     def size(blocks: Array) -> float:

@@ -220,7 +220,7 @@ def _proposal(formula: Formula, changes: list[_Change], steps: list[str]) -> Pro
         terms[at + (not change.replaces) : at + 1] = change.terms
     steps = steps + [f"replace {c.sources[0].name} by {term_name(c.terms[0])}" for c in changes if c.replaces]
     added = [term_name(term) for change in changes if not change.replaces for term in change.terms]
-    text = "; ".join(steps + [f"add {listing(added, 6, prose=True)}"] * bool(added))
+    text = "; ".join(steps + ([f"add {listing(added, 6, prose=True)}"] if added else []))
     touched = frozenset(
         column for change in changes for term in change.sources for column in columns_of(term.term[0].expression)
     )

@@ -114,7 +114,7 @@ class Curvature:
         again = _retested(tests, large | large_powers) if large or large_powers else {}
         singles |= {name: again[name] for name in large}
         resets = [(again[name], tests.explained(power)) for name, power in large_powers.items()]
-        resets = resets or [(reset, tests.explained(powers))] * (reset.p >= 0)
+        resets = resets or ([(reset, tests.explained(powers))] if reset.p >= 0 else [])
         if not resets and not singles:
             raise Untestable(reset.note)
         deciding, size = _strongest([resets, [(test, shares[name]) for name, test in singles.items()]])

@@ -158,6 +158,11 @@ class VarianceTests:
         return float(np.linalg.norm(self._every_direction @ self._sums.totals) / np.sqrt(self._nobs))
 
 
+def _tests(fit: Fit, analysis: ResidualAnalysis, *, products: bool = False) -> VarianceTests:
+    kind = fit.variance.kind
+    return VarianceTests(analysis, kind, VarianceAccumulator.of(analysis, kind, products=products))
+
+
 def breusch_pagan(fit: Fit) -> Test:
     """Do the regressors predict the squared residuals? Koenker's studentised form, as R's `lmtest::bptest`.
 
@@ -176,13 +181,7 @@ def breusch_pagan(fit: Fit) -> Test:
         >>> 0 <= lw.diagnostics.breusch_pagan(fit).p <= 1
         True
     """
-
-    def run(analysis: ResidualAnalysis) -> Test:
-        return VarianceTests(
-            analysis, fit.variance.kind, VarianceAccumulator.of(analysis, fit.variance.kind)
-        ).breusch_pagan()
-
-    return guarded(fit, "breusch_pagan", "Breusch-Pagan", NULL, run)
+    return guarded(fit, "breusch_pagan", "Breusch-Pagan", NULL, lambda rows: _tests(fit, rows).breusch_pagan())
 
 
 def white(fit: Fit) -> Test:
@@ -201,10 +200,4 @@ def white(fit: Fit) -> Test:
         >>> 0 <= lw.diagnostics.white(fit).p <= 1
         True
     """
-
-    def run(analysis: ResidualAnalysis) -> Test:
-        return VarianceTests(
-            analysis, fit.variance.kind, VarianceAccumulator.of(analysis, fit.variance.kind, products=True)
-        ).white()
-
-    return guarded(fit, "white", "White", NULL, run)
+    return guarded(fit, "white", "White", NULL, lambda rows: _tests(fit, rows, products=True).white())

@@ -21,7 +21,7 @@ from leastwise.diagnostics.tests.analysis import ResidualAnalysis, Untestable, g
 from leastwise.diagnostics.tests.scores import clustered_test, independent_test, new_directions, occupied
 from leastwise.engine.rows import Rows
 from leastwise.engine.sample import Sample, Timeline
-from leastwise.errors import LeastwiseError
+from leastwise.errors import LeastwiseError, counted
 from leastwise.estimators.row_view import RowModel, RowView
 from leastwise.hints import keyword
 from leastwise.model.fit import Fit
@@ -261,7 +261,7 @@ class SerialTests:
 
     def breusch_godfrey(self, lags: int | None = None) -> Test:
         lags = lags or self._default(GODFREY_LAGS)
-        name, sums = TestName("Breusch-Godfrey", f"{lags} lag{'s' * (lags > 1)}"), self._sums
+        name, sums = TestName("Breusch-Godfrey", counted(lags, "lag")), self._sums
         directions = new_directions(self._gram, self._leftovers[:lags], sums.lagged.diagonal()[:lags])
         if not 0 < len(directions) < self._subject.estimate.df_resid:
             return unavailable(name, NULL, "Too few rows are left over for this many lags.")
@@ -280,7 +280,7 @@ class SerialTests:
     def ljung_box(self, lags: int | None = None) -> Test:
         lags = lags or self._default(BOX_LAGS)
         name, sums, nobs = (
-            TestName("Ljung-Box", f"{lags} lag{'s' * (lags > 1)}"),
+            TestName("Ljung-Box", counted(lags, "lag")),
             self._sums,
             self._subject.estimate.nobs,
         )

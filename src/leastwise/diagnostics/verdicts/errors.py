@@ -213,7 +213,7 @@ def judge_shape(fit: Fit, shape: Shape, ends: OutcomeEnds, significant: bool) ->
 
 
 def _rows_text(rows: list[int]) -> str:
-    return f"row{'s' * (len(rows) > 1)} {listing(sorted(rows), MOST_ROWS + 1, prose=True)} (counted from 0)"
+    return f"{'rows' if len(rows) > 1 else 'row'} {listing(sorted(rows), MOST_ROWS + 1, prose=True)} (counted from 0)"
 
 
 def _influential(analysis: ResidualAnalysis, extremes: Extremes) -> tuple[list[int], float, bool]:

@@ -16,7 +16,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from leastwise.errors import LeastwiseError
+from leastwise.errors import LeastwiseError, counted
 from leastwise.io.files.layout import MOST_COLUMNS
 
 Bits = NDArray[np.uint64]
@@ -126,9 +126,7 @@ class Dialect(NamedTuple):
         return Records(output.getvalue().encode(), "".join(lines[done:]).encode(), done, empty)
 
     def _ragged(self, row: list[str], line: str) -> str:
-        found = (
-            f"has {len(row)} field{'s' * (len(row) != 1)} where the header has {self.needed}: {line.strip()[:80]!r}."
-        )
+        found = f"has {counted(len(row), 'field')} where the header has {self.needed}: {line.strip()[:80]!r}."
         quoting = f"Put quotes around values that hold {self.separator!r}, or correct the line."
         return f"{found} {quoting if len(row) > self.needed else 'Correct the line.'}"
 

@@ -16,6 +16,7 @@ from leastwise.margins.explanation import explain
 from leastwise.margins.records import Explanation
 from leastwise.model.display import coefficient_table, lead_lines, summary_lines
 from leastwise.model.fit import Fit
+from leastwise.model.spelling import as_python
 from leastwise.output.page.findings import finding_view, first_panel, signed
 from leastwise.output.page.methods import methods
 from leastwise.output.page.pictures import Image, image_of
@@ -64,7 +65,11 @@ def _sentences(request: PlotRequest, explained: Explanation) -> dict[str, Any]:
 def _estimates(request: PlotRequest) -> dict[str, Any]:
     fit = request.fit
     header, rows = coefficient_table(fit)
-    cut = [f"The first {MAX_TABLE_ROWS} of {len(rows):,} terms; fit.tidy() has all."] * (len(rows) > MAX_TABLE_ROWS)
+    cut = (
+        [f"The first {MAX_TABLE_ROWS} of {len(rows):,} terms; fit.tidy() has all."]
+        if len(rows) > MAX_TABLE_ROWS
+        else []
+    )
     shown = [[request.label(term), *map(signed, cells)] for term, *cells in rows[:MAX_TABLE_ROWS]]
     return {"header": header, "rows": shown, "lines": [*cut, *summary_lines(fit), *fit.notes]}
 
@@ -78,10 +83,13 @@ def _script(request: PlotRequest, options: Mapping[str, Any]) -> dict[str, str]:
     # The options hold only text, numbers and mappings, which JSON and Python spell alike.
     literals = {name: json.dumps(value, ensure_ascii=False, default=plain) for name, value in options.items()}
     arguments = "".join(f", {name}={literal}" for name, literal in literals.items())
-    notes = ["data is the frame that the model was fitted to."] * (not call.input.paths)
+    notes = ["data is the frame that the model was fitted to."] if not call.input.paths else []
     notes += ["covariance is the matrix that was given."] * hasattr(call.options.get("errors"), "shape")
-    notes += ["This fit used only the rows of another model, which the call does not say."] * (call.within is not None)
-    script = f'import leastwise as lw\n\nfit = {call.python(portable=True)}\nlw.report(fit, "report.html"{arguments})'
+    if call.within is not None:
+        notes.append("This fit used only the rows of another model, which the call does not say.")
+    script = (
+        f'import leastwise as lw\n\nfit = {as_python(call, portable=True)}\nlw.report(fit, "report.html"{arguments})'
+    )
     return {"script": script, "script_note": " ".join(notes)}
 
 

@@ -43,7 +43,7 @@ class Badge(NamedTuple):
     @classmethod
     def of(cls, finding: Finding) -> "Badge":
         tone, sign = _LOOKS[finding.verdict]
-        return cls(tone, f"{sign} {in_words(finding.verdict)}{'*' * finding.provisional}")
+        return cls(tone, f"{sign} {in_words(finding.verdict)}{'*' if finding.provisional else ''}")
 
 
 @dataclass(frozen=True)
@@ -131,7 +131,8 @@ def _remedy(request: PlotRequest, finding: Finding, remedy: Remedy) -> RemedyVie
     both = replace(request, fits={"Before": before, "After": after}, terms=tuple(terms))
     rows = [(both.label(term), [_estimate(before, term), _estimate(after, term)]) for term in terms]
     notes = [f"Under each estimate is its {percent(before.level)} interval."]
-    notes += [f"These are the {len(terms)} of {count:,} terms that change most."] * (len(terms) < count)
+    if len(terms) < count:
+        notes.append(f"These are the {len(terms)} of {count:,} terms that change most.")
     if before.nobs != after.nobs:
         rows.append(("Observations", [(f"{fit.nobs:,}", "") for fit in (before, after)]))
     if (new := after.design.names[-1]) != before.design.names[-1]:

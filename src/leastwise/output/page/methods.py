@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from leastwise.diagnostics.tests.collinearity import LARGEST_VIF
 from leastwise.diagnostics.tests.outliers import LARGEST_RESIDUAL
 from leastwise.document.formatting import number, percent
-from leastwise.errors import in_prose, listing
+from leastwise.errors import counted, in_prose, listing
 from leastwise.formula.terms import Term, term_name
 from leastwise.model.fit import Fit
 from leastwise.output.plots.request import PlotRequest
@@ -49,7 +49,7 @@ def _model(request: PlotRequest) -> Iterator[str]:
 def _sample(fit: Fit) -> Iterator[str]:
     causes = ", ".join(f"{count:,} {cause}" for cause, count in fit.dropped_rows.items())
     total = sum(fit.dropped_rows.values())
-    left_out = f", after we left out {total:,} row{'s' * (total > 1)} ({causes})" if total else ""
+    left_out = f", after we left out {counted(total, 'row')} ({causes})" if total else ""
     yield f"The sample had {fit.nobs:,} observations{left_out}."
     if fit.dropped_terms:
         yield f"We dropped {listing(fit.dropped_terms, MAX_NAMES, prose=True)} for lack of independent variation."

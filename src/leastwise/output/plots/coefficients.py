@@ -45,7 +45,7 @@ def chosen_terms(request: PlotRequest) -> list[str]:
 
 def _interval_note(fits: list[Fit]) -> str:
     levels = sorted({fit.level for fit in fits if fit.estimator.has_standard_errors})
-    notes = [f"Lines are {' and '.join(map(percent, levels))} confidence intervals."] * bool(levels)
+    notes = [f"Lines are {' and '.join(map(percent, levels))} confidence intervals."] if levels else []
     notes += ["Ridge estimates have no intervals."] * any(fit.estimator.shrinks for fit in fits)
     if any(fit.statistics.instruments and fit.statistics.instruments.weak for fit in fits):
         notes.append("Those from weak instruments are unreliable.")
@@ -98,7 +98,7 @@ def coefficient_panels(request: PlotRequest) -> list[Panel]:
     note += " Each is multiplied by its term's standard deviation in the fit." if standardised else ""
     outcomes = dict.fromkeys(request.label(fit.design.names[-1]) for fit in fits)
     height = 1.4 + max(len(terms), 2) * (0.2 + 0.1 * len(fits))
-    label = f"Estimate{' per standard deviation' * standardised}, for {' or '.join(outcomes)}"
+    label = f"Estimate{' per standard deviation' if standardised else ''}, for {' or '.join(outcomes)}"
     return [Panel(draw, "Coefficients", label, "", note, 4.8 + 0.7 * (len(fits) > 1), height, margin=1.8)]
 
 

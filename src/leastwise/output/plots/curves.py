@@ -198,7 +198,8 @@ def curved(response: Response) -> list[FocalVariable]:
         if focal.levels is None:
             # A yes/no variable is better seen as two curves along its partner.
             beside = response.extent(focal).binary and any(other in found for other in response.partners(focal))
-            found += [focal] * (not focal.plain and not beside)
+            if not focal.plain and not beside:
+                found.append(focal)
         elif focal.partners and len(focal.levels) <= MAX_NAMED_LEVELS:
             found += [focal] * all(other.category and other not in found for other in response.partners(focal))
     return found

@@ -89,7 +89,8 @@ def table(
     namer = Namer(_labels(columns, labels), every)
     outcomes = [namer.variable(fit.design.formula.outcome) for fit in columns]
     header = [given_names or (outcomes if len(columns) == 1 else [f"({at + 1})" for at in range(len(columns))])]
-    header += [outcomes] * (len(set(outcomes)) > 1)
+    if len(set(outcomes)) > 1:
+        header.append(outcomes)
     chosen = DEFAULT_STATISTICS if statistics is None else _texts(statistics, "statistics")
     summary = [*own_rows({} if rows is None else rows, len(columns)), *summary_rows(columns, chosen, namer)]
     writer = Notes(columns, header[0], namer, chosen)
@@ -105,7 +106,7 @@ def table(
         header=[list(map(one_line, row)) for row in header],
         formulas=[fit.formula for fit in columns],
         estimates=[_estimates(term, one_line(namer.term(term)), columns, digits, levels, below) for term in shown],
-        reported=list(dict.fromkeys(["estimate", *_BELOW[below], *["p_value"] * bool(levels)])),
+        reported=list(dict.fromkeys(["estimate", *_BELOW[below], *(["p_value"] if levels else [])])),
         summary=[row._replace(label=one_line(row.label)) for row in summary],
         notes=list(map(one_line, sentences)),
         stars=levels,

@@ -92,7 +92,7 @@ class Content:
     @property
     def note(self) -> str:
         key = ", ".join(f"{'*' * count} p < {level:g}" for count, level in enumerate(self.stars, 1))
-        return " ".join([*self.notes, *[f"{key}."] * bool(key)])
+        return " ".join([*self.notes, *([f"{key}."] if key else [])])
 
     def panel(self, columns: Sequence[int]) -> "Content":
         """Some of the fits, without the rows that are then empty."""

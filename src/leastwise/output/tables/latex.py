@@ -47,7 +47,7 @@ def _digits(figure: Figure) -> str:
 
 
 def _signed(figure: Figure) -> str:
-    return "$-$" * figure.digits.startswith("-") + _digits(figure)
+    return ("$-$" if figure.digits.startswith("-") else "") + _digits(figure)
 
 
 def _cell(cell: Cell) -> str:
@@ -67,7 +67,7 @@ def _aligned(cell: Cell, widest: tuple[str, str]) -> str:
     if not isinstance(cell, Figure):
         return _cell(cell)
     left, right = _sides(cell)
-    before = escape(cell.opening) + "$-$" * cell.digits.startswith("-")
+    before = escape(cell.opening) + ("$-$" if cell.digits.startswith("-") else "")
     after = cell.closing + (f"$^{{{'*' * cell.stars}}}$" if cell.stars else "")
     spare = widest[1][len(right) :] if "$" not in widest[1] else ""
     pieces = (("phantom", widest[0].removesuffix(left)), ("llap", before), ("", _digits(cell)), ("rlap", after))
@@ -101,7 +101,7 @@ def _tabular(content: Content, terms: Sequence[Estimates], last: bool, stub: str
     for row in body:
         yield line(row.label, map(_aligned, row.cells, widest)) + ("[2pt]" if not row.label else "")
     if last and content.summary:
-        yield from [r"\midrule"] * bool(body)
+        yield from [r"\midrule"] if body else []
         yield from (line(row.label, map(_cell, row.cells)) for row in content.summary)
     yield r"\bottomrule"
     yield r"\end{tabular}}"
@@ -109,7 +109,7 @@ def _tabular(content: Content, terms: Sequence[Estimates], last: bool, stub: str
 
 def _note(content: Content) -> str:
     key = ", ".join(rf"\mbox{{$^{{{'*' * count}}}p<{level:g}$}}" for count, level in enumerate(content.stars, 1))
-    return " ".join([*map(escape, content.notes), *[f"{key}."] * bool(key)])
+    return " ".join([*map(escape, content.notes), *([f"{key}."] if key else [])])
 
 
 def _float(content: Content, tabular: Iterator[str], size: str, caption: str, with_note: bool) -> str:

@@ -43,7 +43,8 @@ def _row(row: Row, reaches: list[tuple[float, float]] | None, style: str, span: 
     texts = [_number(cell, reaches[at] if reaches else None) for at, cell in enumerate(row.cells)]
     cells = "".join(f'<td style="text-align:center;white-space:nowrap;{style}">{text}</td>' for text in texts)
     label = f'<th scope="row" rowspan="{span}" style="text-align:left;font-weight:normal;{style}">'
-    return f'<tr style="background:none">{f"{label}{escape(row.label)}</th>" * bool(span)}{cells}</tr>'
+    heading = f"{label}{escape(row.label)}</th>" if span else ""
+    return f'<tr style="background:none">{heading}{cells}</tr>'
 
 
 def html_table(content: Content) -> str:

@@ -7,7 +7,7 @@ from functools import partial
 
 from leastwise.design.selection import Cause
 from leastwise.document.formatting import percent
-from leastwise.errors import in_prose, listing
+from leastwise.errors import counted, in_prose, listing
 from leastwise.estimators.measurement_error import MeasurementError
 from leastwise.model.display import errors_label
 from leastwise.model.fit import Fit
@@ -122,7 +122,7 @@ def _level(fit: Fit) -> str:
 
 def _excluded(fit: Fit) -> str:
     count = fit.solution.dropped_rows.get(Cause("excluded"), 0)
-    return f"{count:,} row{'s' * (count > 1)}" if count else ""
+    return counted(count, "row") if count else ""
 
 
 def _overidentification(fit: Fit) -> str:

@@ -25,7 +25,8 @@ def csv_text(content: Content) -> str:
     for row in content.summary:
         rows.append([row.label, row.name, *(cell.value if isinstance(cell, Figure) else cell for cell in row.cells)])
     for name, text in (("title", content.title), ("note", content.note)):
-        rows += [[text, name, *[""] * len(content.names)]] * bool(text)
+        if text:
+            rows.append([text, name, *[""] * len(content.names)])
     written = io.StringIO()
     csv.writer(written, lineterminator="\n").writerows(
         [inert_cell(cell) if isinstance(cell, str) else cell for cell in row] for row in rows

@@ -21,10 +21,11 @@ _LONGEST_LABEL = 36
 
 
 def _rule(cell: Any, sides: dict[str, int]) -> None:
+    """python-docx has no call for borders, so they are added to the cell's XML element."""
     borders = OxmlElement("w:tcBorders")
     for side, eighths in sides.items():
         borders.append(OxmlElement(f"w:{side}", {qn("w:val"): "single", qn("w:sz"): str(eighths)}))
-    cell._tc.get_or_add_tcPr().append(borders)
+    cell.find(qn("w:tcPr")).append(borders)
 
 
 def _fill(target: Any, cell: Cell, reach: tuple[float, float] | None) -> None:
@@ -57,19 +58,21 @@ def _add_table(file: Any, content: Content) -> None:
     for part in parts:
         for at, row in enumerate(part):
             added = table.add_row()
+            element = file.element.body.findall(qn("w:tbl"))[-1][-1]
             if part is header:
-                added._tr.get_or_add_trPr().append(OxmlElement("w:tblHeader"))
+                element.insert(0, OxmlElement("w:trPr"))
+                element[0].append(OxmlElement("w:tblHeader"))
             label, *cells = added.cells
             label.paragraphs[0].add_run(row.label)
             for target, cell, reach in zip(cells, row.cells, reaches, strict=True):
                 _fill(target, cell, reach if part is body else None)
             sides = {} if at else {"top": _HEAVY if part is header else _LIGHT}
             sides |= {"bottom": _HEAVY} if part is parts[-1] and at == len(part) - 1 else {}
-            for target in (label, *cells):
+            for target, cell_element in zip(added.cells, element.findall(qn("w:tc")), strict=True):
                 # An estimate stays on the page of its standard error.
                 target.paragraphs[0].paragraph_format.keep_with_next = bool(row.label) or part is not body
                 if sides:
-                    _rule(target, sides)
+                    _rule(cell_element, sides)
 
 
 def document(content: Content) -> bytes:
