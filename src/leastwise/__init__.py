@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from leastwise.margins.sensitivity import sensitivity
     from leastwise.margins.slopes import slopes
     from leastwise.model.fit import Fit
-    from leastwise.model.fitting import eiv, gls, lad, ols, ridge
+    from leastwise.model.fitting import eiv, gls, lad, liml, ols, ridge
     from leastwise.model.groups import ols_by
     from leastwise.model.hypothesis_tests import compare, wald
     from leastwise.output.page import report
@@ -48,6 +48,7 @@ _HOMES = {
     "read": "io.reading",
     "report": "output.page",
     "ridge": "model.fitting",
+    "liml": "model.fitting",
     "sensitivity": "margins.sensitivity",
     "slopes": "margins.slopes",
     "table": "output.tables",
@@ -69,6 +70,7 @@ __all__ = [
     "explain",
     "gls",
     "lad",
+    "liml",
     "ols",
     "ols_by",
     "omitted_variable_bias",

@@ -143,7 +143,7 @@ _COMMON = together(
         "--vcov",
         metavar="KIND",
         shell_complete=offering(*COVARIANCES),
-        help="Standard errors: iid, HC0 to HC3, CR1 to CR3, NW, DK or bootstrap. The default is robust.",
+        help="Standard errors, such as iid, HC0 to HC3, CR1 to CR3, NW, DK or bootstrap. The default is robust.",
     ),
     _column("--cluster", multiple=True, help="Groups whose errors may be related. Twice for two-way."),
     _column("--weights", help="Precisions: inverse variances, up to a scale. A column, or such as '1 / income'."),

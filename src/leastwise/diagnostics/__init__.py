@@ -4,7 +4,7 @@ from leastwise.diagnostics.checking import check
 from leastwise.diagnostics.findings import Check, Finding, Remedy
 from leastwise.diagnostics.tests.collinearity import condition_index, vif
 from leastwise.diagnostics.tests.heteroskedasticity import breusch_pagan, white
-from leastwise.diagnostics.tests.instruments import sargan, weak_instruments, wu_hausman
+from leastwise.diagnostics.tests.instruments import effective_f, sargan, weak_instruments, wu_hausman
 from leastwise.diagnostics.tests.normality import jarque_bera, kolmogorov_smirnov, shapiro_wilk
 from leastwise.diagnostics.tests.outliers import influence
 from leastwise.diagnostics.tests.reset import reset
@@ -19,6 +19,7 @@ __all__ = [
     "check",
     "condition_index",
     "durbin_watson",
+    "effective_f",
     "influence",
     "jarque_bera",
     "kolmogorov_smirnov",

@@ -21,6 +21,7 @@ from leastwise.diagnostics.tests.scores import Sums
 from leastwise.diagnostics.tests.serial import SerialTests
 from leastwise.diagnostics.thresholds import ALPHA, TRENDING
 from leastwise.diagnostics.verdicts import errors as error_verdicts
+from leastwise.diagnostics.verdicts import instruments as instrument_verdicts
 from leastwise.diagnostics.verdicts import model as model_verdicts
 from leastwise.diagnostics.verdicts.data_notes import OutcomeEnds, missing_data, omitted_trend
 from leastwise.document.formatting import number, p_value
@@ -172,10 +173,13 @@ def _residual_cases(analysis: ResidualAnalysis) -> tuple[dict[str, _Case], list[
 def _exogeneity(fit: Fit) -> _Case:
     if not fit.estimator.instrumented:
         return _settled(model_verdicts.without_instruments(fit))
-    summary = model_verdicts.robust_instrument_summary(fit)
-    tests = (summary.wu_hausman, summary.sargan, summary.weakest)
+    summary = instrument_verdicts.robust_instrument_summary(fit)
+    tests = (summary.wu_hausman, summary.sargan)
     return _Case(
-        tests, partial(model_verdicts.judge_instruments, fit, summary), 2, "The instruments and least squares differ"
+        tests,
+        partial(instrument_verdicts.judge_exogeneity, fit, summary),
+        2,
+        "The instruments and least squares differ",
     )
 
 
@@ -188,17 +192,25 @@ def _with_graph(fit: Fit, case: _Case, dag: Dag | str, exposure: str | None) -> 
     return _Case((*case.tests, *review.tests), judge, case.deciding)
 
 
+def _assumptions(fit: Fit) -> list[str]:
+    return [name for name in TITLES if name != "instruments" or fit.estimator.instrumented]
+
+
 def _cases(fit: Fit) -> tuple[dict[str, _Case], list[str]]:
     if fit.specification.data is None:
-        return dict.fromkeys(TITLES, _untestable("A pickled fit leaves its data behind. Fit the model again.")), []
+        reason = "A pickled fit leaves its data behind. Fit the model again."
+        return dict.fromkeys(_assumptions(fit), _untestable(reason)), []
     cases, notes = {"exogeneity": _exogeneity(fit)}, list(missing_data(fit))
+    if summary := fit.statistics.instruments:
+        strength = tuple(dict.fromkeys((summary.deciding, summary.weakest)))
+        cases["instruments"] = _settled(instrument_verdicts.judge_strength(fit, summary), strength)
     try:
         analysis = ResidualAnalysis.of(fit)
         tests, ruling = model_verdicts.judge_collinearity(analysis)
         cases["multicollinearity"] = _settled(ruling, tests)
         others, more = _residual_cases(analysis)
     except Untestable as reason:
-        others, more = dict.fromkeys(TITLES.keys() - cases.keys(), _untestable(str(reason))), []
+        others, more = dict.fromkeys(_assumptions(fit) - cases.keys(), _untestable(str(reason))), []
     return cases | others, notes + more
 
 
@@ -242,7 +254,7 @@ def check(fit: Fit, dag: Dag | str | None = None, exposure: str | None = None) -
         cases, notes = _cases(fit)
         if dag is not None and fit.specification.data is not None:
             cases["exogeneity"] = _with_graph(fit, cases["exogeneity"], dag, exposure)
-        cases = {name: cases[name] for name in TITLES}
+        cases = {name: cases[name] for name in _assumptions(fit)}
         family = [test.p for case in cases.values() for test in case.tests[: case.deciding]]
         rejected = (p < ALPHA for p in holm_adjusted(family))
         rulings = {name: case.judge(*islice(rejected, case.deciding)) for name, case in cases.items()}

@@ -17,6 +17,8 @@ from leastwise.hints import keyword
 # With three or more effects, the rank is exact while all but the largest have this few groups.
 EXACT_RANK_GROUPS = 300
 
+WeighedEffects = tuple[tuple[GroupIndex, Array], ...]
+
 
 @dataclass(frozen=True, eq=False)
 class Directions:
@@ -61,6 +63,10 @@ class FixedEffects:
 
     def groups(self, key: int) -> int:
         return int(self.used[key].sum())
+
+    def weighed(self) -> WeighedEffects:
+        """The effects that were solved for, from the largest, each with the total weights of its groups."""
+        return tuple((self.keys[key], self.cells.group_weights[key]) for key in self.solved)
 
     def nested_in(self, clusters: Sequence[GroupIndex]) -> list[int]:
         """The effects whose groups each lie within one cluster."""

@@ -4,12 +4,14 @@ from leastwise.errors import LeastwiseError, suggestion
 from leastwise.estimators.estimator import Estimator
 from leastwise.estimators.gls import GeneralisedLeastSquares
 from leastwise.estimators.least_squares import LeastSquares
+from leastwise.estimators.liml import LimitedInformation
 from leastwise.estimators.measurement_error import ErrorsInVariables
 from leastwise.estimators.quantile import QuantileRegression
 from leastwise.estimators.ridge import Ridge
 
 _ALL: tuple[type[Estimator], ...] = (
     LeastSquares,
+    LimitedInformation,
     GeneralisedLeastSquares,
     Ridge,
     QuantileRegression,

@@ -12,9 +12,12 @@ from leastwise.errors import LeastwiseError
 from leastwise.estimators.solution import Solution
 from leastwise.formula.terms import Formula
 from leastwise.hints import keyword
+from leastwise.vcov.cluster_leverage import ClusterLeverageAdjusted
 from leastwise.vcov.clustered import Clustered
-from leastwise.vcov.covariance import Covariance
-from leastwise.vcov.heteroskedastic import Heteroskedastic
+from leastwise.vcov.covariance import Covariance, CovarianceEstimate, Inversion
+from leastwise.vcov.heteroskedastic import BELL_MCCAFFREY, Heteroskedastic
+from leastwise.vcov.prewhitened import Prewhitened
+from leastwise.vcov.serial import NeweyWest
 
 
 class Option(NamedTuple):
@@ -50,9 +53,11 @@ class Estimator(ABC):
     absorbs_effects: ClassVar[bool] = False
     instrumented: ClassVar[bool] = False
     has_standard_errors: ClassVar[bool] = True
-    # HC2, HC3, CR2 and CR3 apply, and then the wild bootstrap.
+    # The covariances that adjust for leverage apply, and are its defaults. The wild bootstrap is a further claim.
     has_leverage: ClassVar[bool] = False
     bootstraps: ClassVar[bool] = False
+    # It has an `inversion`, which its default p-values and intervals then come from.
+    inverts_tests: ClassVar[bool] = False
     # The fitted value is the linear predictor, so a coefficient is a slope of the outcome.
     linear: ClassVar[bool] = False
     # Its residuals are orthogonal to its regressors or instruments, so that the tests can use them as they are.
@@ -70,9 +75,6 @@ class Estimator(ABC):
     corrects_measurement_error: ClassVar[bool] = False
     shrinks: ClassVar[bool] = False
 
-    # The defaults for independent rows, and for one way of clustering.
-    default_covariance: ClassVar[Covariance] = Heteroskedastic(df_corrected=True, withholds_unidentified=True)
-    default_clustered: ClassVar[Covariance] = Clustered(withholds_unidentified=True)
     # Names the bread, where it is not that of least squares.
     sandwich: ClassVar[str] = ""
     # What to do instead, if the fit does not say how a new error is distributed.
@@ -121,9 +123,27 @@ class Estimator(ABC):
         """The inverse of the link."""
         return linear_predictor
 
+    @property
+    def default_covariance(self) -> Covariance:
+        """For independent rows."""
+        return BELL_MCCAFFREY if self.has_leverage else Heteroskedastic(df_corrected=True)
+
+    @property
+    def default_clustered(self) -> Covariance:
+        return ClusterLeverageAdjusted(bounded=True) if self.has_leverage else Clustered()
+
+    @property
+    def default_serial(self) -> Covariance:
+        return Prewhitened() if self.has_leverage else NeweyWest()
+
+    def inversion(self, sample: Sample, solution: Solution, vcov: CovarianceEstimate) -> Inversion | None:
+        """Tests that hold where the t test on `vcov` does not, if this solution has any."""
+        return None
+
     def for_covariance(self, kind: Covariance) -> "Estimator":
         """The variant whose solution suits this covariance, or an error if none does."""
-        if kind.needs_leverage and self.has_standard_errors and not self.has_leverage:
+        applies = self.bootstraps if kind.resamples else self.has_leverage or not kind.needs_leverage
+        if self.has_standard_errors and not applies:
             raise LeastwiseError(
                 keyword("vcov", kind.name)
                 + f" is built on least-squares residuals, so it does not apply to {self.description}. "

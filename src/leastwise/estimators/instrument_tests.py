@@ -3,17 +3,15 @@
 They use orthonormal directions and not the instruments as given, so that recoding an instrument changes nothing.
 """
 
-import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from leastwise.blocks.arrays import Array
-from leastwise.document.parts import Displayed, Line, Part
 from leastwise.engine.sample import Sample
-from leastwise.estimators.instruments import Stages, independent_columns
 from leastwise.estimators.solution import Solution, absorbed_rank
+from leastwise.estimators.stages import Stages, independent_columns
 from leastwise.vcov.covariance import Covariance, CovarianceEstimate
 from leastwise.vcov.distributions import chi2_p_value
 from leastwise.vcov.estimate import Estimate, regress
@@ -21,29 +19,7 @@ from leastwise.vcov.records import Test, TestName
 from leastwise.vcov.scores import uncorrected_meat
 from leastwise.vcov.wald import joint_test
 
-FIRST_STAGE_F = "First-stage F"
-
-
-@dataclass(frozen=True, repr=False)
-class ConfidenceSet(Displayed):
-    """A union of closed intervals, which may be unbounded or empty."""
-
-    intervals: tuple[tuple[float, float], ...]
-    level: float
-
-    def __contains__(self, value: float) -> bool:
-        return any(low <= value <= high for low, high in self.intervals)
-
-    @property
-    def bounded(self) -> bool:
-        return all(math.isfinite(end) for interval in self.intervals for end in interval)
-
-    def _parts(self) -> list[Part]:
-        pieces = [
-            f"{'(' if low == -math.inf else '['}{low:.4g}, {high:.4g}{')' if high == math.inf else ']'}"
-            for low, high in self.intervals
-        ]
-        return [Line(" or ".join(pieces) or "empty (the instruments contradict each other)")]
+FIRST_STAGE_F, EFFECTIVE_F = "First-stage F", "Effective F"
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,6 +55,11 @@ class InstrumentTests:
         return joint_test(vcov, weights, weights @ estimate.coef, self._named(name), null)
 
     @cached_property
+    def _first_stage(self) -> tuple[Estimate, CovarianceEstimate]:
+        """Of the only endogenous regressor."""
+        return self._regress(self._column(self._endogenous[0]))
+
+    @cached_property
     def first_stages(self) -> dict[str, Test]:
         """The strength of the instruments for each endogenous term, given the others (Sanderson and Windmeijer)."""
         stages, tests = self._stages, {}
@@ -92,7 +73,7 @@ class InstrumentTests:
             name = self.sample.design.names[column]
             tests[name] = self._last_are_zero(
                 len(axes) - count,
-                self._regress(self._column(column) - others @ slopes, regressors),
+                self._regress(self._column(column) - others @ slopes, regressors) if count else self._first_stage,
                 "Conditional first-stage F (Sanderson-Windmeijer)" if count else FIRST_STAGE_F,
                 f"the instruments do not predict {name}",
             )
@@ -140,53 +121,21 @@ class InstrumentTests:
         statistic = float(moments @ np.linalg.solve(meat, moments))
         return Test(name, null, statistic, count, chi2_p_value(statistic, count), "χ²")
 
-    def anderson_rubin(self, level: float) -> ConfidenceSet | None:
-        """Slopes b for which the instruments do not predict y - b·d. Valid however weak they are."""
+    @cached_property
+    def effective_f(self) -> Test:
+        """π'π / tr Var(π), for the first-stage coefficients π of orthonormal instruments."""
+        null = "the instruments are weak"
         if len(self._endogenous) != 1:
-            return None
-        from scipy.optimize import brentq
-
-        stages, slope = self._stages, self.solution.estimate.coef[-1]
-        regressor = self._column(self._endogenous[0])
-        residual = self._outcome - slope * regressor
-        unit = np.linalg.norm(residual[stages.exogenous :]) / np.linalg.norm(regressor[stages.exogenous :])
-        if not self.solution.estimate.ssr:
-            return ConfidenceSet(((slope, slope),), level)
-        # The covariance is quadratic in the outcome, so three regressions give it for every slope.
-        (at_estimate, vcov), (first, far), (_, both) = map(
-            self._regress, (residual, unit * regressor, residual + unit * regressor)
-        )
-        weights = np.eye(stages.instrumented)[stages.excluded]
-        if vcov.degrees is not None:
-            degrees = vcov.degrees(np.linalg.qr((weights @ vcov.bread_factor).T)[0].T[None])
-            vcov = replace(vcov, degrees=lambda _: degrees)
-
-        def margin(angle: float) -> float:
-            """p - α at the slope that lies tan(angle) units from the estimate."""
-            a, b = math.cos(angle), -math.sin(angle)
-            meats = {
-                name: a * a * own
-                + b * b * getattr(far, name)
-                + a * b * (getattr(both, name) - own - getattr(far, name))
-                for name in ("meat", "fallback")
-                if (own := getattr(vcov, name)) is not None
-            }
-            distances = weights @ (a * at_estimate.coef + b * first.coef)
-            return joint_test(replace(vcov, **meats), weights, distances, "", "").p - (1 - level)
-
-        # The statistic is smallest near the estimate and changes on the scale of its standard error.
-        scale = np.linalg.norm(regressor[stages.exogenous :]) / np.linalg.norm(regressor[stages.excluded])
-        near = np.arctan(np.linspace(-8, 8, 41) * scale / math.sqrt(self.solution.estimate.nobs))
-        angles = np.unique(np.concatenate([np.linspace(-math.pi / 2, math.pi / 2, 61), near]))
-        margins = np.array([margin(angle) for angle in angles])
-        if np.isnan(margins).any():
-            return None
-        changes = np.flatnonzero(np.diff(margins > 0))
-        try:
-            ends = [float(slope + unit * math.tan(brentq(margin, *angles[at : at + 2], xtol=1e-15))) for at in changes]
-        except ValueError:
-            # The test is not available somewhere between two angles.
-            return None
-        if margins[-1] > 0:
-            ends = [-math.inf, *ends, math.inf]
-        return ConfidenceSet(tuple(zip(ends[::2], ends[1::2], strict=False)), level)
+            return Test(EFFECTIVE_F, null, np.nan, None, np.nan, note="It needs exactly one endogenous regressor.")
+        estimate, vcov = self._first_stage
+        contrasts, slopes = estimate.bread_factor[self._stages.excluded], estimate.coef[self._stages.excluded]
+        if np.isnan(vcov.meat).any():
+            return Test(EFFECTIVE_F, null, np.nan, None, np.nan, note="The fit has no standard errors.")
+        if vcov.is_unidentified(contrasts).all():
+            note = "The instruments rest on single rows or clusters."
+            return Test(EFFECTIVE_F, null, np.nan, None, np.nan, note=note)
+        variances = [np.vdot(contrasts @ one.meat, contrasts) for one in vcov.candidates or (vcov,)]
+        if max(variances) <= 0 and vcov.fallback is not None:
+            variances = [np.vdot(contrasts @ vcov.fallback, contrasts)]
+        statistic = float(slopes @ slopes / max(variances)) if max(variances) > 0 else np.inf
+        return Test(self._named(EFFECTIVE_F), null, statistic, None, np.nan)

@@ -1,4 +1,4 @@
-"""Two-stage least squares. In the factor's basis, the exogenous terms come first and then the instruments."""
+"""Two-stage least squares."""
 
 from dataclasses import dataclass
 
@@ -10,42 +10,11 @@ from leastwise.engine.sample import Sample
 from leastwise.errors import LeastwiseError, listing
 from leastwise.estimators.estimator import Estimator
 from leastwise.estimators.solution import Solution, absorbed_rank, require_enough_rows, require_regressor
+from leastwise.estimators.stages import Stages, independent_columns
+from leastwise.estimators.weak_instruments import RobustToWeakness
 from leastwise.hints import keyword
-from leastwise.vcov.covariance import Covariance
+from leastwise.vcov.covariance import Covariance, CovarianceEstimate, Inversion
 from leastwise.vcov.estimate import regress
-
-_NEGLIGIBLE = 1e-9
-
-
-@dataclass(frozen=True)
-class Stages:
-    """Basis directions up to `exogenous` span the exogenous terms, and up to `instrumented` the instruments too."""
-
-    exogenous: int
-    instrumented: int
-
-    @classmethod
-    def of(cls, sample: Sample, factor: Factor) -> "Stages":
-        columns = sample.design.columns
-        first_instrument = 1 + len(columns["exogenous"]) - sample.design.formula.intercept
-        return cls(
-            factor.rank_before(first_instrument), factor.rank_before(first_instrument + len(columns["instrument"]))
-        )
-
-    @property
-    def excluded(self) -> slice:
-        return slice(self.exogenous, self.instrumented)
-
-
-def independent_columns(vectors: Array, lengths: Array) -> list[int]:
-    """Positions of the columns of `vectors` that add more than a negligible share of `lengths` to earlier ones."""
-    chosen: list[int] = []
-    for position, length in enumerate(lengths):
-        if len(chosen) < len(vectors):
-            triangle = np.linalg.qr(vectors[:, [*chosen, position]])[1]
-            if abs(triangle[-1, -1]) > _NEGLIGIBLE * length:
-                chosen.append(position)
-    return chosen
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,22 +23,21 @@ class TwoStageLeastSquares(Estimator):
 
     name, method = "ols", "iv"
     title, abbreviation = "Two-stage least squares", "2SLS"
-    linear = instrumented = absorbs_effects = orthogonal_residuals = has_leverage = True
+    linear = instrumented = absorbs_effects = orthogonal_residuals = has_leverage = inverts_tests = True
     instead_of_prediction_interval = None
 
     def fit(self, sample: Sample) -> tuple[Sample, Solution]:
         sample, factor = factorise(sample)
         return sample, _two_stage(sample, factor)
 
+    def inversion(self, sample: Sample, solution: Solution, vcov: CovarianceEstimate) -> Inversion | None:
+        return RobustToWeakness.of(sample, solution, vcov)
+
     def for_covariance(self, kind: Covariance) -> Estimator:
         if kind.resamples:
             raise LeastwiseError(
                 "The wild bootstrap of least-squares residuals does not apply to instruments. "
-                "For a small sample, use the Anderson-Rubin interval with "
-                + keyword("vcov", "HC3")
-                + " or "
-                + keyword("vcov", "CR3")
-                + "."
+                "The default intervals are made for small samples, so leave out " + keyword("vcov") + "."
             )
         return self
 

@@ -37,7 +37,6 @@ class KnownCovariance(WhitenedLeastSquares):
     title, abbreviation = "GLS with a known error covariance", "GLS"
     description = "generalised least squares with a known error covariance"
     mixes_rows = True
-    default_covariance = Classical()
     instead_of_prediction_interval = "Use " + keyword("interval", "confidence") + "."
 
     def __getstate__(self) -> dict[str, Any]:
@@ -46,6 +45,10 @@ class KnownCovariance(WhitenedLeastSquares):
 
     def for_covariance(self, kind: Covariance) -> Estimator:
         return self if kind.robust == self.symmetric else KnownCovariance(self.errors, kind.robust)
+
+    @property
+    def default_covariance(self) -> Covariance:
+        return Classical()
 
     def fit(self, sample: Sample) -> tuple[Sample, Solution]:
         return _known_covariance(*factorise(sample), self.errors, self.symmetric)

@@ -12,12 +12,7 @@ from leastwise.estimators.estimator import Estimator
 from leastwise.estimators.instruments import TwoStageLeastSquares
 from leastwise.estimators.solution import Solution, absorbed_rank, require_enough_rows, require_regressor
 from leastwise.formula.terms import Formula
-from leastwise.vcov.cluster_leverage import ClusterLeverageAdjusted
-from leastwise.vcov.covariance import Covariance
 from leastwise.vcov.estimate import Estimate
-from leastwise.vcov.heteroskedastic import Heteroskedastic
-
-MAX_CR2_CLUSTERS = 1000
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,10 +20,6 @@ class LeastSquaresFamily(Estimator):
     """What least squares and its generalised forms can all do."""
 
     linear = least_squares = orthogonal_residuals = has_leverage = bootstraps = True
-    default_covariance: ClassVar[Covariance] = Heteroskedastic(
-        leverage_power=1, bell_mccaffrey=True, withholds_unidentified=True
-    )
-    default_clustered = ClusterLeverageAdjusted(most_clusters=MAX_CR2_CLUSTERS, withholds_unidentified=True)
     instead_of_prediction_interval: ClassVar[str | None] = None
 
 

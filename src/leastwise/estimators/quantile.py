@@ -5,7 +5,7 @@ band near the line is held. A last pass confirms every side, so the result is th
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -14,7 +14,6 @@ import numpy as np
 from leastwise.blocks.arrays import Array
 from leastwise.blocks.memory import require_memory
 from leastwise.blocks.products import cross
-from leastwise.design.matrix import Matrix
 from leastwise.document.formatting import number
 from leastwise.engine.factor import Factor, factorise
 from leastwise.engine.rows import Rows
@@ -23,34 +22,16 @@ from leastwise.errors import LeastwiseError
 from leastwise.estimators.estimator import Estimator, Option, is_between
 from leastwise.estimators.interior_point import check_loss, solve_quantile
 from leastwise.estimators.least_squares import least_squares
+from leastwise.estimators.quantile_estimate import QuantileEstimate, normal_kernel
+from leastwise.estimators.sign_test import SignTests
 from leastwise.estimators.solution import Extras, Solution
 from leastwise.formula.terms import Formula
+from leastwise.vcov.covariance import CovarianceEstimate, Inversion
 from leastwise.vcov.distributions import normal_quantile
-from leastwise.vcov.estimate import Estimate
-from leastwise.vcov.heteroskedastic import Heteroskedastic
 
 DIRECT_ROWS = 5000
 # The bandwidth comes from all the residuals up to this many, and from an evenly spread subsample beyond.
 BANDWIDTH_ROWS = 1_000_000
-
-
-@dataclass(frozen=True, eq=False)
-class QuantileEstimate(Estimate):
-    """`zero` is the size below which a residual counts as on the line."""
-
-    quantile: float = field(kw_only=True)
-    zero: float = field(kw_only=True)
-
-    def scores(self, rows: Rows) -> tuple[Matrix, Array]:
-        sqrt_weights = 1.0 if rows.sqrt_weights is None else rows.sqrt_weights
-        return rows.matrix, (
-            self.quantile - (rows.matrix.combine(self.residual) / sqrt_weights < -self.zero)
-        ) * sqrt_weights
-
-    def score_sizes(self, rows: Rows) -> tuple[Matrix, Array]:
-        """A squared score has mean τ(1 - τ) in every row, and far from the median few rows would estimate it."""
-        sqrt_weights = np.ones(rows.block.length) if rows.sqrt_weights is None else rows.sqrt_weights
-        return rows.matrix, np.sqrt(self.quantile * (1 - self.quantile)) * sqrt_weights
 
 
 class _Split(NamedTuple):
@@ -174,8 +155,7 @@ def _residuals(problem: _Problem, coef: Array, share: float, rows: Rows) -> _Res
 
 def _density_products(basis: Array, residual: Array, bandwidth: float, rows: Rows) -> _DensitySums:
     sqrt_weights = np.ones(1) if rows.sqrt_weights is None else rows.sqrt_weights
-    scaled = rows.matrix.combine(residual) / (sqrt_weights * bandwidth)
-    density = np.exp(-0.5 * np.minimum(scaled**2, 200)) / (bandwidth * np.sqrt(2 * np.pi))
+    density = normal_kernel(rows.matrix.combine(residual) / sqrt_weights, bandwidth)
     columns = rows.matrix.combine(basis)
     precision = sqrt_weights**2 / (1 if rows.frequencies is None else rows.frequencies)
     return _DensitySums(cross(columns * density, columns), cross(columns * precision, columns))
@@ -222,8 +202,7 @@ class QuantileRegression(Estimator):
     options = (Option("quantile", "number", "Q", "Regression at this quantile. lad's default is 0.5."),)
     summary = "Median or quantile regression."
     examples = ('example:wages "wage ~ education + tenure" --quantile 0.9',)
-    linear = True
-    default_covariance = Heteroskedastic(withholds_unidentified=True)
+    linear = has_leverage = inverts_tests = True
     sandwich = "kernel sandwich"
     instead_of_prediction_interval = "Fit the two quantiles that bound it."
 
@@ -236,6 +215,10 @@ class QuantileRegression(Estimator):
     def fit(self, sample: Sample) -> tuple[Sample, Solution]:
         sample, factor = factorise(sample)
         return sample, _quantile_regression(sample, factor, self.tau)
+
+    def inversion(self, sample: Sample, solution: Solution, vcov: CovarianceEstimate) -> Inversion | None:
+        assert isinstance(solution.estimate, QuantileEstimate)
+        return SignTests(solution.estimate, vcov, sample) if solution.estimate.bandwidth else None
 
     @property
     def quantile(self) -> float:
@@ -268,7 +251,7 @@ def _quantile_regression(sample: Sample, factor: Factor, quantile: float) -> Sol
     centre = 0.0 if factor.moments.shift is None else factor.moments.shift[-1]
     rounding = 1e-13 * float(np.linalg.norm(position)) / np.sqrt(factor.moments.gram[0, 0]) + 1e-15 * abs(centre)
     bandwidth = _bandwidth(np.concatenate(found.drawn), quantile, count, rounding) if start.ssr else 0.0
-    bread, classical = np.zeros((width, width)), np.zeros((width, width))
+    bread = classical = products = np.zeros((width, width))
     if bandwidth:
         sums = sample.fold(partial(_density_products, start.basis, residual, bandwidth))
         slope, products = sums.by_density, sums.by_precision
@@ -291,6 +274,7 @@ def _quantile_regression(sample: Sample, factor: Factor, quantile: float) -> Sol
         classical=classical,
         start=start,
         quantile=quantile,
-        zero=1e-7 * bandwidth,
+        bandwidth=bandwidth,
+        independent_meat=quantile * (1 - quantile) * products,
     )
     return Solution(sample.design, factor, estimate, least.columns, CheckLoss(2 * found.loss, quantile == 0.5))

@@ -157,7 +157,7 @@ class RowView:
     @unlocked_cache
     def absorbed_leverage(self) -> Array | None:
         """The part of the leverage that is due to absorbed effects."""
-        return None if self._hat.swept is None else self.leverage - np.einsum("ij,ij->j", self.basis, self.basis)
+        return None if not self._hat.swept else self.leverage - np.einsum("ij,ij->j", self.basis, self.basis)
 
     @unlocked_cache
     def inflation(self) -> Array:

@@ -104,9 +104,9 @@ class Account:
 
     @cached_property
     def robust_set(self) -> list[Interval] | None:
-        """The Anderson-Rubin set, where it replaces the usual interval."""
-        contrast = self.estimand.contrast
-        found = self.context.fit.anderson_rubin if self.weak and len(contrast.columns) == 1 and not self.other else None
+        """The set that holds under weak instruments, where it leads the account."""
+        contrast, summary = self.estimand.contrast, self.context.fit.statistics.instruments
+        found = summary.robust_set if summary and self.weak and len(contrast.columns) == 1 and not self.other else None
         if found is None:
             return None
         ends = ([self.convert(end * float(contrast.weights[0])) for end in piece] for piece in found.intervals)
@@ -136,7 +136,7 @@ class Account:
             change=self.change,
             scale=self.context.outcome.scale,
             across=self.other.key if self.other else None,
-            p=math.nan if self.robust_set is not None else self.answer.p,
+            p=self.answer.p if self.robust_set is None or self.context.fit.variance.kind.inverted else math.nan,
             causal=self.causal,
             elasticity=self.elasticity,
             per_sd=None if self.sd is None else self.context.outcome.convert(self.answer.estimate * self.sd[0]),
@@ -221,9 +221,11 @@ class Account:
 
     def _weakness(self) -> str:
         outcome, level = self.context.outcome, percent(self.context.fit.level)
-        if self.robust_set is None:
+        summary = self.context.fit.statistics.instruments
+        if self.robust_set is None or summary is None or summary.robust_set is None:
             return "The instruments are weak, so neither this estimate nor its interval can be trusted."
-        lead = f"The instruments are weak, so rely on the {level} Anderson-Rubin interval for {self.change.rstrip(',')}"
+        test = summary.robust_set.test
+        lead = f"The instruments are weak, so rely on the {level} {test} interval for {self.change.rstrip(',')}"
         if not self.robust_set:
             return f"{lead}: it is empty, which means that the instruments contradict each other."
         if self.robust_set == [(self.convert(-math.inf), math.inf)]:

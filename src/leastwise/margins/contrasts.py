@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,11 +11,7 @@ from leastwise.blocks.arrays import Array
 from leastwise.margins.jacobian import FocalVariable
 from leastwise.margins.profile import SampleProfile
 from leastwise.model.fit import Fit
-from leastwise.vcov.wald import degrees_of_freedom, infer
-
-# Beyond this many degrees of freedom, an error of a tenth in them moves an interval by under 0.02%.
-AMPLE_DF = 1000
-EXACT_DF_ROWS = 20_000
+from leastwise.vcov.wald import infer
 
 
 @dataclass(frozen=True, eq=False)
@@ -147,7 +143,5 @@ def _multiple(fit: Fit, place: int, weight: float) -> Answer:
 
 def _combinations(fit: Fit, weights: Array) -> list[Answer]:
     vcov = fit.variance
-    if fit.nobs > EXACT_DF_ROWS and (degrees_of_freedom(vcov, weights, exact=False) > AMPLE_DF).all():
-        vcov = replace(vcov, degrees=None)
     inference = infer(vcov, weights @ fit.solution.coef, fit.level, weights)
     return [Answer(*row) for row in np.array(inference).T.tolist()]

@@ -1,4 +1,4 @@
-"""Choose the covariance. The choice follows from the call alone, never from a test on the data."""
+"""Choose the covariance. The choice follows from the call and the groups, never from a column's name or a test."""
 
 from dataclasses import replace
 
@@ -7,10 +7,9 @@ from leastwise.engine.sample import Sample
 from leastwise.errors import LeastwiseError
 from leastwise.estimators.estimator import Estimator
 from leastwise.hints import joined, keyword
-from leastwise.model.sampling import is_time
 from leastwise.model.specification import Specification
+from leastwise.model.units import possible_units
 from leastwise.vcov.catalog import COVARIANCES
-from leastwise.vcov.cluster_leverage import MAX_CROSSING_GROUPS, crossing_groups
 from leastwise.vcov.covariance import Covariance
 from leastwise.vcov.serial import NeweyWest
 
@@ -22,46 +21,52 @@ def choose_covariance(call: Specification, estimator: Estimator, sample: Sample)
     options, kind = call.options, call.covariance
     clusters = tuple(sample.keys[cluster] for cluster in call.clusters)
     notes: list[str] = []
+    others: list[GroupIndex] = []
     if kind is None and "lags" in options and not clusters:
         kind = NeweyWest()
-    if not clusters and (kind is None or kind.most_cluster_ways):
-        clusters, notes = _implied_clusters(call, sample)
+    if not clusters and (kind.most_cluster_ways if kind else not _is_one_series(call, sample)):
+        others, notes = _implied_clusters(call, sample)
+        clusters, others = tuple(others[:1]), others[1:]
     if kind is None:
         kind = _default(call, estimator, sample, clusters)
-    elif clusters and not kind.most_cluster_ways:
+    if clusters and not kind.most_cluster_ways:
         notes = [f"cluster is not used for the standard errors, since vcov is {kind.name}."]
     elif clusters or kind.fewest_cluster_ways:
         _check_clusters(kind, clusters)
-        kind = replace(kind, clusters=clusters)
+        kind = replace(kind, clusters=clusters, other_clusters=tuple(others))
     _check_options(call, kind)
     given = {name: options[name] for name in kind.options if name in options}
     return replace(kind, **given) if given else kind, notes
 
 
-def _implied_clusters(call: Specification, sample: Sample) -> tuple[tuple[GroupIndex, ...], list[str]]:
+def _is_one_series(call: Specification, sample: Sample) -> bool:
+    if sample.timeline is None or call.panel:
+        return False
+    return sample.fixed_effects is None or not sample.timeline.times.repeat
+
+
+def _implied_clusters(call: Specification, sample: Sample) -> tuple[list[GroupIndex], list[str]]:
+    """The panel, or else every absorbed effect that may be a unit, from the one with the most groups."""
     if call.panel:
-        return (sample.keys[call.panel],), []
+        return [sample.keys[call.panel]], []
     if (fixed_effects := sample.fixed_effects) is None:
-        return (), []
-    for position, key in enumerate(fixed_effects.effects):
-        if not is_time(key, call.options.get("time")) and fixed_effects.groups(position) >= MIN_DEFAULT_CLUSTERS:
-            return (key,), []
-    return (), [
+        return [], []
+    counts = {key: fixed_effects.groups(at) for at, key in enumerate(fixed_effects.effects)}
+    units = possible_units([key for key in counts if counts[key] >= MIN_DEFAULT_CLUSTERS], call.options.get("time"))
+    if units:
+        return sorted(units, key=lambda key: (-counts[key], key.name)), []
+    return [], [
         f"Errors are not clustered, since no absorbed effect other than time has {MIN_DEFAULT_CLUSTERS} "
         "groups. Give " + keyword("cluster") + " if rows are related."
     ]
 
 
 def _default(call: Specification, estimator: Estimator, sample: Sample, clusters: tuple[GroupIndex, ...]) -> Covariance:
-    """The estimator's own default or, where leverage is out of reach, the one that every estimator has."""
-    fixed_effects = sample.fixed_effects
     if clusters:
-        reachable = len(clusters) == 1 and crossing_groups(sample, clusters[0]) <= MAX_CROSSING_GROUPS
-        return replace((estimator if reachable else Estimator).default_clustered, clusters=clusters)
-    if "time" in call.options and fixed_effects is None:
-        return NeweyWest(withholds_unidentified=True)
-    reachable = fixed_effects is None or sum(map(fixed_effects.groups, fixed_effects.solved[1:])) <= MAX_CROSSING_GROUPS
-    return (estimator if reachable else Estimator).default_covariance
+        kind = estimator.default_clustered
+    else:
+        kind = estimator.default_serial if _is_one_series(call, sample) else estimator.default_covariance
+    return replace(kind, inverted=True) if estimator.inverts_tests else kind
 
 
 def _check_clusters(kind: Covariance, clusters: tuple[GroupIndex, ...]) -> None:
@@ -72,7 +77,7 @@ def _check_clusters(kind: Covariance, clusters: tuple[GroupIndex, ...]) -> None:
         )
     if len(clusters) > kind.most_cluster_ways:
         raise LeastwiseError(
-            keyword("vcov", kind.name) + (" takes one cluster column. For two, use " + keyword("vcov", "CR1") + ".")
+            keyword("vcov", kind.name) + (" takes one cluster column. For two, use " + keyword("vcov", "CR2") + ".")
         )
 
 

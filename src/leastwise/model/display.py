@@ -10,6 +10,7 @@ from leastwise.document.formatting import (
 )
 from leastwise.document.parts import Grid, Lines, Part
 from leastwise.errors import DataChanged
+from leastwise.estimators.confidence_set import ConfidenceSet
 from leastwise.hints import Message
 from leastwise.model.results import Results
 from leastwise.vcov.distributions import t_critical
@@ -39,6 +40,10 @@ def coefficient_table(fit: Results) -> tuple[list[str], list[list[str]]]:
     ], rows
 
 
+def _set_line(fit: Results, found: ConfidenceSet) -> str:
+    return f"{percent(fit.level)} {found.test} interval for {fit.terms[-1]}: {found}"
+
+
 def lead_lines(fit: Results) -> list[str]:
     """What belongs above the table, after the title."""
     options = fit.specification.options
@@ -54,12 +59,13 @@ def lead_lines(fit: Results) -> list[str]:
         )
     lines = ["; ".join(parts)]
     if (instruments := fit.statistics.instruments) and instruments.weak:
-        warning = f"The instruments are weak (first-stage F = {number(instruments.weakest.statistic, 3)})"
-        if instruments.anderson_rubin:
-            interval = f"{percent(fit.level)} Anderson-Rubin interval for {fit.terms[-1]}: {instruments.anderson_rubin}"
-            lines.append(f"{interval}. {warning}, so rely on this and not on the table's interval.")
-        else:
+        warning = f"The instruments are weak ({instruments.measure})"
+        if (found := instruments.robust_set) is None:
             lines.append(f"{warning}, so the table's tests and intervals are unreliable.")
+        elif fit.variance.kind.inverted:
+            lines.append(f"{_set_line(fit, found)}. {warning}, so rely on this, and not on the estimates.")
+        else:
+            lines.append(f"{_set_line(fit, found)}. {warning}, so rely on this and not on the table's interval.")
     return lines
 
 
@@ -100,12 +106,14 @@ def _method_lines(fit: Results) -> list[str]:
         lines.append(f"Lags count in {clock.column} (time step {clock.step_text})")
     if instruments := fit.statistics.instruments:
         lines += [f"{test.name} for {name}: {test.result}" for name, test in instruments.strength.items()]
+        if instruments.deciding.statistic != instruments.weakest.statistic and instruments.sargan.df:
+            lines.append(f"{instruments.deciding.name}: {instruments.deciding.result}")
         tests = [instruments.wu_hausman] + ([instruments.sargan] if instruments.sargan.df else [])
         lines += [f"{test.name} (null: {test.null}): {test.result}" for test in tests]
-        if instruments.anderson_rubin and not instruments.weak:
-            lines.append(
-                f"{percent(fit.level)} Anderson-Rubin interval for {fit.terms[-1]}: {instruments.anderson_rubin}"
-            )
+        # The table has the fit's own set, unless that is in pieces.
+        found = instruments.robust_set
+        if found and not instruments.weak and (len(found.intervals) > 1 or not fit.variance.kind.inverted):
+            lines.append(_set_line(fit, found))
     return lines
 
 

@@ -1,6 +1,8 @@
 """From a specification to its estimates."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+
+import numpy as np
 
 from leastwise.blocks.memory import within_memory
 from leastwise.blocks.one_reading import OneReading
@@ -44,8 +46,11 @@ def estimate(specification: Specification) -> Estimation:
 def estimated_covariance(
     estimator: Estimator, kind: Covariance, sample: Sample, solution: Solution
 ) -> CovarianceEstimate:
-    if estimator.has_standard_errors:
+    if not estimator.has_standard_errors:
+        reason = "none, as shrunken estimates are biased" if estimator.shrinks else "none"
+        return kind.unavailable(solution.estimate, reason)
+    if not kind.inverted:
         return kind.estimate(sample, solution.estimate)
-    return kind.unavailable(
-        solution.estimate, "none, as shrunken estimates are biased" if estimator.shrinks else "none"
-    )
+    vcov = replace(kind, inverted=False).estimate(sample, solution.estimate)
+    inversion = estimator.inversion(sample, solution, vcov) if np.isfinite(vcov.meat).all() else None
+    return replace(vcov, kind=replace(vcov.kind, inverted=True), inversion=inversion) if inversion else vcov

@@ -79,7 +79,7 @@ class Fit(Results, Displayed):
     @property
     def first_stages(self) -> Mapping[str, "Fit"]:
         """For each endogenous term, its regression on the instruments and exogenous terms, on the same rows."""
-        stages = first_stage_specifications(self.specification, self.solution, self.vcov)
+        stages = first_stage_specifications(self.specification, self.solution, self.variance.kind.name)
         return {term: run(stage) for term, stage in stages.items()}
 
     def residuals(self) -> Series:

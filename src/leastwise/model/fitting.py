@@ -66,6 +66,44 @@ def ols(
 
 
 @checks_keywords
+def liml(
+    formula: str,
+    data: Data,
+    *,
+    vcov: Vcov | None = None,
+    cluster: str | Sequence[str] | None = None,
+    weights: str | None = None,
+    freq: str | None = None,
+    time: str | None = None,
+    panel: str | None = None,
+    lags: int | None = None,
+    level: float | None = None,
+    draws: int | None = None,
+    seed: int | None = None,
+    exclude: Iterable[int] | None = None,
+    where: str | None = None,
+) -> Fit:
+    """Limited-information maximum likelihood, for instruments that are many or not very strong.
+
+    β = (X'(I - κM)X)⁻¹X'(I - κM)y, where M leaves what the instruments do not fit, and κ is the least ratio of the
+    residual sums of squares without and with them (Anderson and Rubin 1949). With as many instruments as endogenous
+    regressors it is two-stage least squares.
+
+    Args:
+        formula: With instruments, such as `"y ~ x | d ~ z1 + z2"`.
+        data, vcov, cluster, weights, freq, time, panel, lags, level, draws, seed, exclude, where: As for `ols`.
+
+    Returns:
+        A `Fit`.
+
+    Example:
+        >>> lw.liml("wage ~ 1 | education ~ experience + tenure", lw.example("wages")).method
+        'liml'
+    """
+    return _fitted("liml", locals())
+
+
+@checks_keywords
 def gls(
     formula: str,
     data: Data,

@@ -143,7 +143,7 @@ def ols_by(
 
 
 def _covariance(call: Specification) -> Covariance:
-    return call.covariance or LeastSquares.default_covariance
+    return call.covariance or LeastSquares().default_covariance
 
 
 def _can_batch(call: Specification, formula: Formula) -> bool:

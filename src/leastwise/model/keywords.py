@@ -9,8 +9,27 @@ from numpy.typing import ArrayLike
 
 from leastwise.errors import LeastwiseError, suggestion
 
-Vcov: TypeAlias = Literal["iid", "HC0", "HC1", "HC2", "HC3", "CR1", "CR2", "CR3", "NW", "DK", "bootstrap"]
-EstimatorName: TypeAlias = Literal["ols", "gls", "ridge", "lad", "eiv"]
+Vcov: TypeAlias = Literal[
+    "iid",
+    "HC0",
+    "HC1",
+    "HC2",
+    "HC2-BM",
+    "HC3",
+    "CR1",
+    "CR2",
+    "CR2-bound",
+    "CR3",
+    "NW",
+    "NW-PW",
+    "DK",
+    "bootstrap",
+    "HC2-BM+inverted",
+    "CR2+inverted",
+    "CR2-bound+inverted",
+    "NW-PW+inverted",
+]
+EstimatorName: TypeAlias = Literal["ols", "liml", "gls", "ridge", "lad", "eiv"]
 Errors: TypeAlias = Literal["ar1", "hetero"] | ArrayLike
 
 P = ParamSpec("P")

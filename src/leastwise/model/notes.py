@@ -4,12 +4,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from leastwise.errors import counted, listing
+from leastwise.errors import counted, in_prose, listing
 from leastwise.formula.terms import term_name
 from leastwise.hints import keyword
 from leastwise.model.estimation import Estimation
 from leastwise.model.goodness import goodness
-from leastwise.model.sampling import is_time
+from leastwise.model.units import time_columns
 
 FEW_PERIODS = 20
 
@@ -40,9 +40,18 @@ def notes_on(fit: Estimation) -> Iterator[str]:
             else "The fit is exact: every residual is zero."
         )
     if (unidentified := vcov.is_unidentified(vcov.bread_factor)).any():
-        unit = "cluster" if vcov.groups else "row"
+        unit = "cluster" if vcov.groups else "period" if vcov.periods else "row"
         names = listing(terms[unidentified], 6, prose=True)
         yield f"No standard error for {names}: the estimate rests on a single {unit}, whose error cannot be seen."
+    if vcov.either:
+        yield (
+            f"The data cannot tell within which of {in_prose(list(vcov.groups))} the errors are related, so each term "
+            "has the wider error. To choose, give "
+            + keyword("cluster")
+            + ", or name the periods with "
+            + keyword("time")
+            + "."
+        )
     if 0 < vcov.periods < FEW_PERIODS:
         yield f"With only {vcov.periods} periods, Driscoll-Kraay errors tend to be too small. Clustering is safer."
     if vcov.fallback is not None and (repaired := vcov.not_positive(vcov.bread_factor) & ~unidentified).any():
@@ -76,7 +85,7 @@ def _likely_mix_ups(fit: Estimation) -> Iterator[str]:
             + keyword("panel")
             + f" does not add an effect for each {panel}. For fixed effects, write '{way}'."
         )
-    absorbed = {effect for effect in formula.effects if not is_time(fit.sample.keys[effect], None)}
+    absorbed = {effect for effect in formula.effects if not all(time_columns(fit.sample.keys[effect], None))}
     if len(formula.effects) > 1 and any((term_name(term),) in absorbed for term in formula.terms):
         yield "What follows '|' is absorbed as groups. Instruments are written 'y ~ x | d ~ z'."
 

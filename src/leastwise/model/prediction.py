@@ -35,9 +35,10 @@ from leastwise.model.residuals import unwhitened
 from leastwise.model.results import Results
 from leastwise.model.sampling import key_columns
 from leastwise.vcov.distributions import checked_level, t_critical
-from leastwise.vcov.wald import degrees_of_freedom
+from leastwise.vcov.wald import ample_degrees, degrees_of_freedom
 
 # Each prediction gets its own exact degrees of freedom while rows × fitted rows × terms stays below this.
+# Beyond it, only those do that have few.
 EXACT_DF_WORK = 2e7
 _LOG_BASES = {"log": math.e, "log1p": math.e, "log2": 2.0, "log10": 10.0}
 
@@ -136,7 +137,7 @@ class _Predictor:
         variance = np.square(vcov.standard_errors(weights @ vcov.bread_factor))
         df: Any = vcov.df
         if vcov.term_df is not None:
-            df = degrees_of_freedom(vcov, weights, exact=self.exact_df)
+            df = (degrees_of_freedom if self.exact_df else ample_degrees)(vcov, weights)
         if self.interval == "prediction":
             noise = fit.sigma**2 * self._relative_variance(block, columns)
             if vcov.term_df is not None or vcov.df != fit.df_resid:

@@ -10,8 +10,8 @@ from typing import Any
 from leastwise.blocks.arrays import Array
 from leastwise.design.design import Design
 from leastwise.errors import LeastwiseError
+from leastwise.estimators.confidence_set import ConfidenceSet
 from leastwise.estimators.estimator import Estimator
-from leastwise.estimators.instrument_tests import ConfidenceSet
 from leastwise.estimators.ridge import RidgePath
 from leastwise.estimators.solution import Solution
 from leastwise.io.frames import Frame
@@ -50,13 +50,13 @@ class Results:
 
     @property
     def method(self) -> str:
-        """One of "ols", "iv", "ar1", "hetero", "known", "ridge", "lad" and "eiv"."""
+        """One of "ols", "iv", "liml", "ar1", "hetero", "known", "ridge", "lad" and "eiv"."""
         return self.estimator.method
 
     @property
     def vcov(self) -> str:
-        """The kind of covariance in use, or "none"."""
-        return self.variance.kind.name if self.estimator.has_standard_errors else "none"
+        """The covariance in use, as `vcov=` takes it, or "none"."""
+        return self.variance.kind.spelling if self.estimator.has_standard_errors else "none"
 
     @property
     def level(self) -> float:

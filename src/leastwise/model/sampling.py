@@ -1,6 +1,5 @@
 """From a call to the sample that it describes."""
 
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -19,24 +18,10 @@ from leastwise.errors import LeastwiseError
 from leastwise.formula.terms import Formula
 from leastwise.hints import keyword
 from leastwise.model.specification import Specification
+from leastwise.model.units import followed_unit
 from leastwise.model.vetting import vet
 
 GroupIndexes = Mapping[tuple[str, ...], GroupIndex]
-
-_TIME_WORD = re.compile(r"(f?year|yr|quarter|qtr|month|week|day|date|time|period|wave|t|yq|ym|hour|season)s?")
-
-
-def is_time(key: GroupIndex, time: str | None) -> bool:
-    """Whether an effect is the time column, a date, or named like one."""
-
-    def named(column: str) -> bool:
-        words = re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", column).lower())
-        words = [word for word in words if word not in ("id", "fe")]
-        return bool(words and (_TIME_WORD.fullmatch(words[-1]) or "".join(words) in ("yearmonth", "yearquarter")))
-
-    return all(
-        name == time or named(name) or levels.dated for name, levels in zip(key.columns, key.levels, strict=True)
-    )
 
 
 def key_columns(formula: Formula) -> list[str]:
@@ -62,11 +47,12 @@ def open_columns(
 
 
 def _timeline(call: Specification, formula: Formula, keys: GroupIndexes, source: Source) -> Timeline:
-    """A series is one unit of the panel or else, if times repeat, a group of the first effect that is not time."""
+    """A series is one unit of the panel or else, if times repeat, a group of an absorbed effect."""
     time, where = call.options["time"], call.expression("where")
     timeline = Timeline(source, time, call.panel, partial(outside, where) if where else None)
-    guess = next((effect for effect in formula.effects if time not in effect and not is_time(keys[effect], time)), ())
-    return replace(timeline, panel=guess) if guess and not call.panel and timeline.times.repeat else timeline
+    if call.panel or not formula.effects or not timeline.times.repeat:
+        return timeline
+    return replace(timeline, panel=followed_unit(source, [keys[effect] for effect in formula.effects], time))
 
 
 def open_sample(call: Specification, formula: Formula) -> Sample:

@@ -21,7 +21,7 @@ from leastwise.hints import keyword
 from leastwise.io.frames import build_frame
 from leastwise.io.inputs import Input
 from leastwise.io.origin import Origin
-from leastwise.vcov.catalog import COVARIANCES, covariance_named
+from leastwise.vcov.catalog import covariance_named
 from leastwise.vcov.covariance import Covariance
 from leastwise.vcov.distributions import checked_level
 
@@ -72,7 +72,7 @@ def _checked(family: type[Estimator], name: str, value: Any) -> Any:
     if name not in COMMON_OPTIONS:
         return _checked_own(family, name, value)
     if name == "vcov":
-        return covariance_named(value).name
+        return covariance_named(value).spelling
     if name in ("cluster", "weights", "freq", "time", "panel"):
         names = names_in(value, name)
         if len(names) > (2 if name == "cluster" else 1):
@@ -148,7 +148,7 @@ class Specification:
     @property
     def covariance(self) -> Covariance | None:
         """The one that the call names, before its clusters are known."""
-        return COVARIANCES.get(self.options.get("vcov", ""))
+        return covariance_named(self.options["vcov"]) if "vcov" in self.options else None
 
     @property
     def level(self) -> float:

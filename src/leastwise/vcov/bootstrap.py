@@ -8,6 +8,7 @@ every null value and an interval comes from inverting the test.
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import NoReturn
 
 import numpy as np
 
@@ -20,9 +21,9 @@ from leastwise.engine.rows import Rows
 from leastwise.engine.sample import Sample
 from leastwise.errors import LeastwiseError
 from leastwise.hints import keyword
-from leastwise.vcov.cluster_leverage import MAX_CROSSING_GROUPS, ClusterMatrices
+from leastwise.vcov.cluster_matrices import MAX_CROSSING_GROUPS, ClusterMatrices
 from leastwise.vcov.clustered import Clustered
-from leastwise.vcov.covariance import Covariance, CovarianceEstimate
+from leastwise.vcov.covariance import Covariance, CovarianceEstimate, WaldTest
 from leastwise.vcov.estimate import Estimate
 from leastwise.vcov.heteroskedastic import Heteroskedastic
 
@@ -35,6 +36,52 @@ _TIE = 1 - 1e-9
 
 
 @dataclass(frozen=True, eq=False)
+class _WildTest:
+    """Of a contrast of this `length`, whose standard error is about `step`."""
+
+    p_of_unit_contrast: Callable[[float], float]
+    length: float
+    step: float
+
+    def p_value(self, distance: float) -> float:
+        return self.p_of_unit_contrast(distance / self.length)
+
+    def reach(self, level: float) -> tuple[float, float]:
+        return self._end(self.step, 1 - level), self._end(-self.step, 1 - level)
+
+    def _end(self, step: float, alpha: float) -> float:
+        from scipy.optimize import bisect
+
+        inside, outside = 0.0, 2 * step
+        while self.p_value(outside) > alpha:
+            inside, outside = outside, 2 * outside
+            if abs(outside) > 1e8 * abs(step):
+                return float(np.sign(step) * np.inf)
+
+        def side(at: float) -> int:
+            return 1 if at == inside or self.p_value(at) > alpha else -1
+
+        return float(bisect(side, inside, outside, xtol=1e-9 * abs(step)))
+
+
+@dataclass(frozen=True)
+class _LeftBehind:
+    """The draws of a pickled fit."""
+
+    description: str
+    source = "by wild bootstrap"
+
+    def without_data(self) -> "_LeftBehind":
+        return self
+
+    def tests(self, contrasts: Array) -> NoReturn:
+        raise LeastwiseError("A new bootstrap test needs the data, which a pickled fit leaves behind. Fit it again.")
+
+    def joint_p(self, contrasts: Array, distances: Array, wald: WaldTest) -> NoReturn:
+        self.tests(contrasts)
+
+
+@dataclass(frozen=True, eq=False)
 class WildDraws:
     """`scores` is clusters × directions. `matrices` holds each cluster's A or, for single rows, their basis."""
 
@@ -42,6 +89,23 @@ class WildDraws:
     matrices: Array
     draws: int
     seed: int
+
+    source = "by wild bootstrap"
+
+    @property
+    def description(self) -> str:
+        return f"p-values and intervals by wild bootstrap ({self.draws:,} draws, seed {self.seed})"
+
+    def without_data(self) -> "_LeftBehind":
+        return _LeftBehind(self.description)
+
+    def tests(self, contrasts: Array) -> list["_WildTest"]:
+        lengths = np.linalg.norm(contrasts, axis=1)
+        steps = np.linalg.norm(self.scores @ self._padded(contrasts).T, axis=0)
+        return [
+            _WildTest(self.p_function(contrast / length), length, step)
+            for contrast, length, step in zip(contrasts, lengths, steps, strict=True)
+        ]
 
     def _moved(self, contrasts: Array) -> Array:
         """A @ contrast, as clusters × contrasts × directions."""
@@ -104,7 +168,7 @@ class WildDraws:
 
         return p_value
 
-    def joint_p(self, contrasts: Array, distances: Array) -> float:
+    def joint_p(self, contrasts: Array, distances: Array, wald: WaldTest) -> float:
         """For orthonormal contrasts of θ and their distances from the null."""
         contrasts = self._padded(contrasts)
         moved = self._moved(contrasts)
@@ -159,10 +223,9 @@ class WildBootstrap(Covariance):
 
     def _estimate(self, sample: Sample, estimate: Estimate, per_term: bool) -> CovarianceEstimate:
         draws = _wild_draws(sample, estimate, self)
-        clustered = Clustered(clusters=self.clusters, withholds_unidentified=True)
+        clustered = Clustered(clusters=self.clusters)
         base = (clustered if self.clusters else Heteroskedastic(df_corrected=True)).estimate(sample, estimate)
-        method = f"{base.method}; p-values and intervals by wild bootstrap ({self.draws:,} draws, seed {self.seed})"
-        return replace(base, kind=self, method=method, resampler=draws)
+        return replace(base, kind=self, inversion=draws)
 
 
 def _wild_draws(sample: Sample, estimate: Estimate, bootstrap: WildBootstrap) -> WildDraws:

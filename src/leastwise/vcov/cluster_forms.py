@@ -1,11 +1,12 @@
-"""Three ways to hold each cluster's A = Q'Q, where Q is the orthonormal basis on the cluster's rows.
+"""Ways to hold each cluster's A = Q'Q, where Q is the orthonormal basis on the cluster's rows.
 
 Vectors are clusters × directions × count. Each form multiplies them by A with `@`, and by (I - A)^(-power) with
 `adjusted`. `singular` lists the directions in which I - A has no inverse; they get zero.
+`parts` describe A to the bounds on degrees of freedom.
 """
 
 from dataclasses import dataclass, replace
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -13,12 +14,28 @@ from leastwise.blocks.arrays import Array, RowIndex
 
 # An eigenvalue this near 1 is 1, to within the accuracy to which effects are absorbed.
 _FULL = 1 - 1e-7
+# The same, where the leverage of absorbed effects is approximate.
+_NEARLY_FULL = 0.98
 # Up to this norm of A, the binomial series is far cheaper than an eigendecomposition.
 SMALL = 0.1
 
 
-def _gains(values: Array, power: float) -> Array:
-    return np.asarray(np.where(values < _FULL, 1 - values, np.inf) ** -power)
+def _gains(values: Array, power: float, full: float = _FULL) -> Array:
+    return np.asarray(np.where(values < full, 1 - values, np.inf) ** -power)
+
+
+class Spectral(NamedTuple):
+    """A as `axes`'`axes` (clusters × count × directions), where each axis has the gain 1/(1 - its leverage)."""
+
+    axes: Array
+    gains: Array
+
+
+class Slight(NamedTuple):
+    """Matrices of small norm, and for each a bound on its gains."""
+
+    matrices: "Array | Cellwise"
+    gains: Array
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,7 +87,7 @@ class Whole:
     """From clusters × directions × directions, or from a `Cellwise` stand-in for that."""
 
     def __init__(self, matrices: Array | Cellwise, norms: Array) -> None:
-        self._matrices, self._large = matrices, norms > SMALL
+        self._matrices, self._norms, self._large = matrices, norms, norms > SMALL
         self._terms = int(np.ceil(-15 / np.log10(norms[~self._large].max(initial=1e-15))))
         large = matrices[self._large]
         self._values, self._axes = np.linalg.eigh(large.toarray() if isinstance(large, Cellwise) else large)
@@ -86,6 +103,11 @@ class Whole:
 
     def __matmul__(self, vectors: Array) -> Array:
         return np.asarray(self._matrices @ vectors)
+
+    def parts(self) -> list[Spectral | Slight]:
+        axes = self._axes.swapaxes(1, 2) * np.sqrt(np.maximum(self._values, 0.0))[:, :, None]
+        small = self._matrices[~self._large] if self._large.any() else self._matrices
+        return [Spectral(axes, _gains(self._values, 1)), Slight(small, 1 / (1 - self._norms[~self._large]))]
 
     def adjusted(self, vectors: Array, power: float) -> Array:
         large, axes = self._large, self._axes
@@ -106,21 +128,60 @@ class Factored:
     """Each A as F'F for F its own rows (clusters × rows × directions): smaller, if they are few."""
 
     def __init__(self, rows: Array) -> None:
-        self.rows = rows
         # FF' has the eigenvalues of A.
         self._values, mix = np.linalg.eigh(rows @ rows.swapaxes(1, 2))
         self._axes = mix.swapaxes(1, 2) @ rows
         self.singular: Array = self._axes[self._values >= _FULL]
 
     def __len__(self) -> int:
-        return len(self.rows)
+        return len(self._axes)
 
     def __matmul__(self, vectors: Array) -> Array:
-        return np.asarray(self.rows.swapaxes(1, 2) @ (self.rows @ vectors))
+        return np.asarray(self._axes.swapaxes(1, 2) @ (self._axes @ vectors))
+
+    def parts(self) -> list[Spectral | Slight]:
+        return [Spectral(self._axes, _gains(self._values, 1))]
 
     def adjusted(self, vectors: Array, power: float) -> Array:
         gains = (_gains(self._values, power) - 1) / np.maximum(self._values, 1e-14)
         return np.asarray(vectors + self._axes.swapaxes(1, 2) @ (gains[:, :, None] * (self._axes @ vectors)))
 
 
-Form: TypeAlias = Whole | Factored
+class Projected:
+    """A, with the part B of the cluster's basis that crossing effects fit.
+
+    It adjusts by the hat matrix projected on that basis, A + A^(-1/2) B A^(-1/2), in place of A.
+    """
+
+    def __init__(self, matrices: Array, crossing: Array, *, pooled: bool = False) -> None:
+        """A `pooled` matrix is the sum of many slight ones, whose own leverage is dealt with elsewhere."""
+        self._matrices = matrices
+        values, axes = np.linalg.eigh(matrices)
+        present = values > 1e-10 * values[:, -1:]
+        roots = np.sqrt(np.where(present, values, 0.0))
+        inverse = axes * (present / np.where(present, roots, 1.0))[:, None]
+        hat = inverse.swapaxes(1, 2) @ crossing @ inverse
+        if not pooled:
+            hat += np.square(roots)[:, :, None] * np.eye(hat.shape[1])
+        self._values, mix = np.linalg.eigh(hat)
+        self._axes, self._duals = ((side @ mix).swapaxes(1, 2) for side in (axes * roots[:, None], inverse))
+        # A direction of which the cluster holds little is fitted by the effects, and not by a term of its own.
+        held = np.square(self._axes).sum(axis=2) > 0.2
+        self._values = np.where(held & (not pooled), self._values, np.minimum(self._values, 0.9))
+        self.singular: Array = self._axes[self._values >= _NEARLY_FULL]
+
+    def __len__(self) -> int:
+        return len(self._axes)
+
+    def __matmul__(self, vectors: Array) -> Array:
+        return np.asarray(self._matrices @ vectors)
+
+    def parts(self) -> list[Spectral | Slight]:
+        return [Spectral(self._axes, _gains(self._values, 1, _NEARLY_FULL))]
+
+    def adjusted(self, vectors: Array, power: float) -> Array:
+        gains = _gains(self._values, power, _NEARLY_FULL)
+        return np.asarray(self._axes.swapaxes(1, 2) @ (gains[:, :, None] * (self._duals @ vectors)))
+
+
+Form: TypeAlias = Whole | Factored | Projected

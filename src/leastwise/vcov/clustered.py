@@ -83,10 +83,7 @@ class Clustered(Covariance):
     def _estimate(self, sample: Sample, estimate: Estimate, per_term: bool) -> CovarianceEstimate:
         keys = self.clusters
         crossed = (crossed_index(sample.source, *keys),) if len(keys) == 2 else ()
-        return self.from_sums(sample, estimate, score_sums(sample, estimate, (*keys, *crossed)))
-
-    def from_sums(self, sample: Sample, estimate: Estimate, sums: list[ScoreSums]) -> CovarianceEstimate:
-        keys = self.clusters
+        sums = score_sums(sample, estimate, (*keys, *crossed))
         groups = {key.name: len(own.present) for key, own in zip(keys, sums, strict=False)}
         for key in keys:
             require_clusters(key, groups[key.name])

@@ -1,28 +1,34 @@
 """The interface of every covariance, and the estimate that one gives."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, ClassVar, Protocol
+from typing import Any, ClassVar, NamedTuple, Protocol
 
 import numpy as np
 
 from leastwise.blocks.arrays import Array
 from leastwise.blocks.levels import GroupIndex
 from leastwise.engine.sample import Sample
+from leastwise.errors import in_prose
+from leastwise.vcov.degrees import BoundedDegrees, DegreesRule
 from leastwise.vcov.estimate import Estimate
+
+INVERTED = "+inverted"
 
 
 @dataclass(frozen=True, kw_only=True)
 class Covariance(ABC):
     """A way to estimate the coefficients' covariance. Its fields are all its choices, so equal ones give equal numbers.
 
-    With `withholds_unidentified`, a term that a single row or cluster determines gets no standard error.
+    `other_clusters` are further groupings to try in place of `clusters`; each contrast then gets the widest error.
+    With `inverted`, p-values and intervals come from a test of the estimator's own, and not from the standard error.
     """
 
     clusters: tuple[GroupIndex, ...] = ()
-    withholds_unidentified: bool = False
+    other_clusters: tuple[GroupIndex, ...] = ()
+    inverted: bool = False
 
     # It holds under heteroskedasticity.
     robust: ClassVar[bool] = True
@@ -40,7 +46,12 @@ class Covariance(ABC):
     @property
     @abstractmethod
     def name(self) -> str:
-        """As `vcov=` spells it."""
+        """Such as "HC1"."""
+
+    @property
+    def spelling(self) -> str:
+        """As `vcov=` takes it."""
+        return self.name + INVERTED if self.inverted else self.name
 
     @property
     def needs_leverage(self) -> bool:
@@ -55,7 +66,10 @@ class Covariance(ABC):
         """Without `per_term`, the terms' own degrees of freedom are skipped, which suits a joint test."""
         if estimate.df_resid <= 0:
             return self.unavailable(estimate, "not available, as no degrees of freedom are left")
-        return self._estimate(sample, estimate, per_term)
+        if not self.other_clusters:
+            return self._estimate(sample, estimate, per_term)
+        ways = (replace(self, clusters=(key,), other_clusters=()) for key in (*self.clusters, *self.other_clusters))
+        return _widest_way(self, [way._estimate(sample, estimate, per_term) for way in ways])
 
     def unavailable(self, estimate: Estimate, reason: str) -> "CovarianceEstimate":
         return CovarianceEstimate(
@@ -66,12 +80,42 @@ class Covariance(ABC):
     def _estimate(self, sample: Sample, estimate: Estimate, per_term: bool) -> "CovarianceEstimate": ...
 
 
-class Resampler(Protocol):
-    """Gives p-values for orthonormal contrasts of θ, from their distances to the null."""
+class InvertedTest(Protocol):
+    """A test of one contrast. A distance is the estimate less the value that is tested."""
 
-    def p_function(self, contrast: Array) -> Callable[[float], float]: ...
+    def p_value(self, distance: float) -> float: ...
 
-    def joint_p(self, contrasts: Array, distances: Array) -> float: ...
+    def reach(self, level: float) -> tuple[float, float]:
+        """The largest and the smallest distance that are not rejected. Either may be infinite."""
+
+
+class WaldTest(NamedTuple):
+    """A statistic over its count of restrictions, the p-value for any such statistic, and its denominator's `df`."""
+
+    statistic: float
+    p_value: Callable[[float], float]
+    df: float
+
+
+class Inversion(Protocol):
+    """Tests that take the place of the t test."""
+
+    @property
+    def description(self) -> str:
+        """A clause for the label of the standard errors."""
+
+    @property
+    def source(self) -> str:
+        """Where a p-value comes from, such as "by wild bootstrap"."""
+
+    def tests(self, contrasts: Array) -> Sequence[InvertedTest | None]:
+        """For contrasts of θ of any length; None where the t test stands."""
+
+    def joint_p(self, contrasts: Array, distances: Array, wald: WaldTest) -> float | None:
+        """For orthonormal contrasts; None if the Wald test stands."""
+
+    def without_data(self) -> "Inversion":
+        """What a pickle keeps."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,11 +123,11 @@ class CovarianceEstimate:
     """The covariance of an estimate's θ (`meat`), and how to refer a contrast of θ to a distribution.
 
     The coefficients' covariance is `bread_factor @ meat @ bread_factor.T`. `method` says in words how it was estimated.
-    `df` serves every contrast, unless `degrees` gives each its own from a pass over the data; it takes
-    tests × restrictions × θ, orthonormal within a test. `term_df` holds its answer for the terms.
+    `df` serves every contrast, unless a rule of `degrees` gives each its own. `term_df` holds its answer for the terms.
     A statistic times `fixed_b_scale` is t-distributed (fixed-b critical values).
     A contrast has no standard error if more than `unidentified_share` of it lies along the `unidentified` directions.
     `fallback` replaces `meat` for a contrast whose two-way variance is not positive.
+    With `candidates`, a contrast takes its standard error and degrees of freedom from the one that is widest for it.
     `correction` is the small-sample factor that `meat` includes. `periods` counts the totals behind Driscoll-Kraay.
     """
 
@@ -93,20 +137,37 @@ class CovarianceEstimate:
     meat: Array
     df: float
     term_df: Array | None = None
-    degrees: Callable[[Array], Array] | None = None
+    degrees: DegreesRule | None = None
     fixed_b_scale: float = 1.0
     unidentified: Array | None = None
     unidentified_share: float = 1e-10
     fallback: Array | None = None
-    resampler: Resampler | None = None
+    candidates: tuple["CovarianceEstimate", ...] = ()
+    inversion: Inversion | None = None
     groups: dict[str, int] = field(default_factory=dict)
     lags: int | None = None
     correction: float = 1.0
     periods: int = 0
+    # The `groups` were tried one at a time, and are not two ways of clustering at once.
+    either: bool = False
+    # The same kind with what it learned from these residuals held fixed, if it is not quadratic in them otherwise.
+    quadratic_kind: Covariance | None = None
 
     def __getstate__(self) -> dict[str, Any]:
         """Without the parts that refer to the data. The labels of clusters may be people's names."""
-        return {**self.__dict__, "degrees": None, "resampler": None, "kind": replace(self.kind, clusters=())}
+        return {
+            **self.__dict__,
+            "degrees": self.bounded_degrees,
+            "inversion": self.inversion and self.inversion.without_data(),
+            "kind": replace(self.kind, clusters=(), other_clusters=()),
+        }
+
+    @cached_property
+    def bounded_degrees(self) -> BoundedDegrees | None:
+        if self.degrees is None or self.term_df is None or self.candidates:
+            return None
+        noise = self.degrees.noise(np.eye(len(self.meat)))
+        return BoundedDegrees(noise, unit_rows(self.bread_factor), self.term_df)
 
     @property
     def label(self) -> str:
@@ -114,9 +175,15 @@ class CovarianceEstimate:
 
     def described(self, *, counts: bool) -> str:
         names = [f"{name} ({count:,} clusters)" if counts else name for name, count in self.groups.items()]
-        return f"clustered by {' and '.join(names)}, {self.method}" if names else self.method
+        clusters = " and ".join(names)
+        if self.either:
+            clusters = f"{in_prose(names, 'or')}, whichever is wider"
+        method = f"{self.method}; {self.inversion.description}" if self.inversion else self.method
+        return f"clustered by {clusters}, {method}" if names else method
 
     def is_unidentified(self, contrasts: Array) -> Array:
+        if self.candidates:
+            return np.asarray(np.any([one.is_unidentified(contrasts) for one in self.candidates], axis=0))
         if self.unidentified is None or not len(self.unidentified):
             return np.zeros(len(contrasts), bool)
         along = np.square(contrasts @ self.unidentified.T).sum(axis=1)
@@ -127,12 +194,25 @@ class CovarianceEstimate:
 
     def standard_errors(self, contrasts: Array) -> Array:
         """For contrasts × θ. Pass `weights @ bread_factor` for combinations of coefficients."""
+        if self.candidates:
+            return np.asarray(np.max([one.standard_errors(contrasts) for one in self.candidates], axis=0))
         variances = np.vecdot(contrasts.dot(self.meat), contrasts)
         if self.fallback is not None:
             variances = np.where(variances > 0, variances, ((contrasts @ self.fallback) * contrasts).sum(axis=1))
         if self.unidentified is not None:
             variances[self.is_unidentified(contrasts)] = np.nan
         return np.asarray(np.sqrt(np.maximum(variances, 0.0)))
+
+    def widest(self, contrasts: Array) -> Array:
+        """For each contrast, the position of its candidate. Of two that differ by rounding, the first is taken."""
+        errors = np.nan_to_num([one.standard_errors(contrasts) for one in self.candidates])
+        return np.asarray(np.argmax(errors >= errors.max(axis=0) * (1 - 1e-9), axis=0))
+
+    def among(self, candidates: Sequence["CovarianceEstimate"]) -> "CovarianceEstimate":
+        """This estimate, with each contrast's error taken from the widest of the `candidates`."""
+        joined = replace(self, candidates=tuple(candidates), degrees=None, unidentified=None, fallback=None)
+        by_term = [np.broadcast_to(one.df if one.term_df is None else one.term_df, len(one.meat)) for one in candidates]
+        return replace(joined, term_df=np.choose(joined.widest(self.bread_factor), by_term))
 
     @cached_property
     def se(self) -> Array:
@@ -145,6 +225,27 @@ class CovarianceEstimate:
         matrix = (matrix + matrix.T) / 2
         np.fill_diagonal(matrix, self.se**2)
         return np.where(np.isnan(self.se + self.se[:, None]), np.nan, matrix)
+
+
+def _has_own_terms(vcov: CovarianceEstimate) -> bool:
+    """Whether the formula gives most clusters a term each, as an event study does its periods."""
+    return vcov.unidentified is not None and len(vcov.unidentified) >= max(3, sum(vcov.groups.values()) / 2)
+
+
+def _widest_way(kind: Covariance, ways: list[CovarianceEstimate]) -> CovarianceEstimate:
+    ways = [way for way in ways if not _has_own_terms(way)] or ways
+    if len(ways) == 1:
+        return ways[0]
+    # The name is that of any way that resolved to the kind that was asked for.
+    named = next((way for way in ways if way.kind.name == kind.name), ways[0])
+    keys = [way.kind.clusters[0] for way in ways]
+    return replace(
+        ways[0].among(ways),
+        kind=replace(named.kind, clusters=(keys[0],), other_clusters=tuple(keys[1:])),
+        method=named.method,
+        groups={name: count for way in ways for name, count in way.groups.items()},
+        either=True,
+    )
 
 
 def unit_rows(contrasts: Array) -> Array:

@@ -24,6 +24,11 @@ def t_critical(level: float, df: Any) -> Any:
     return -_special().stdtrit(df, (1 - level) / 2)
 
 
+def t_statistic(p_value: float, df: float) -> float:
+    """The positive one with this two-sided p-value."""
+    return float(-_special().stdtrit(df, max(p_value, 1e-100) / 2))
+
+
 def f_p_value(statistic: float, restrictions: float, df: float) -> float:
     return float(_special().fdtrc(restrictions, df, statistic))
 

@@ -1,6 +1,7 @@
 """What an estimator hands to the covariance layer."""
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 
@@ -30,6 +31,21 @@ class Estimate:
     df_resid: int
     classical: Array | None = None
     start: "Estimate | None" = None
+
+    # False for a bare sum of scores, which no regression has fitted.
+    has_hat_matrix: ClassVar[bool] = True
+
+    @property
+    def hat(self) -> "Estimate":
+        """The estimate whose orthonormal basis measures leverage."""
+        return self.start or self
+
+    def from_hat(self, directions: Array) -> Array:
+        """Directions in the basis of `hat`, as unit directions that a contrast of θ meets at the same angles."""
+        if self.start is None:
+            return directions
+        mapped = np.linalg.solve(self.bread_factor, self.start.bread_factor @ directions.T).T
+        return np.asarray(mapped / np.linalg.norm(mapped, axis=1, keepdims=True))
 
     @property
     def sigma2(self) -> float:

@@ -31,6 +31,7 @@ PAIR_WORK = 1e10
 # Above this many rows, the bound is accepted wherever it cannot move an interval.
 ALWAYS_EXACT_ROWS = 5000
 _STRIP_CELLS = 150_000
+_TESTS_AT_ONCE = 2000
 
 
 def _weighted_products(basis: Array, weights: Array) -> Array:
@@ -41,8 +42,9 @@ def _weighted_products(basis: Array, weights: Array) -> Array:
     return np.concatenate(products).reshape(len(weights), len(basis), len(basis))
 
 
-def _plain_meat(estimate: Estimate, rows: Rows) -> Array:
+def _plain_meat(estimate: Estimate, rows: Rows, adjustment: Array | None = None) -> Array:
     matrix, scale = estimate.score_sizes(rows)
+    scale = scale if adjustment is None else scale * adjustment
     scale = scale if rows.frequencies is None else scale / np.sqrt(rows.frequencies)
     if matrix.indicators:
         return matrix.gram(scale)
@@ -103,6 +105,8 @@ class _Pass:
     working: Array | None
     exact: bool = False
     high: float = HIGH_LEVERAGE
+    # The estimate whose scores these are, if it is not the one that measures leverage.
+    scored: Estimate | None = None
 
     def sizes(self, rows: Rows) -> tuple[Array, Array]:
         """The loadings c of one copy of each row, tests × restrictions × rows, and their squared lengths."""
@@ -124,8 +128,11 @@ class _Pass:
         degrees = None if self.working is None else self._degrees(rows, basis, leverage, inflation, marked)
         if not self.power:
             return _PassSums(None, unidentified, degrees)
+        adjustment = np.sqrt(inflation) if self.power == 1 else inflation
+        if self.scored is not None:
+            return _PassSums(_plain_meat(self.scored, rows, adjustment), unidentified, degrees)
         scale = rows.matrix.combine(estimate.residual)
-        scale *= np.sqrt(inflation) if self.power == 1 else inflation
+        scale *= adjustment
         if rows.matrix.indicators or basis is None:
             return _PassSums(
                 rows.matrix.gram(scale if frequencies is None else scale / np.sqrt(frequencies)), unidentified, degrees
@@ -139,7 +146,7 @@ class _Pass:
     ) -> _DegreeSums:
         frequencies = 1.0 if rows.frequencies is None else rows.frequencies
         high, low = [], inflation * frequencies
-        if len(marked) and self.leverage.swept is None:
+        if len(marked) and not self.leverage.swept:
             part = rows.take(marked)
             loadings = self.sizes(part)[0] * np.sqrt(inflation[marked])
             counts = np.broadcast_to(frequencies, low.shape)[marked]
@@ -203,17 +210,19 @@ def _bounded_pairs(high: _HighLeverage, bound: Array) -> Array:
     return total
 
 
-def _run(sample: Sample, leverage: Leverage, power: int, contrasts: Array | None) -> tuple[_PassSums, Array | None]:
+def _run(
+    sample: Sample, leverage: Leverage, power: int, contrasts: Array | None, scored: Estimate | None = None
+) -> tuple[_PassSums, Array | None]:
     """The sums of the pass, and the degrees of freedom of the contrasts."""
     estimate = leverage.estimate
     if contrasts is None or not len(contrasts):
-        return sample.fold(_Pass(leverage, power, None)), None
+        return sample.fold(_Pass(leverage, power, None, scored=scored)), None
     tests, restrictions, _ = contrasts.shape
     work = estimate.nobs * tests * (restrictions * (len(estimate.coef) + leverage.directions.size)) ** 2
-    affordable = work <= EXACT_WORK and leverage.swept is None and work / estimate.nobs < 2e7
+    affordable = work <= EXACT_WORK and not leverage.swept and work / estimate.nobs < 2e7
     exact = affordable and estimate.nobs <= ALWAYS_EXACT_ROWS
     working = contrasts @ estimate.basis
-    run = _Pass(leverage, power, working, exact, EXTREME_LEVERAGE if exact else HIGH_LEVERAGE)
+    run = _Pass(leverage, power, working, exact, EXTREME_LEVERAGE if exact else HIGH_LEVERAGE, scored)
     sums = sample.fold(run)
     assert sums.degrees is not None
     bound, high = sums.degrees.bound, sums.degrees.high
@@ -237,8 +246,32 @@ def _run(sample: Sample, leverage: Leverage, power: int, contrasts: Array | None
     return sums, np.maximum(numerator / np.maximum(total, numerator / max(estimate.df_resid, 1)), 1.0)
 
 
-def _degrees(sample: Sample, leverage: Leverage, contrasts: Array) -> Array:
-    return np.asarray(_run(sample, leverage, 0, contrasts)[1])
+def _noise(leverage: Leverage, working: Array, rows: Rows) -> Array:
+    """Σ |a|² cc' over the rows' loadings."""
+    loadings, sizes = _Pass(leverage, 0, working[None]).sizes(rows)
+    weights = sizes[0] * _inflation(leverage.values(rows)) * (1.0 if rows.frequencies is None else rows.frequencies)
+    return cross(loadings[0] * np.sqrt(weights))
+
+
+@dataclass(frozen=True, eq=False)
+class BellMcCaffrey:
+    """The `DegreesRule` of HC2."""
+
+    sample: Sample
+    leverage: Leverage
+
+    def _degrees(self, contrasts: Array) -> Array:
+        return np.asarray(_run(self.sample, self.leverage, 0, contrasts)[1])
+
+    def single(self, contrasts: Array) -> Array:
+        step = _TESTS_AT_ONCE
+        return np.concatenate([self._degrees(contrasts[at : at + step, None]) for at in range(0, len(contrasts), step)])
+
+    def joint(self, contrasts: Array) -> float:
+        return float(self._degrees(contrasts[None])[0])
+
+    def noise(self, contrasts: Array) -> Array:
+        return self.sample.fold(partial(_noise, self.leverage, contrasts @ self.leverage.estimate.basis))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -254,6 +287,10 @@ class Heteroskedastic(Covariance):
 
     @property
     def name(self) -> str:
+        return f"{self._variant}-BM" if self.bell_mccaffrey else self._variant
+
+    @property
+    def _variant(self) -> str:
         return f"HC{self.leverage_power + 1 if self.leverage_power else int(self.df_corrected)}"
 
     @property
@@ -262,16 +299,16 @@ class Heteroskedastic(Covariance):
 
     def _estimate(self, sample: Sample, estimate: Estimate, per_term: bool) -> CovarianceEstimate:
         rule = ", Bell-McCaffrey degrees of freedom" if self.bell_mccaffrey else ""
-        method, df = f"heteroskedasticity-robust ({self.name}{rule})", estimate.df_resid
+        method, df = f"heteroskedasticity-robust ({self._variant}{rule})", estimate.df_resid
         if not self.leverage_power:
             scale = estimate.nobs / df if self.df_corrected else 1.0
             meat = scale * _projected(estimate, sample.fold(partial(_plain_meat, estimate)))
             return withheld_for_rows(
                 sample, estimate, CovarianceEstimate(self, method, estimate.bread_factor, meat, df, correction=scale)
             )
-        leverage = Leverage.of(sample, estimate, explicit=self.bell_mccaffrey)
+        leverage = Leverage.of(sample, estimate.hat, explicit=self.bell_mccaffrey)
         contrasts = unit_rows(estimate.bread_factor)[:, None] if self.bell_mccaffrey and per_term else None
-        sums, term_df = _run(sample, leverage, self.leverage_power, contrasts)
+        sums, term_df = _run(sample, leverage, self.leverage_power, contrasts, estimate if estimate.start else None)
         assert sums.meat is not None
         return CovarianceEstimate(
             kind=self,
@@ -280,6 +317,11 @@ class Heteroskedastic(Covariance):
             meat=_projected(estimate, sums.meat),
             df=df,
             term_df=term_df,
-            degrees=partial(_degrees, sample, leverage) if self.bell_mccaffrey else None,
-            unidentified=np.hstack(sums.exact_fits).T[:, : len(estimate.coef)] if sums.exact_fits else None,
+            degrees=BellMcCaffrey(sample, leverage) if self.bell_mccaffrey else None,
+            unidentified=estimate.from_hat(np.hstack(sums.exact_fits).T[:, : len(estimate.coef)])
+            if sums.exact_fits
+            else None,
         )
+
+
+BELL_MCCAFFREY = Heteroskedastic(leverage_power=1, bell_mccaffrey=True)

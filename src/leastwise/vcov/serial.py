@@ -18,7 +18,7 @@ from leastwise.errors import LeastwiseError
 from leastwise.vcov.clustered import score_sums
 from leastwise.vcov.covariance import Covariance, CovarianceEstimate
 from leastwise.vcov.estimate import Estimate
-from leastwise.vcov.unidentified import withheld_for_rows
+from leastwise.vcov.unidentified import withheld_for_clusters, withheld_for_rows
 
 
 def bartlett_sum(scores: Array, ticks: Array, lags: int) -> Array:
@@ -90,13 +90,19 @@ class Bartlett(Covariance):
     lags: int | None = None
 
     title: ClassVar[str]
+    prewhitens: ClassVar[bool] = False
     serial = True
     options = ("lags",)
+
+    @property
+    def plain(self) -> "Bartlett":
+        """The form for any sum of scores, which need not come from a regression."""
+        return self
 
     def with_short_window(self, timeline: Timeline) -> "Bartlett":
         """A χ² reference needs Newey and West's 4(T/100)^(2/9) lags, not the long window of fixed-b critical values."""
         periods = (timeline.calendar if self.pools_periods else timeline.clock).periods
-        return type(self)(lags=int(4 * (periods / 100) ** (2 / 9)) if self.lags is None else self.lags)
+        return type(self.plain)(lags=int(4 * (periods / 100) ** (2 / 9)) if self.lags is None else self.lags)
 
     def _with_window(self, uncorrected: CovarianceEstimate, clock: Clock, lags: int, length: int) -> CovarianceEstimate:
         """`length` counts the independent draws that there would be without autocorrelation."""
@@ -150,4 +156,5 @@ class DriscollKraay(Bartlett):
         uncorrected = CovarianceEstimate(
             self, self.title, estimate.bread_factor, meat, count - 1, correction=scale, periods=count
         )
-        return withheld_for_rows(sample, estimate, self._with_window(uncorrected, clock, lags, count))
+        vcov = self._with_window(uncorrected, clock, lags, count)
+        return withheld_for_clusters(sample, estimate, vcov, {key: vcov.meat})

@@ -3,7 +3,7 @@
 HC2, HC3 and CR2 meet these directions on their way. The covariances that do not use leverage look for them here.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import partial
 
@@ -14,30 +14,28 @@ from leastwise.blocks.grouping import Grouped, GroupedProducts
 from leastwise.blocks.levels import GroupIndex
 from leastwise.engine.rows import Rows
 from leastwise.engine.sample import Sample
-from leastwise.vcov.covariance import CovarianceEstimate, unit_rows
+from leastwise.vcov.cluster_forms import Projected, Whole
+from leastwise.vcov.covariance import CovarianceEstimate
+from leastwise.vcov.crossing import crossing_effects, crossing_products
 from leastwise.vcov.estimate import Estimate
 
 _WHOLE = 1 - 1e-8
+# Where absorbed effects blur such a direction, a contrast may lie this much along it and keep its standard error.
+APPROXIMATE_SHARE = 1e-3
+# Crossing effects spread some of the direction over other clusters, but leave its own at least this much.
+_HEAVY = 0.2
 
 
-def _withholding(
-    sample: Sample, estimate: Estimate, vcov: CovarianceEstimate, found: list[Array]
-) -> CovarianceEstimate:
+def _withholding(estimate: Estimate, vcov: CovarianceEstimate, found: list[Array]) -> CovarianceEstimate:
     """`found` holds directions in the least-squares basis."""
-    if not sum(map(len, found)):
-        return vcov
-    unidentified = np.vstack(found)
-    if estimate.start is not None:
-        unidentified = unit_rows(np.linalg.solve(estimate.bread_factor, estimate.start.bread_factor @ unidentified.T).T)
-    return replace(
-        vcov, unidentified=unidentified, unidentified_share=1e-3 if sample.fixed_effects else vcov.unidentified_share
-    )
+    return replace(vcov, unidentified=estimate.from_hat(np.vstack(found))) if sum(map(len, found)) else vcov
 
 
 def _rules_out(estimate: Estimate, meat: Array, least: float) -> bool:
     """Such a direction has next to no estimated variance, so a fit without a small one needs no further pass."""
     return (
         not len(meat)
+        or not estimate.has_hat_matrix
         or not estimate.ssr
         or (estimate.start is None and np.linalg.eigvalsh(meat)[0] > least * estimate.sigma2)
     )
@@ -50,9 +48,9 @@ def _lone_rows(basis: Array, rows: Rows) -> list[Array]:
 
 
 def withheld_for_rows(sample: Sample, estimate: Estimate, vcov: CovarianceEstimate) -> CovarianceEstimate:
-    if not vcov.kind.withholds_unidentified or _rules_out(estimate, vcov.meat, 1e-9):
+    if _rules_out(estimate, vcov.meat, 1e-9):
         return vcov
-    return _withholding(sample, estimate, vcov, sample.fold(partial(_lone_rows, (estimate.start or estimate).basis)))
+    return _withholding(estimate, vcov, sample.fold(partial(_lone_rows, estimate.hat.basis)))
 
 
 def _leverage_sums(basis: Array, key: GroupIndex, rows: Rows) -> Grouped:
@@ -69,23 +67,29 @@ def _chosen_products(basis: Array, key: GroupIndex, numbering: Array, size: int,
 def withheld_for_clusters(
     sample: Sample, estimate: Estimate, vcov: CovarianceEstimate, meats: Mapping[GroupIndex, Array]
 ) -> CovarianceEstimate:
-    if not vcov.kind.withholds_unidentified:
-        return vcov
-    # Absorbed effects that cross the clusters spread a little of the direction over the other clusters.
-    threshold, basis = 0.9 if sample.fixed_effects else _WHOLE, (estimate.start or estimate).basis
-    found = []
-    for key, meat in meats.items():
-        if _rules_out(
-            estimate, meat, 1e-4 if not sample.fixed_effects else 0.25 if vcov.groups[key.name] > 50 else np.inf
-        ):
+    found: list[Array] = []
+    counts = vcov.groups.values() or [vcov.periods]
+    for (key, meat), count in zip(meats.items(), counts, strict=True):
+        crossed = bool(crossing_effects(sample, key))
+        # The other clusters then hold about 1/count of the direction, with a variance of up to their rows times that.
+        if not _rules_out(estimate, meat, 0.25 + 2 * estimate.nobs / count**2 if crossed else 1e-4):
+            found += _own_directions(sample, estimate.hat.basis, key, crossed)
+        if crossed:
+            vcov = replace(vcov, unidentified_share=APPROXIMATE_SHARE)
+    return _withholding(estimate, vcov, found)
+
+
+def _own_directions(sample: Sample, basis: Array, key: GroupIndex, crossed: bool) -> Iterator[Array]:
+    least = _HEAVY if crossed else _WHOLE
+    leverage = sample.fold(partial(_leverage_sums, basis, key), sample.block_rows(key.size)).sums[0]
+    heavy, step = np.flatnonzero(leverage > least), max(1, 6_000_000 // len(basis) ** 2)
+    for chosen in (heavy[start : start + step] for start in range(0, len(heavy), step)):
+        numbering = np.full(key.size, -1)
+        numbering[chosen] = np.arange(len(chosen))
+        matrices = sample.fold(partial(_chosen_products, basis, key, numbering, len(chosen))).products
+        if np.square(matrices).sum(axis=(1, 2)).max() <= least**2:
             continue
-        leverage = sample.fold(partial(_leverage_sums, basis, key), sample.block_rows(key.size)).sums[0]
-        heavy, step = np.flatnonzero(leverage > threshold), max(1, 20_000_000 // len(basis) ** 2)
-        for chosen in (heavy[start : start + step] for start in range(0, len(heavy), step)):
-            numbering = np.full(key.size, -1)
-            numbering[chosen] = np.arange(len(chosen))
-            values, vectors = np.linalg.eigh(
-                sample.fold(partial(_chosen_products, basis, key, numbering, len(chosen))).products
-            )
-            found.append(vectors.transpose(0, 2, 1)[values > threshold])
-    return _withholding(sample, estimate, vcov, found)
+        if crossed:
+            yield Projected(matrices, crossing_products(sample, basis, key, numbering)).singular
+        else:
+            yield Whole.of(matrices).singular

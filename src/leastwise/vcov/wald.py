@@ -1,15 +1,18 @@
 """Tests and intervals for linear combinations of coefficients, under any covariance."""
 
-from collections.abc import Callable
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from leastwise.blocks.arrays import Array
-from leastwise.errors import LeastwiseError
-from leastwise.vcov.covariance import CovarianceEstimate, Resampler, unit_rows
-from leastwise.vcov.distributions import f_critical, f_p_value, t_critical, t_p_value
+from leastwise.vcov.covariance import CovarianceEstimate, InvertedTest, WaldTest, unit_rows
+from leastwise.vcov.distributions import t_critical, t_p_value
 from leastwise.vcov.records import Test
+from leastwise.vcov.reference import reference
+
+# More degrees of freedom than this narrow a 95% interval by under 0.3%.
+AMPLE_DF = 400
 
 
 class Inference(NamedTuple):
@@ -24,16 +27,32 @@ class Inference(NamedTuple):
     high: Array
 
 
-def degrees_of_freedom(vcov: CovarianceEstimate, weights: Array, *, exact: bool = True) -> Array:
-    """For combinations × terms. Without `exact` or the data, the terms' own are blended by variance."""
-    if vcov.degrees is not None and exact and len(weights):
-        return vcov.degrees(unit_rows(weights @ vcov.bread_factor)[:, None])
-    if vcov.term_df is None:
-        return np.full(len(weights), float(vcov.df))
-    shares = np.square(weights * np.linalg.norm(vcov.bread_factor, axis=1))
-    with np.errstate(invalid="ignore"):
-        blended = shares.sum(axis=1) / (shares @ (1 / vcov.term_df))
-    return np.where(np.isnan(blended), vcov.df, blended)
+def degrees_of_freedom(vcov: CovarianceEstimate, weights: Array) -> Array:
+    """For combinations × terms."""
+    contrasts = unit_rows(weights @ vcov.bread_factor)
+    df = np.full(len(weights), float(vcov.df))
+    if vcov.candidates:
+        widest = vcov.widest(contrasts)
+        for at, candidate in enumerate(vcov.candidates):
+            df[widest == at] = degrees_of_freedom(candidate, weights[widest == at])
+    elif vcov.degrees is not None and len(weights):
+        df = vcov.degrees.single(contrasts)
+    return df
+
+
+def ample_degrees(vcov: CovarianceEstimate, weights: Array) -> Array:
+    """As `degrees_of_freedom`, for very many combinations: a lower bound is kept where it is ample."""
+    contrasts = unit_rows(weights @ vcov.bread_factor)
+    df = np.full(len(weights), float(vcov.df))
+    if vcov.candidates:
+        widest = vcov.widest(contrasts)
+        for at, candidate in enumerate(vcov.candidates):
+            df[widest == at] = ample_degrees(candidate, weights[widest == at])
+    elif vcov.bounded_degrees is not None:
+        df = vcov.bounded_degrees.single(contrasts)
+        distinct, places = np.unique(weights[df < AMPLE_DF], axis=0, return_inverse=True)
+        df[df < AMPLE_DF] = degrees_of_freedom(vcov, distinct)[places.ravel()]
+    return df
 
 
 def infer(vcov: CovarianceEstimate, estimates: Array, level: float, weights: Array | None = None) -> Inference:
@@ -49,35 +68,46 @@ def infer(vcov: CovarianceEstimate, estimates: Array, level: float, weights: Arr
         t = estimates / se
     margin = t_critical(level, df) * se / vcov.fixed_b_scale
     p, low, high = t_p_value(t * vcov.fixed_b_scale, df), estimates - margin, estimates + margin
-    if vcov.kind.resamples:
-        for index in np.flatnonzero(se > 0):
-            length = np.linalg.norm(contrasts[index])
-            p_value = _bootstrap(vcov).p_function(contrasts[index] / length)
-            p[index] = p_value(estimates[index] / length)
-            low[index], high[index] = (
-                estimates[index] - length * _reach(p_value, sign * se[index] / length, 1 - level) for sign in (1, -1)
-            )
+    if vcov.inversion is not None:
+        for at, test in _inverted_tests(vcov, contrasts, se > 0):
+            if test is not None:
+                p[at] = test.p_value(estimates[at])
+                low[at], high[at] = estimates[at] - np.array(test.reach(level))
     return Inference(estimates, se, t, df, p, low, high)
 
 
-def _reach(p_value: Callable[[float], float], step: float, alpha: float) -> float:
-    """How far, in the direction of `step`, the null can move from the estimate before it is rejected."""
-    from scipy.optimize import bisect
-
-    inside, outside = 0.0, 2 * step
-    while p_value(outside) > alpha:
-        inside, outside = outside, 2 * outside
-        if abs(outside) > 1e8 * abs(step):
-            return float(np.sign(step) * np.inf)
-    return float(
-        bisect(lambda at: 1 if at == inside or p_value(at) > alpha else -1, inside, outside, xtol=1e-9 * abs(step))
-    )
+def _inverted_tests(
+    vcov: CovarianceEstimate, contrasts: Array, wanted: Array
+) -> Iterator[tuple[int, InvertedTest | None]]:
+    if vcov.candidates and vcov.candidates[0].inversion:
+        for at, candidate in enumerate(vcov.candidates):
+            yield from _inverted_tests(candidate, contrasts, wanted & (vcov.widest(contrasts) == at))
+    elif vcov.inversion:
+        yield from zip(np.flatnonzero(wanted), vcov.inversion.tests(contrasts[wanted]), strict=True)
 
 
-def _bootstrap(vcov: CovarianceEstimate) -> Resampler:
-    if vcov.resampler is None:
-        raise LeastwiseError("A new bootstrap test needs the data, which a pickled fit leaves behind. Fit it again.")
-    return vcov.resampler
+class Statistic(NamedTuple):
+    """A Wald statistic over its count of restrictions. It is NaN if there is none, and `note` then says why."""
+
+    value: float
+    note: str = ""
+
+
+def wald_statistic(vcov: CovarianceEstimate, contrasts: Array, distances: Array) -> Statistic:
+    """For orthonormal contrasts of θ, under one candidate."""
+    note = ""
+    values, vectors = np.linalg.eigh(contrasts @ vcov.meat @ contrasts.T)
+    if vcov.fallback is not None and values[0] <= 0:
+        values, vectors = np.linalg.eigh(contrasts @ vcov.fallback @ contrasts.T)
+        note = "The two-way variance is not positive here, so the two one-way variances were added."
+    if not vcov.meat.any():
+        if not distances.any():
+            return Statistic(np.nan, "The fit is exact, and meets the hypothesis exactly.")
+        return Statistic(np.inf, note)
+    if values[0] <= 1e-13 * abs(np.trace(vcov.meat if vcov.fallback is None else vcov.fallback)):
+        reason = f"The standard errors cannot support {len(values)} restrictions at once: too few clusters or rows."
+        return Statistic(np.nan, reason)
+    return Statistic(float(np.square(distances @ vectors) @ (1 / values) / len(values)), note)
 
 
 def joint_test(vcov: CovarianceEstimate, weights: Array, distances: Array, name: str, null: str) -> Test:
@@ -95,55 +125,27 @@ def joint_test(vcov: CovarianceEstimate, weights: Array, distances: Array, name:
     contrasts, distances = axes.T, np.linalg.solve(triangle.T, distances)
     if vcov.is_unidentified(contrasts).any():
         return unavailable("It involves a term that has no standard error.")
-    note = ""
-    values, vectors = np.linalg.eigh(contrasts @ vcov.meat @ axes)
-    if vcov.fallback is not None and values[0] <= 0:
-        values, vectors = np.linalg.eigh(contrasts @ vcov.fallback @ axes)
-        note = "The two-way variance is not positive here, so the two one-way variances were added."
-    if not vcov.meat.any():
-        if not distances.any():
-            return unavailable("The fit is exact, and meets the hypothesis exactly.")
-        statistic = np.inf
-    elif values[0] <= 1e-13 * np.trace(vcov.meat if vcov.fallback is None else vcov.fallback):
-        return unavailable(
-            f"The standard errors cannot support {count} restrictions at once: too few clusters or rows."
-        )
-    else:
-        statistic = float(np.square(distances @ vectors) @ (1 / values) / count)
-    if vcov.kind.resamples and np.isfinite(statistic):
-        p = _bootstrap(vcov).joint_p(contrasts, distances)
-        return Test(name, null, statistic, (count, vcov.df), p, note="The p-value is by wild bootstrap.")
-    df, scale = _reference(vcov, weights, contrasts)
-    if df <= 0:
-        return unavailable(f"Too few effective degrees of freedom for {count} restrictions at once.")
-    if count > 1 and vcov.term_df is not None and _fragile(vcov, weights, df, scale):
-        return unavailable("Some of the terms rest on so few rows or clusters that a joint test would mislead.")
-    # Hotelling's factor is part of the HTZ statistic; the fixed-b factor belongs to the critical value.
-    shown = statistic * scale if vcov.fixed_b_scale == 1 else statistic
-    distribution = "F" if vcov.fixed_b_scale == 1 else "fixed-b F"
-    return Test(name, null, shown, (count, df), f_p_value(statistic * scale, count, df), distribution, note)
+    found = [(one, wald_statistic(one, contrasts, distances)) for one in vcov.candidates or (vcov,)]
+    # The widest candidate has the smallest statistic. One that cannot support the test is passed over.
+    reason = found[-1][1].note
+    for candidate, (statistic, note) in sorted((pair for pair in found if pair[1].value >= 0), key=_rounded_statistic):
+        law = reference(candidate, contrasts)
+        if law.df <= 0:
+            reason = f"Too few effective degrees of freedom for {count} restrictions at once."
+            continue
+        p, inversion = None, candidate.inversion or vcov.inversion
+        if inversion and np.isfinite(statistic):
+            p = inversion.joint_p(contrasts, distances, WaldTest(statistic, law.p_value, law.df))
+        if inversion and p is not None:
+            note = f"The p-value is {inversion.source}."
+        elif law.degrees is not None:
+            note = "The p-value is above an F table's, as some of the terms rest on very few rows or clusters."
+        # Hotelling's factor is part of the HTZ statistic; the fixed-b factor belongs to the critical value.
+        shown, distribution = (statistic * law.scale, "F") if vcov.fixed_b_scale == 1 else (statistic, "fixed-b F")
+        return Test(name, null, shown, (count, law.df), law.p_value(statistic) if p is None else p, distribution, note)
+    return unavailable(reason)
 
 
-def _fragile(vcov: CovarianceEstimate, weights: Array, df: float, scale: float) -> bool:
-    """Whether single restrictions with very few degrees of freedom would often reject the whole test by chance.
-
-    HTZ matches the average noise in the variances, and misses the tail of one that is estimated from two or three rows.
-    """
-    enough = 1 + len(weights) * (f_critical(0.95, len(weights), df) / scale - 1)
-    return bool(t_p_value(np.sqrt(enough), degrees_of_freedom(vcov, weights, exact=False)).sum() > 0.15)
-
-
-def _reference(vcov: CovarianceEstimate, weights: Array, contrasts: Array) -> tuple[float, float]:
-    """Denominator degrees of freedom, and the factor that makes the statistic F-distributed."""
-    count = len(contrasts)
-    if vcov.fixed_b_scale != 1:
-        # Sun (2014): the noise in a kernel estimate inflates the statistic more with each restriction.
-        growth = min((count - 1) / vcov.df, 50)
-        return vcov.df, vcov.fixed_b_scale**2 * 2 / (np.exp(growth) + 1 + growth)
-    if vcov.degrees is not None:
-        hotelling = float(vcov.degrees(contrasts[None])[0])
-    elif vcov.term_df is not None:
-        hotelling = float(degrees_of_freedom(vcov, weights).min())
-    else:
-        return vcov.df, 1.0
-    return hotelling - count + 1, (hotelling - count + 1) / hotelling
+def _rounded_statistic(pair: tuple[CovarianceEstimate, Statistic]) -> float:
+    """So that rounding does not choose between two candidates that are equal."""
+    return float(f"{pair[1].value:.9g}")

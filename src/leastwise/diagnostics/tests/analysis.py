@@ -107,9 +107,7 @@ class ResidualAnalysis:
             fixed_effects
             and estimate.nobs * sum(map(fixed_effects.groups, fixed_effects.solved[1:])) > EXACT_LEVERAGE_CELLS
         ):
-            largest = fixed_effects.solved[0]
-            swept = fixed_effects.keys[largest], fixed_effects.cells.group_weights[largest]
-            leverage = Leverage(estimate, Directions(()), swept)
+            leverage = Leverage(estimate, Directions(()), fixed_effects.weighed()[:1])
         else:
             leverage = Leverage.of(self.sample, estimate)
         return replace(RowModel.of(self.fit.estimator, self.sample, self.solution), leverage=leverage)

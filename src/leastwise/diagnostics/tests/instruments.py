@@ -29,6 +29,29 @@ def weak_instruments(fit: Fit) -> Test:
     return unavailable("First-stage F", "the instruments do not predict the regressor", _NO_INSTRUMENTS)
 
 
+def effective_f(fit: Fit) -> Test:
+    """The strength of the instruments for one endogenous regressor, whatever the errors' covariance.
+
+    It is π'Z'Zπ / tr(V Z'Z), for first-stage coefficients π with covariance V (Montiel Olea and Pflueger 2013).
+    Below 23.1 the instruments count as weak. With one instrument, or classical errors, it is the first-stage F.
+
+    Args:
+        fit: The fit to test.
+
+    Returns:
+        A `Test` with no p-value, whose `note` gives the reason if it does not apply.
+
+    Example:
+        >>> fit = lw.ols("wage ~ 1 | education ~ experience + tenure", lw.example("wages"))
+        >>> lw.diagnostics.effective_f(fit).statistic > 10
+        True
+    """
+    require_fit(fit, "effective_f")
+    if summary := fit.statistics.instruments:
+        return summary.effective_f
+    return unavailable("Effective F", "the instruments are weak", _NO_INSTRUMENTS)
+
+
 def wu_hausman(fit: Fit) -> Test:
     """Whether least squares and two-stage least squares differ by more than chance.
 

@@ -96,6 +96,8 @@ class _CentredScores(Estimate):
     regression: Regression = field(kw_only=True)
     mean: Array = field(kw_only=True)
 
+    has_hat_matrix = False
+
     def scores(self, rows: Rows) -> tuple[Matrix, Array]:
         view = RowView(self.model, rows)
         columns, response = self.regression(view)
@@ -190,7 +192,7 @@ class Dependence:
     def _kernel(self) -> Bartlett:
         """With the automatic window, whatever the fit's own."""
         assert isinstance(self.kind, Bartlett)
-        return type(self.kind)()
+        return type(self.kind.plain)()
 
     @cached_property
     def long_run(self) -> CovarianceEstimate:

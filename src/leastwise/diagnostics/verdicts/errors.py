@@ -4,7 +4,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from leastwise.blocks.levels import GroupIndex
 from leastwise.diagnostics import thresholds as limits
 from leastwise.diagnostics.findings import Remedy, Ruling
 from leastwise.diagnostics.remedies.changes import (
@@ -28,8 +27,8 @@ from leastwise.errors import listing
 from leastwise.formula.expressions import Call, columns_of
 from leastwise.formula.terms import Term, Variable
 from leastwise.model.fit import Fit
-from leastwise.model.sampling import is_time
-from leastwise.vcov.serial import automatic_lags
+from leastwise.model.units import time_columns
+from leastwise.vcov.serial import Bartlett, automatic_lags
 
 
 def _no_errors(fit: Fit) -> str:
@@ -104,8 +103,7 @@ def _differenced(fit: Fit) -> Fit | None:
     )
 
 
-def _too_persistent(fit: Fit, fault: str, rho: float, captured: float) -> Ruling:
-    summary = f"{fault}, too persistently for Newey-West: intervals should be roughly {1 / captured - 1:.0%} wider."
+def _too_persistent(fit: Fit, summary: str, rho: float) -> Ruling:
     better = None
     if rho < limits.NEAR_UNIT_ROOT and fit.estimator.ordinary:
         better = try_refit(fit, None, "gls", errors="ar1", vcov=None, lags=None, draws=None)
@@ -137,12 +135,8 @@ def _with_lagged_outcome(fit: Fit, fault: str) -> Ruling:
 
 def clusters_over_time(fit: Fit) -> list[str]:
     """The clusters that keep a unit's periods together."""
-
-    def splits_periods(key: GroupIndex) -> bool:
-        parts = (GroupIndex((column,), (levels,)) for column, levels in zip(key.columns, key.levels, strict=True))
-        return any(is_time(part, fit.specification.options.get("time")) for part in parts)
-
-    return [key.name for key in fit.variance.kind.clusters if not splits_periods(key)]
+    kind, time = fit.variance.kind, fit.specification.options.get("time")
+    return [key.name for key in (*kind.clusters, *kind.other_clusters) if not any(time_columns(key, time))]
 
 
 def judge_serial(fit: Fit, tests: SerialTests, significant: bool) -> Ruling:
@@ -166,15 +160,22 @@ def judge_serial(fit: Fit, tests: SerialTests, significant: bool) -> Ruling:
     longest = automatic_lags(fit.nobs)
     # A seasonal correlation needs a window that reaches well past its lag.
     reaches = own_lags is not None and (not lag or own_lags >= min(longest, 4 * (lag + 1)))
+    prewhitened = isinstance(kind := fit.variance.kind, Bartlett) and kind.prewhitens
+    if prewhitened and not lag and persistence < limits.MOST_PREWHITENED:
+        return Ruling("handled", f"{fault}, and the prewhitened standard errors allow for that.")
+    if prewhitened and not lag:
+        return _too_persistent(fit, f"{fault}, so persistently that even prewhitened errors may be too small.", rho)
     if reaches and _share_captured(persistence, own_lags or 0) >= 1 / (1 + limits.MATERIAL_CHANGE):
         return Ruling("handled", f"{fault}, and the standard errors allow for that over {own_lags} lags.")
     if tests.unit:
         robust = try_vcov(fit, cluster="^".join(tests.unit))
         return _by_error_change(fit, robust, fault, clear, f"Cluster the errors by {'^'.join(tests.unit)}.")
     if _share_captured(persistence, longest) < 1 / (1 + limits.MATERIAL_CHANGE):
-        return _too_persistent(fit, fault, rho, _share_captured(persistence, own_lags or 0))
-    robust = try_vcov(fit, "NW", cluster=None)
-    return _by_error_change(fit, robust, fault, clear, "Use Newey-West standard errors with the automatic window.")
+        wider = 1 / _share_captured(persistence, own_lags or 0) - 1
+        summary = f"{fault}, too persistently for Newey-West: intervals should be roughly {wider:.0%} wider."
+        return _too_persistent(fit, summary, rho)
+    robust = try_vcov(fit, "NW-PW", cluster=None)
+    return _by_error_change(fit, robust, fault, clear, "Use prewhitened Newey-West standard errors.")
 
 
 def _shape_remedy(fit: Fit, shape: Shape, ends: OutcomeEnds) -> Remedy | None:

@@ -1,12 +1,10 @@
 """Verdicts on the model itself: its functional form, its exogeneity and its collinearity."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from leastwise.causal import ControlReview
 from leastwise.diagnostics.findings import Remedy, Ruling
-from leastwise.diagnostics.remedies.changes import comparable_terms, largest_move, try_refit, try_vcov
+from leastwise.diagnostics.remedies.changes import comparable_terms, largest_move, try_refit
 from leastwise.diagnostics.remedies.respecify import Proposal, proposals
 from leastwise.diagnostics.tests.analysis import ResidualAnalysis, Untestable
 from leastwise.diagnostics.tests.collinearity import (
@@ -17,19 +15,16 @@ from leastwise.diagnostics.tests.collinearity import (
 )
 from leastwise.diagnostics.tests.curvature import Curvature
 from leastwise.diagnostics.tests.reset import CurveTests, numeric_terms
-from leastwise.diagnostics.thresholds import ALPHA, HIGH_VIF, MATERIAL_CHANGE, MATERIAL_R2, NOTABLE_VIF
+from leastwise.diagnostics.thresholds import ALPHA, HIGH_VIF, MATERIAL_R2, NOTABLE_VIF
 from leastwise.document.formatting import number
 from leastwise.errors import listing
 from leastwise.formula.expressions import Call, columns_of, walk
-from leastwise.formula.terms import term_name
 from leastwise.hints import function, keyword
 from leastwise.model.fit import Fit
-from leastwise.model.instrumented import InstrumentSummary
 from leastwise.model.squares import ready_made_squares
 from leastwise.vcov.records import Test
 from leastwise.vcov.wald import joint_test
 
-MOST_INSTRUMENTS_TRIED = 6
 LARGE_CURVE = 0.2
 
 
@@ -114,69 +109,6 @@ def without_instruments(fit: Fit) -> Ruling:
     if fit.design.formula.effects and has_lagged_outcome(fit):
         summary += " A lagged outcome with absorbed unit effects is biased, by about 1/T for T periods (Nickell)."
     return Ruling("not testable", summary)
-
-
-def robust_instrument_summary(fit: Fit) -> InstrumentSummary:
-    summary = ((try_vcov(fit) or fit.with_vcov("HC1")) if not fit.variance.kind.robust else fit).statistics.instruments
-    assert summary is not None
-    return summary
-
-
-def _disagreement(fit: Fit, endogenous: list[str]) -> Ruling:
-    """How far the estimate moves when one instrument is left out."""
-    formula, moves = fit.design.formula, []
-    for left_out in formula.instruments[:MOST_INSTRUMENTS_TRIED]:
-        rest = tuple(term for term in formula.instruments if term != left_out)
-        other = try_refit(fit, str(replace(formula, instruments=rest))) if rest else None
-        if other and (move := largest_move(fit, other, [term for term in endogenous if term in other.terms])):
-            moves.append((abs(move.after - move.before) / max(abs(move.before), 1e-300), term_name(left_out), move))
-    summary = "The instruments disagree, so at least one is invalid or the effect differs between groups."
-    if not moves:
-        return Ruling("problem", summary)
-    share, name, move = max(moves, key=lambda entry: entry[0])
-    if share < MATERIAL_CHANGE:
-        return Ruling("minor", f"{summary} Leaving out any one moves the estimate by at most {share:.1%}.")
-    return Ruling("problem", f"{summary} Without {name}, {move}. The data cannot say which instrument to trust.")
-
-
-def judge_instruments(fit: Fit, summary: InstrumentSummary, endogeneity: bool, disagreement: bool) -> Ruling:
-    own = fit.statistics.instruments
-    if np.isnan(summary.weakest.statistic):
-        return Ruling("not testable", f"The instruments' strength cannot be measured. {summary.weakest.note}")
-    if own and own.weak:
-        interval = summary.anderson_rubin
-        advice = f"Report the Anderson-Rubin interval, {interval}, which" if interval else "Only a stronger instrument"
-        if interval and list(interval.intervals) == [(-np.inf, np.inf)]:
-            advice = "The Anderson-Rubin interval excludes no value at all. Only a stronger instrument"
-        return Ruling(
-            "problem",
-            f"The instruments are weak (first-stage F = {number(own.weakest.statistic, 3)}), so the estimate is "
-            f"biased towards least squares and its interval is too narrow. {advice} avoids this.",
-            decided_by=own.weakest,
-        )
-    if disagreement:
-        return _disagreement(fit, list(summary.strength))._replace(decided_by=summary.sargan)
-    if np.isnan(summary.wu_hausman.p):
-        return Ruling("not testable", summary.wu_hausman.note or "The fit is exact.")
-    return _against_least_squares(fit, summary, endogeneity)
-
-
-def _against_least_squares(fit: Fit, summary: InstrumentSummary, endogeneity: bool) -> Ruling:
-    """For instruments that pass their tests."""
-    formula = fit.design.formula
-    text = f"The instruments are strong enough (first-stage F = {number(summary.weakest.statistic, 3)})"
-    text += f" and agree with each other (p = {summary.sargan.p:.2g})." if summary.sargan.p >= ALPHA else "."
-    if endogeneity:
-        text += " Least squares would be biased, and the instruments correct that."
-    else:
-        text += f" Chance could explain their gap from least squares (p = {summary.wu_hausman.p:.2g})."
-    plain = try_refit(
-        fit, str(replace(formula, terms=formula.terms + formula.endogenous, endogenous=(), instruments=()))
-    )
-    if plain and (move := largest_move(plain, fit, [term for term in summary.strength if term in plain.terms])):
-        text += f" From least squares to instruments, {move}."
-    caveat = "This assumes that the instruments affect the outcome by no other path."
-    return Ruling("handled" if endogeneity else "no evidence", f"{text} {caveat}")
 
 
 def with_graph(fit: Fit, review: ControlReview, instruments: Ruling | None) -> Ruling:

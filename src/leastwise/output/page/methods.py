@@ -35,6 +35,8 @@ def _model(request: PlotRequest) -> Iterator[str]:
     if instruments := fit.statistics.instruments:
         lowest = "lowest " if len(instruments.strength) > 1 else ""
         yield f"The {lowest}first-stage F statistic was {number(instruments.weakest.statistic, 3)}."
+        if instruments.deciding is instruments.effective_f and instruments.sargan.df:
+            yield f"The effective F statistic was {number(instruments.effective_f.statistic, 3)}."
     if fit.statistics.absorbed_groups:
         effects = in_prose(
             [f"{request.label(name)} ({count:,} groups)" for name, count in fit.statistics.absorbed_groups.items()]

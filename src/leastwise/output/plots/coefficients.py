@@ -47,7 +47,10 @@ def _interval_note(fits: list[Fit]) -> str:
     levels = sorted({fit.level for fit in fits if fit.estimator.has_standard_errors})
     notes = [f"Lines are {' and '.join(map(percent, levels))} confidence intervals."] if levels else []
     notes += ["Ridge estimates have no intervals."] * any(fit.estimator.shrinks for fit in fits)
-    if any(fit.statistics.instruments and fit.statistics.instruments.weak for fit in fits):
+    if any(
+        fit.statistics.instruments and fit.statistics.instruments.weak and not fit.variance.kind.inverted
+        for fit in fits
+    ):
         notes.append("Those from weak instruments are unreliable.")
     return " ".join(notes)
 

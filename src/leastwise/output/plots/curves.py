@@ -22,7 +22,7 @@ from leastwise.output.plots.request import PlotRequest
 from leastwise.output.plots.response import Response, focal_positions, focal_values, level_edges
 from leastwise.output.plots.row_values import require_residuals
 from leastwise.vcov.distributions import t_critical
-from leastwise.vcov.wald import degrees_of_freedom
+from leastwise.vcov.wald import ample_degrees, degrees_of_freedom
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -53,7 +53,8 @@ def _curve(
         with np.errstate(all="ignore"):
             moving = weights.any(axis=1)
             df = np.full(len(weights), float(fit.df_resid))
-            df[moving] = degrees_of_freedom(vcov, weights[moving], exact=weights.size * fit.nobs <= EXACT_DF_WORK)
+            rule = degrees_of_freedom if weights.size * fit.nobs <= EXACT_DF_WORK else ample_degrees
+            df[moving] = rule(vcov, weights[moving])
         margin[defined] = (
             t_critical(fit.level, df) * vcov.standard_errors(weights @ vcov.bread_factor) / vcov.fixed_b_scale
         )

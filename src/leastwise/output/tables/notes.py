@@ -134,6 +134,6 @@ def _weakness(fit: Fit) -> str:
     summary = fit.statistics.instruments
     if not summary or not summary.weak:
         return ""
-    if not summary.anderson_rubin:
+    if not summary.robust_set:
         return ", so the tests are unreliable"
-    return f", with a {percent(fit.level)} Anderson-Rubin interval of {summary.anderson_rubin}"
+    return f", with a {percent(fit.level)} {summary.robust_set.test} interval of {summary.robust_set}"

@@ -1,0 +1,148 @@
+"""The conditional likelihood ratio test of one slope (Moreira 2003), under any covariance (Kleibergen 2005).
+
+Like Anderson and Rubin's it holds however weak the instruments are. With several strong ones it is as sharp as the t
+test, and its set is never empty. The Anderson-Rubin statistic splits into K, along the first stage, and the rest, J.
+The first stage is taken net of its covariance with the reduced form, and its strength r decides how much J counts.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
+
+import numpy as np
+
+from leastwise.blocks.arrays import Array
+from leastwise.estimators.confidence_set import ConfidenceSet
+from leastwise.estimators.reduced_form import RIGHT_ANGLE, Moments, ReducedForm
+from leastwise.vcov.distributions import f_critical
+
+NAME = "conditional likelihood ratio"
+_NODES = 96
+
+
+@lru_cache(maxsize=1)
+def _quadrature() -> tuple[Array, Array]:
+    nodes, weights = np.polynomial.legendre.leggauss(_NODES)
+    return (nodes + 1) * RIGHT_ANGLE / 2, weights
+
+
+def conditional_p(ratio: Array, strength: Array, instruments: int) -> Array:
+    """P(LR > ratio) given r, as an integral of χ² tails (Andrews, Moreira and Stock 2007)."""
+    from scipy.special import chdtrc
+
+    angles, weights = _quadrature()
+    weights = weights * np.cos(angles) ** (instruments - 2)
+    ratio, strength = np.maximum(ratio, 1e-300)[:, None], strength[:, None]
+    limits = ratio * (ratio + strength) / (ratio + strength * np.sin(angles) ** 2)
+    return np.asarray(chdtrc(instruments, limits) @ weights / weights.sum())
+
+
+def _as_chi2(statistic: Array, count: int, df: float) -> Array:
+    """The χ² value with the tail of this F statistic."""
+    from scipy.special import chdtri, fdtrc
+
+    return np.asarray(chdtri(count, np.maximum(fdtrc(count, df, statistic), 1e-300)))
+
+
+@dataclass(frozen=True, eq=False)
+class _Test:
+    """Under one estimate of the covariance."""
+
+    form: ReducedForm
+    moments: Moments
+
+    @cached_property
+    def _invertible(self) -> bool:
+        """With few clusters for the instruments, their covariance is taken to be a multiple of the identity."""
+        return self.moments.testable and self.moments.law.df >= 2 * self.form.instruments
+
+    @cached_property
+    def _joint_scale(self) -> float:
+        law = self.moments.law
+        return f_critical(0.95, law.count, law.df) / law.critical(0.95)
+
+    def statistics(self, angles: Array) -> tuple[Array, Array, Array]:
+        """The signed root of K, the Anderson-Rubin statistic, and r."""
+        form, moments, count, across = self.form, self.moments, self.form.instruments, angles + RIGHT_ANGLE
+        own, first = form.at(angles), form.at(across)
+        pairs = (angles, angles), (angles, across), (across, across)
+        variance, shared, far = (moments.between(*pair) for pair in pairs)
+        total = np.trace(variance, axis1=1, axis2=2)
+        if self._invertible:
+            solved = np.linalg.solve(variance, np.concatenate([own[:, :, None], shared], axis=2))
+        else:
+            solved = np.concatenate([own[:, :, None], shared], axis=2) * (count / total)[:, None, None]
+            shared = np.eye(count) * (np.trace(shared, axis1=1, axis2=2) / count)[:, None, None]
+        net = first - (shared @ solved[:, :, :1])[:, :, 0]
+        noise = np.maximum(np.trace(far - shared @ solved[:, :, 1:], axis1=1, axis2=2), 1e-12 * total)
+        score = np.vecdot(net, own) / np.sqrt(np.vecdot(net, (variance @ net[:, :, None])[:, :, 0]))
+        return score, np.vecdot(own, solved[:, :, 0]), count * np.vecdot(net, net) / noise
+
+    def p_values(self, angles: Array) -> Array:
+        """Each statistic first becomes the χ² value that its own small-sample reference implies."""
+        count, law, single = self.form.instruments, self.moments.law, self.moments.single
+        score, whole, strength = self.statistics(angles)
+        along = _as_chi2(score**2 * single.scale, 1, single.df)
+        if self._invertible:
+            shrink = _as_chi2(whole / count * self._joint_scale, count, law.df) / whole
+        else:
+            shrink = _as_chi2(whole / count * single.scale, count, single.df) / whole
+        shrink = np.minimum(np.nan_to_num(shrink, nan=1.0), 1.0)
+        gap = along + shrink * (np.maximum(whole - score**2, 0.0) - strength)
+        root = np.sqrt(gap**2 + 4 * along * shrink * strength)
+        ratio = np.where(gap > 0, (gap + root) / 2, 2 * along * shrink * strength / (root - gap))
+        return np.nan_to_num(conditional_p(ratio, shrink * strength, count))
+
+
+@dataclass(frozen=True, eq=False)
+class ConditionalLikelihoodRatio:
+    form: ReducedForm
+
+    @cached_property
+    def _tests(self) -> list[_Test]:
+        """A two-way covariance that is not positive definite for every slope gives way to the others."""
+        usable = []
+        for one in self.form.moments:
+            angles = np.linspace(-RIGHT_ANGLE, RIGHT_ANGLE, 13)
+            values = np.array([np.linalg.eigvalsh(one.between(at[None], at[None])[0]) for at in angles])
+            if values.min() >= -1e-9 * values.max():
+                usable.append(one)
+            elif one.fallback is not None:
+                usable.append(replace(one, blocks=one.fallback))
+        return [_Test(self.form, one) for one in usable]
+
+    def p_values(self, angles: Array) -> Array:
+        parts = np.array_split(angles, min(len(angles), 1 + len(angles) * self.form.instruments**2 // 1_000_000))
+        with np.errstate(all="ignore"):
+            return np.concatenate([np.max([test.p_values(part) for test in self._tests], axis=0) for part in parts])
+
+    def p_value(self, angle: float) -> float:
+        return float(self.p_values(np.array([angle]))[0])
+
+    def confidence_set(self, level: float) -> ConfidenceSet:
+        """The search is finest around the estimate, on the scale of its standard error, and around the least K."""
+        from scipy.optimize import brentq
+
+        own, first = self.form.coefficients
+        error = np.sqrt(abs(first @ self._tests[0].moments.blocks[0] @ first)) / (first @ first)
+        near = np.arctan(first @ own / (first @ first) + error * np.sinh(np.linspace(-5, 5, 41)))
+        angles = np.unique(np.concatenate([np.linspace(-RIGHT_ANGLE, RIGHT_ANGLE, 41), near]))
+        accepted = self.p_values(angles) > 1 - level
+        if not accepted.any():
+            angles = np.unique(np.concatenate([angles, self._zeros_of_score(angles)]))
+            accepted = self.p_values(angles) > 1 - level
+        edges = [
+            brentq(lambda at: self.p_value(at) - (1 - level), *angles[at : at + 2], xtol=1e-11 * min(error, 1.0))
+            for at in np.flatnonzero(np.diff(accepted))
+        ]
+        found = self.form.accepted(edges, lambda at: self.p_value(at) > 1 - level, level)
+        return replace(found, test=NAME)
+
+    def _zeros_of_score(self, angles: Array) -> list[float]:
+        from scipy.optimize import brentq
+
+        def score(angle: float) -> float:
+            with np.errstate(all="ignore"):
+                return float(np.nan_to_num(self._tests[0].statistics(np.array([angle]))[0][0]))
+
+        signs = np.array([score(angle) > 0 for angle in angles])
+        return [brentq(score, *angles[at : at + 2], xtol=1e-15) for at in np.flatnonzero(np.diff(signs))]

@@ -1,0 +1,213 @@
+"""Newey-West for short and persistent series: prewhitened, and corrected for what fitting takes from the residuals.
+
+With q the orthonormal basis, scores q·e follow about ρΦ times the score before, where ρ is the errors' autocorrelation
+and Φ = Σ qₜqₜ₋₁'. That part is taken out before the Bartlett sum and put back after it (Andrews and Monahan 1992).
+Only ρ is estimated, and it is corrected for its bias of -(2ρ + Σⱼ(ρ + Φⱼⱼ))/n.
+
+The sum is then scaled to be unbiased under independent errors, and each test gets Satterthwaite's degrees of freedom,
+as HC2 and CR2 do. For these two steps the rows of a long series are pooled in short runs.
+"""
+
+import math
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from leastwise.blocks.arrays import Array
+from leastwise.blocks.grouping import GroupedProducts
+from leastwise.blocks.products import cross
+from leastwise.engine.fixed_effects import WeighedEffects
+from leastwise.engine.rows import Rows
+from leastwise.engine.sample import Sample
+from leastwise.errors import counted
+from leastwise.vcov.covariance import CovarianceEstimate, unit_rows
+from leastwise.vcov.degrees import hotelling_degrees
+from leastwise.vcov.estimate import Estimate
+from leastwise.vcov.leverage import FULL_LEVERAGE, squared_lengths
+from leastwise.vcov.serial import Bartlett, NeweyWest, bartlett_sum
+
+# Andrews and Monahan's limit, which a long series may pass.
+LARGEST_RHO = 0.97
+UNPOOLED_ROWS = 2000
+RUN_CELLS = 6_000_000
+
+
+def _adjustment(basis: Array) -> Array:
+    """1/√(1 - h), or zero for a row that is fitted exactly."""
+    leverage = squared_lengths(basis)
+    return np.asarray(np.where(leverage < FULL_LEVERAGE, 1 - leverage, np.inf) ** -0.5)
+
+
+class _Runs(NamedTuple):
+    """For some runs of rows: their numbers, rows and total ticks, and the adjusted basis times the basis."""
+
+    numbers: Array
+    rows: Array
+    ticks: Array
+    products: Array
+
+
+class _FirstPass(NamedTuple):
+    """`pairs` counts rows that follow another by one step, and `lagged` has the products of residual and basis there.
+
+    `absorbed` is what the effects add to the trace of Φ. `adjusted` has the adjusted basis' own products.
+    """
+
+    pairs: int
+    lagged: Array
+    absorbed: float
+    adjusted: Array
+    runs: list[_Runs]
+
+
+def _follows(rows: Rows) -> Array:
+    """For each row after the first, whether it is one step after the row before."""
+    return np.asarray(np.diff(rows.block.ticks) == 1)
+
+
+def _first_pass(effects: WeighedEffects, hat: Estimate, run: int, rows: Rows, first: int) -> _FirstPass:
+    columns = rows.matrix.combine(np.vstack([hat.residual, hat.basis]))
+    follows = _follows(rows) & (np.arange(1, rows.block.length) >= first)
+    lagged = cross(columns[:, 1:] if follows.all() else columns[:, 1:] * follows, columns[:, :-1])
+    absorbed = 0.0
+    for key, totals in effects:
+        codes = key.codes(rows.block)
+        weights = 1.0 if rows.sqrt_weights is None else rows.sqrt_weights[1:] * rows.sqrt_weights[:-1]
+        absorbed += (weights / totals[codes[1:]]) @ (follows & (codes[1:] == codes[:-1]))
+    basis, numbers = columns[1:, first:], rows.block.index[first:] // run
+    adjustment, codes = _adjustment(basis), numbers - numbers[0]
+    grouped = GroupedProducts(codes, basis * np.sqrt(adjustment), codes[-1] + 1)
+    ticks = np.bincount(codes, rows.block.ticks[first:])
+    runs = _Runs(np.arange(numbers[0], numbers[-1] + 1), grouped.counts, ticks, grouped.products)
+    return _FirstPass(int(follows.sum()), lagged, absorbed, cross(basis * adjustment), [runs])
+
+
+def _whitened_sum(estimate: Estimate, axes: Array, slopes: Array, lags: int, rows: Rows, first: int) -> Array:
+    """The Bartlett sum along `axes`, over the pairs whose later row is the block's own."""
+    matrix, scale = estimate.scores(rows)
+    scores = matrix.combine(axes.T @ estimate.basis)
+    scale = scale * _adjustment(rows.matrix.combine(estimate.hat.basis) if estimate.start else scores)
+    scores *= scale
+    starts = np.flatnonzero(np.append(True, ~_follows(rows)))
+    at_starts = scores[:, starts] * np.sqrt(1 - slopes**2)[:, None]
+    scores[:, 1:] -= slopes[:, None] * scores[:, :-1]
+    scores[:, starts] = at_starts
+    ticks = rows.block.ticks
+    past = bartlett_sum(scores[:, :first], ticks[:first], lags) if first else 0.0
+    return np.asarray(bartlett_sum(scores, ticks, lags) - past)
+
+
+@dataclass(frozen=True, eq=False)
+class WindowDegrees:
+    """The `DegreesRule` of a Bartlett sum over `window` steps, from the runs' `ticks` and `products`.
+
+    An error in ρ of one standard deviation changes the log standard error of a contrast c by c'·`sensitivity`·c.
+    """
+
+    ticks: Array
+    products: Array
+    window: int
+    sensitivity: Array
+
+    def smoothed(self, values: Array, power: int) -> Array:
+        """For each run, the sum over runs of `values` (runs × count) times a power of the Bartlett weight."""
+        total = values.copy()
+        for offset in range(1, len(values)):
+            weights = np.maximum(1 - (self.ticks[offset:] - self.ticks[:-offset]) / self.window, 0.0)[:, None] ** power
+            if not weights.any():
+                break
+            total[offset:] += weights * values[:-offset]
+            total[:-offset] += weights * values[offset:]
+        return total
+
+    def single(self, contrasts: Array) -> Array:
+        step = max(1, RUN_CELLS // self.products[:, 0].size)
+        if len(contrasts) > step:
+            return np.concatenate([self.single(contrasts[at : at + step]) for at in range(0, len(contrasts), step)])
+        shares = np.einsum("rkc,ck->rc", self.products @ contrasts.T, contrasts)
+        shares /= np.maximum(shares.sum(axis=0), 1e-300)
+        moved = np.vecdot(contrasts @ self.sensitivity, contrasts)
+        return hotelling_degrees(1, 2 * ((shares * self.smoothed(shares, 2)).sum(axis=0) + moved**2))
+
+    def _own(self, contrasts: Array) -> Array:
+        own = contrasts @ self.products @ contrasts.T
+        return np.asarray(own * len(contrasts) / max(np.trace(own.sum(axis=0)), 1e-300))
+
+    def joint(self, contrasts: Array) -> float:
+        own = self._own(contrasts)
+        entries = np.column_stack([own.reshape(len(own), -1), np.trace(own, axis1=1, axis2=2)])
+        moved = np.square(contrasts @ self.sensitivity @ contrasts.T).sum()
+        return float(hotelling_degrees(len(contrasts), np.vdot(entries, self.smoothed(entries, 2)) + 2 * moved))
+
+    def noise(self, contrasts: Array) -> Array:
+        own, moved = self._own(contrasts), contrasts @ self.sensitivity @ contrasts.T
+        largest = np.sqrt(np.square(own).sum(axis=(1, 2)))
+        return np.asarray(np.tensordot(self.smoothed(largest[:, None], 2)[:, 0], own, 1) + moved @ moved)
+
+
+def _joined(pieces: list[_Runs]) -> tuple[Array, Array]:
+    """The mean tick and the products of each run that has rows. A run may lie in two blocks."""
+    numbers, rows, ticks, products = (np.concatenate(parts) for parts in zip(*pieces, strict=True))
+    if len(pieces) > 1:
+        starts = np.flatnonzero(np.diff(numbers, prepend=-1))
+        rows, ticks, products = (np.add.reduceat(values, starts) for values in (rows, ticks, products))
+    return ticks[rows > 0] / rows[rows > 0], products[rows > 0]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Prewhitened(Bartlett):
+    """Without `lags`, the window is 0.75√T. Prewhitening leaves less to sum than plain Newey-West must.
+
+    `rho` is estimated unless it is given.
+    """
+
+    rho: float | None = None
+
+    name, title = "NW-PW", "prewhitened Newey-West"
+    needs_leverage = prewhitens = True
+
+    @property
+    def plain(self) -> Bartlett:
+        return NeweyWest(lags=self.lags)
+
+    def _estimate(self, sample: Sample, estimate: Estimate, per_term: bool) -> CovarianceEstimate:
+        assert sample.timeline is not None
+        clock, nobs, terms = sample.timeline.clock, estimate.nobs, len(estimate.coef)
+        periods = min(clock.periods, nobs)
+        lags = min(math.ceil(0.75 * math.sqrt(periods)), periods - 1) if self.lags is None else self.lags
+        run = max((lags + 1) // 4 if nobs > UNPOOLED_ROWS else 1, math.ceil(nobs * terms**2 / RUN_CELLS), 1)
+        effects = sample.fixed_effects.weighed() if sample.fixed_effects else ()
+        found = sample.fold_in_time(partial(_first_pass, effects, estimate.hat, run), 1)
+
+        persistence, axes = np.linalg.eigh((found.lagged[1:, 1:] + found.lagged[1:, 1:].T) / 2)
+        persistence *= nobs / max(nobs - 1, 1)
+        raw = found.lagged[0, 0] / max(estimate.hat.ssr, 1e-300) * (nobs - 1) / max(found.pairs, 1)
+        limit = max(LARGEST_RHO, 1 - 10 / nobs)
+        rho = (nobs * raw + persistence.sum() + found.absorbed) / max(estimate.df_resid - 2, 1)
+        rho = float(np.clip(rho, -limit, limit)) if self.rho is None else self.rho
+        slopes = np.clip(rho * persistence, -limit, limit)
+        total = sample.fold_in_time(partial(_whitened_sum, estimate, axes, slopes, lags), lags + 1)
+
+        sensitivity = axes * (math.sqrt((1 - rho**2) / nobs) * persistence / (1 - slopes)) @ axes.T
+        rule = WindowDegrees(*_joined(found.runs), lags + 1, sensitivity)
+        smoothed = rule.smoothed(rule.products.reshape(len(rule.ticks), -1), 1).reshape(-1, terms)
+        # The mean of the sum under independent errors. It is zero along a direction that lives in one row or run.
+        means, directions = np.linalg.eigh(found.adjusted - rule.products.reshape(-1, terms).T @ smoothed)
+        seen = means > 1e-8
+        unbiasing = directions[:, seen] / np.sqrt(means[seen]) @ directions[:, seen].T
+        factor = axes / (1 - slopes) @ axes.T @ unbiasing @ axes
+        window = f"{counted(lags, 'lag')} (time step {clock.step_text})"
+        return CovarianceEstimate(
+            kind=self,
+            method=f"{self.title}, {window}, Satterthwaite degrees of freedom",
+            bread_factor=estimate.bread_factor,
+            meat=factor @ total @ factor.T * (nobs - terms) / estimate.df_resid,
+            df=min(1.5 * nobs / (lags + 1), estimate.df_resid),
+            term_df=rule.single(unit_rows(estimate.bread_factor)) if per_term else None,
+            degrees=rule,
+            unidentified=estimate.from_hat(directions[:, ~seen].T),
+            lags=lags,
+            quadratic_kind=replace(self, rho=rho),
+        )
