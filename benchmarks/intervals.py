@@ -139,8 +139,17 @@ INTERVALS = [
     Cell("ols", "3 treated among 1,100 clusters", P(clustered, sizes=[4] * 1100, treated=3), **by("g")),
     Cell("ols", "3 treated among 13,000 clusters", P(clustered, sizes=[4] * 13_000, treated=3), **by("g")),
     Cell("ols", "panel of 200 × 8", P(panel, units=200, periods=8), **PANEL),
-    Cell("ols", "panel of 12 × 600, 3 treated, unbalanced", P(panel, units=12, periods=600, treated=3, kept=0.8), **PANEL),
-    Cell("ols", "panel of 40 × 10, unit not named", P(panel, units=40, periods=10, swapped=True), "y ~ x | a + b", {}, "CR1"),
+    Cell(
+        "ols", "panel of 12 × 600, 3 treated, unbalanced", P(panel, units=12, periods=600, treated=3, kept=0.8), **PANEL
+    ),
+    Cell(
+        "ols",
+        "panel of 40 × 10, unit not named",
+        P(panel, units=40, periods=10, swapped=True),
+        "y ~ x | a + b",
+        {},
+        "CR1",
+    ),
     Cell("ols", "two-way, 12 × 12", P(crossed, first=12, second=12), **by("a", "b")),
     Cell("ols", "two-way, 12 × 12, independent rows", P(crossed, first=12, second=12, shared=0), **by("a", "b")),
     Cell("ols", "two-way, 50 × 40", P(crossed, first=50, second=40), **by("a", "b")),
@@ -157,7 +166,13 @@ INTERVALS = [
     Cell("ols", "series, ρ = 0.5, skewed, spread x, n = 100", P(series, n=100, rho=0.5, shape="skewed"), **TIMED),
     Cell("ols", "series of overlapping sums, n = 200", P(overlapping, n=200), **TIMED),
     Cell("gls", "series, ρ = 0.9, n = 100", P(series, n=100, rho=0.9), "y ~ x", {"time": "t", "errors": "ar1"}, "iid"),
-    Cell("gls", "skewed, spread 1 + x, n = 100", P(rows, n=100, skewed=True, spread=lambda x: 1 + x), options={"errors": "hetero"}, usual="iid"),
+    Cell(
+        "gls",
+        "skewed, spread 1 + x, n = 100",
+        P(rows, n=100, skewed=True, spread=lambda x: 1 + x),
+        options={"errors": "hetero"},
+        usual="iid",
+    ),
     Cell("ols", "instruments: 1 strong, n = 200", P(instrumented, n=200, strength=1), stage(1)),
     Cell("ols", "instruments: 4 strong, n = 200", P(instrumented, n=200, strength=1, count=4), stage(4)),
     Cell("ols", "instruments: 1 weak, n = 200", P(instrumented, n=200, strength=0.05), stage(1)),
@@ -166,24 +181,65 @@ INTERVALS = [
     Cell("ols", "instruments: 1 skewed, n = 60", P(instrumented, n=60, strength=1, skewed=True), stage(1)),
     Cell("ols", "instruments: 3 skewed, n = 60", P(instrumented, n=60, strength=1, count=3, skewed=True), stage(3)),
     Cell("ols", "instruments: uneven first stage, n = 1,000", P(uneven_first_stage, n=1000), "y ~ 1 | x ~ C(g)"),
-    Cell("ols", "instruments: 1, 10 unequal clusters", P(instrumented, n=400, strength=2, sizes=UNEQUAL), stage(1), **by("g")),
-    Cell("ols", "instruments: 3, 10 unequal clusters", P(instrumented, n=400, strength=2, count=3, sizes=UNEQUAL), stage(3), **by("g")),
-    Cell("ols", "instruments: 3 strong, 60 clusters", P(instrumented, n=600, strength=1, count=3, sizes=[10] * 60), stage(3), **by("g")),
-    Cell("ols", "instruments: 10 weak, 20 clusters", P(instrumented, n=400, strength=0.15, count=10, sizes=[20] * 20), stage(10), **by("g")),
-    Cell("ols", "instruments: 2 weak, ρ = 0.7, n = 150", P(instrumented, n=150, strength=0.3, count=2, rho=0.7), stage(2), **TIMED),
+    Cell(
+        "ols",
+        "instruments: 1, 10 unequal clusters",
+        P(instrumented, n=400, strength=2, sizes=UNEQUAL),
+        stage(1),
+        **by("g"),
+    ),
+    Cell(
+        "ols",
+        "instruments: 3, 10 unequal clusters",
+        P(instrumented, n=400, strength=2, count=3, sizes=UNEQUAL),
+        stage(3),
+        **by("g"),
+    ),
+    Cell(
+        "ols",
+        "instruments: 3 strong, 60 clusters",
+        P(instrumented, n=600, strength=1, count=3, sizes=[10] * 60),
+        stage(3),
+        **by("g"),
+    ),
+    Cell(
+        "ols",
+        "instruments: 10 weak, 20 clusters",
+        P(instrumented, n=400, strength=0.15, count=10, sizes=[20] * 20),
+        stage(10),
+        **by("g"),
+    ),
+    Cell(
+        "ols",
+        "instruments: 2 weak, ρ = 0.7, n = 150",
+        P(instrumented, n=150, strength=0.3, count=2, rho=0.7),
+        stage(2),
+        **TIMED,
+    ),
     Cell("liml", "instruments: 20 weak, n = 500", P(instrumented, n=500, strength=0.3, count=20), stage(20)),
     Cell("lad", "normal, n = 100", P(rows, n=100), usual="HC0"),
     Cell("lad", "normal, n = 2,000", P(rows, n=2000), usual="HC0"),
     Cell("lad", "skewed, even spread, n = 100", P(rows, n=100, skewed=True), usual="HC0"),
     Cell("lad", "skewed, spread x, n = 100", P(rows, n=100, skewed=True, spread=lambda x: x), usual="HC0"),
     Cell("lad", "skewed, spread 1 + x, n = 100", P(rows, n=100, skewed=True, spread=lambda x: 1 + x), usual="HC0"),
-    Cell("lad", "0.9 quantile, log-normal errors, n = 100", P(skewed_tail, n=100), options={"quantile": 0.9}, usual="HC0"),
+    Cell(
+        "lad", "0.9 quantile, log-normal errors, n = 100", P(skewed_tail, n=100), options={"quantile": 0.9}, usual="HC0"
+    ),
     Cell("lad", "10 unequal clusters", P(clustered, sizes=UNEQUAL), **by("g")),
     Cell("lad", "series, ρ = 0.8, n = 150", P(series, n=150, rho=0.8), **TIMED),
     Cell("eiv", "normal, n = 100", P(mismeasured, n=100), options={"reliability": {"x": 0.8}}),
-    Cell("eiv", "skewed, spread 1 + x, n = 100", P(mismeasured, n=100, skewed=True), options={"reliability": {"x": 0.95}}),
-    Cell("eiv", "10 unequal clusters", P(clustered, sizes=UNEQUAL), "y ~ x", {"reliability": {"x": 0.9}, "cluster": "g"}, "CR1"),
-]  # fmt: skip
+    Cell(
+        "eiv", "skewed, spread 1 + x, n = 100", P(mismeasured, n=100, skewed=True), options={"reliability": {"x": 0.95}}
+    ),
+    Cell(
+        "eiv",
+        "10 unequal clusters",
+        P(clustered, sizes=UNEQUAL),
+        "y ~ x",
+        {"reliability": {"x": 0.9}, "cluster": "g"},
+        "CR1",
+    ),
+]
 LEVELS = "y ~ C(level)"
 JOINT_TESTS = [
     Cell("ols", "8 levels of 25 rows", P(levels, sizes=[25] * 8), LEVELS),
@@ -192,12 +248,24 @@ JOINT_TESTS = [
     Cell("ols", "10 levels of 40 rows, and of 2 to 6", P(levels, sizes=[40] * 10 + [2, 3, 4, 5, 6]), LEVELS),
     Cell("ols", "40 levels of 30 rows, and 6 of 3", P(levels, sizes=[30] * 40 + [3] * 6), LEVELS),
     Cell("ols", "20 levels of 4 rows", P(levels, sizes=[4] * 20), LEVELS),
-    Cell("ols", "6 levels of 20 clusters, and of 2 and 3", P(levels, sizes=[20] * 6 + [2, 3], cluster_rows=4), LEVELS, **by("g")),
+    Cell(
+        "ols",
+        "6 levels of 20 clusters, and of 2 and 3",
+        P(levels, sizes=[20] * 6 + [2, 3], cluster_rows=4),
+        LEVELS,
+        **by("g"),
+    ),
     Cell("ols", "3 slopes, 10 unequal clusters", P(clustered, sizes=UNEQUAL), "y ~ x + z + w", **by("g")),
     Cell("ols", "3 slopes, series, ρ = 0.8, n = 100", P(series, n=100, rho=0.8), "y ~ x + z + w", **TIMED),
     Cell("ols", "2 slopes, instruments: 4 weak", P(instrumented, n=200, strength=0.2, count=4), stage(4)),
-    Cell("lad", "2 slopes, skewed, spread x, n = 100", P(rows, n=100, skewed=True, spread=lambda x: x), "y ~ x + z", usual="HC0"),
-]  # fmt: skip
+    Cell(
+        "lad",
+        "2 slopes, skewed, spread x, n = 100",
+        P(rows, n=100, skewed=True, spread=lambda x: x),
+        "y ~ x + z",
+        usual="HC0",
+    ),
+]
 TABLES = {"intervals": INTERVALS, "joint tests": JOINT_TESTS}
 
 

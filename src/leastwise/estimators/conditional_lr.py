@@ -45,10 +45,11 @@ def _as_chi2(statistic: Array, count: int, df: float) -> Array:
 
 @dataclass(frozen=True, eq=False)
 class _Test:
-    """Under one estimate of the covariance."""
+    """Under one estimate of the covariance, which K takes times `inflation`."""
 
     form: ReducedForm
     moments: Moments
+    inflation: float
 
     @cached_property
     def _invertible(self) -> bool:
@@ -81,7 +82,7 @@ class _Test:
         """Each statistic first becomes the χ² value that its own small-sample reference implies."""
         count, law, single = self.form.instruments, self.moments.law, self.moments.single
         score, whole, strength = self.statistics(angles)
-        along = _as_chi2(score**2 * single.scale, 1, single.df)
+        along = _as_chi2(score**2 * single.scale / self.inflation, 1, single.df)
         if self._invertible:
             shrink = _as_chi2(whole / count * self._joint_scale, count, law.df) / whole
         else:
@@ -108,7 +109,10 @@ class ConditionalLikelihoodRatio:
                 usable.append(one)
             elif one.fallback is not None:
                 usable.append(replace(one, blocks=one.fallback))
-        return [_Test(self.form, one) for one in usable]
+        # Several instruments fit away part of the errors, which the fit's own residuals keep.
+        first = self.form.coefficients[1]
+        reduced = max(first @ one.blocks[0] @ first for one in usable) / (first @ first)
+        return [_Test(self.form, one, max(self.form.structural / reduced, 1.0)) for one in usable]
 
     def p_values(self, angles: Array) -> Array:
         parts = np.array_split(angles, min(len(angles), 1 + len(angles) * self.form.instruments**2 // 1_000_000))

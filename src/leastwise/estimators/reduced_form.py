@@ -16,7 +16,7 @@ from leastwise.engine.sample import Sample
 from leastwise.estimators.confidence_set import ConfidenceSet
 from leastwise.estimators.solution import Solution, absorbed_rank
 from leastwise.estimators.stages import Stages
-from leastwise.vcov.covariance import Covariance, CovarianceEstimate
+from leastwise.vcov.covariance import CovarianceEstimate
 from leastwise.vcov.estimate import regress
 from leastwise.vcov.reference import Reference, reference
 
@@ -54,15 +54,19 @@ class ReducedForm:
     """`coefficients` has those of the residual and of unit·d, on orthonormal instruments.
 
     `moments` has one entry for each of the covariance's candidates. A slope is rejected only if all reject it.
+    `correlation` is that of the residual with d. `structural` is the variance of the coefficient along the first
+    stage, from the fit's own residuals.
     """
 
     estimate: float
     unit: float
     coefficients: Array
     moments: tuple[Moments, ...]
+    correlation: float
+    structural: float
 
     @classmethod
-    def of(cls, sample: Sample, solution: Solution, kind: Covariance) -> "ReducedForm | None":
+    def of(cls, sample: Sample, solution: Solution, vcov: CovarianceEstimate) -> "ReducedForm | None":
         """None unless there is one endogenous regressor and a residual, and the instruments have standard errors."""
         factor, stages, slope = solution.factor, Stages.of(sample, solution.factor), float(solution.coef[-1])
         if len(solution.columns) != stages.exogenous + 1 or not solution.estimate.ssr:
@@ -75,14 +79,22 @@ class ReducedForm:
             regress(factor, outcome, instruments, absorbed_rank(sample))
             for outcome in (residual, residual + unit * regressor, unit * regressor)
         ]
-        first = kind.estimate(sample, fits[0], per_term=False)
+        first = vcov.kind.estimate(sample, fits[0], per_term=False)
         contrasts = first.bread_factor[stages.excluded]
         if np.isnan(first.meat).any() or first.is_unidentified(contrasts).all():
             return None
-        others = ((first.quadratic_kind or kind).estimate(sample, fit, per_term=False) for fit in fits[1:])
+        others = ((first.quadratic_kind or vcov.kind).estimate(sample, fit, per_term=False) for fit in fits[1:])
         coefficients = np.array([fits[0].coef, fits[2].coef])[:, stages.excluded]
-        ways = zip(*(vcov.candidates or (vcov,) for vcov in (first, *others)), strict=True)
-        return cls(slope, unit, coefficients, tuple(_moments(way, contrasts, coefficients[1]) for way in ways))
+        ways = zip(*(one.candidates or (one,) for one in (first, *others)), strict=True)
+        own, other = residual[stages.exogenous :], regressor[stages.exogenous :]
+        return cls(
+            estimate=slope,
+            unit=unit,
+            coefficients=coefficients,
+            moments=tuple(_moments(way, contrasts, coefficients[1]) for way in ways),
+            correlation=float(own @ other * unit / (own @ own)),
+            structural=float(max(one.meat[-1, -1] for one in vcov.candidates or (vcov,))),
+        )
 
     @property
     def instruments(self) -> int:
@@ -91,6 +103,10 @@ class ReducedForm:
     def angle(self, distance: float) -> float:
         """Of the slope that lies this far below the estimate."""
         return math.atan(-distance / self.unit)
+
+    def variance_ratio(self, distance: float) -> float:
+        """The variance of y - b·d for the slope this far below the estimate, relative to that of the residual."""
+        return 1 + distance / self.unit * (2 * self.correlation + distance / self.unit)
 
     def at(self, angles: Array) -> Array:
         return np.asarray(np.transpose([np.cos(angles), -np.sin(angles)]) @ self.coefficients)

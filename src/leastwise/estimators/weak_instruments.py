@@ -14,7 +14,7 @@ from leastwise.estimators.confidence_set import ConfidenceSet
 from leastwise.estimators.reduced_form import ReducedForm
 from leastwise.estimators.solution import Solution
 from leastwise.estimators.stages import Stages
-from leastwise.vcov.covariance import Covariance, CovarianceEstimate, WaldTest
+from leastwise.vcov.covariance import CovarianceEstimate, WaldTest
 from leastwise.vcov.distributions import t_statistic
 
 
@@ -29,7 +29,7 @@ class RobustToWeakness:
     instruments: int
     contrast: Array
     se: float
-    _fit: tuple[Sample, Solution, Covariance] = field(repr=False)
+    _fit: tuple[Sample, Solution, CovarianceEstimate] = field(repr=False)
     _sets: dict[float, ConfidenceSet | None] = field(default_factory=dict)
 
     @classmethod
@@ -38,7 +38,7 @@ class RobustToWeakness:
         if len(solution.columns) != stages.exogenous + 1:
             return None
         count = stages.instrumented - stages.exogenous
-        return cls(solution.terms[-1], count, vcov.bread_factor[-1], float(vcov.se[-1]), (sample, solution, vcov.kind))
+        return cls(solution.terms[-1], count, vcov.bread_factor[-1], float(vcov.se[-1]), (sample, solution, vcov))
 
     def __getstate__(self) -> dict[str, Any]:
         return {**self.__dict__, "form": self.form, "_fit": None}
@@ -79,7 +79,10 @@ class RobustToWeakness:
         return [_Multiple(self, multiple) if own else None for multiple, own in zip(multiples, alone, strict=True)]
 
     def joint_p(self, contrasts: Array, distances: Array, wald: WaldTest) -> float | None:
-        """Where the hypothesis fixes the slope, its part of the Wald statistic is replaced by this test's."""
+        """Where the hypothesis fixes the slope, its part of the Wald statistic is replaced by this test's.
+
+        The rest is scaled to the variance of the errors at that slope, which weak instruments understate.
+        """
         weights = contrasts @ self.contrast
         if np.linalg.norm(self.contrast - weights @ contrasts) > 1e-9 * np.linalg.norm(self.contrast):
             return None
@@ -87,6 +90,7 @@ class RobustToWeakness:
         if len(contrasts) == 1:
             return self.p_value(distance)
         rest = max(wald.statistic * len(contrasts) - (distance / self.se) ** 2, 0.0)
+        rest /= max(self.form.variance_ratio(distance), 1.0) if self.form else 1.0
         return wald.p_value((rest + t_statistic(self.p_value(distance), wald.df) ** 2) / len(contrasts))
 
 

@@ -57,6 +57,7 @@ def _method(context: Context) -> Iterator[str]:
         )
         if fit.statistics.instruments and fit.statistics.instruments.weak and len(context.phrasings) > 1:
             yield "Weak instruments can also distort the estimates and intervals of the other variables."
+    yield from (other.advice(fit.variance.unit) for other, _ in fit.statistics.other_contrasts)
     if fit.statistics.absorbed_groups:
         yield (
             f"The estimates use only variation within the groups of {in_prose(list(fit.statistics.absorbed_groups))}. "

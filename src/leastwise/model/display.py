@@ -1,6 +1,7 @@
 """A fit as a reader sees it: a heading, the table, and what to know about it."""
 
 import math
+from collections.abc import Sequence
 
 from leastwise.blocks.one_reading import OneReading
 from leastwise.document.formatting import (
@@ -14,30 +15,27 @@ from leastwise.estimators.confidence_set import ConfidenceSet
 from leastwise.hints import Message
 from leastwise.model.results import Results
 from leastwise.vcov.distributions import t_critical
+from leastwise.vcov.wald import Inference
 
 
 def coefficient_table(fit: Results) -> tuple[list[str], list[list[str]]]:
     if not fit.estimator.has_standard_errors:
         return ["Term", "Estimate"], [[term, number(value)] for term, value in fit.coef.items()]
-    own, level, with_df = fit.statistics.inference, percent(fit.level), fit.variance.term_df is not None
+    level, with_df = percent(fit.level), fit.variance.term_df is not None
+    rows = _rows(fit.terms, fit.statistics.inference, with_df)
+    for other, inference in fit.statistics.other_contrasts:
+        rows += _rows(other.names, inference, with_df)
+    test = ["t", "df", "p"] if with_df else ["t", "p"]
+    return ["Term", "Estimate", "Std. error", *test, f"{level} low", f"{level} high"], rows
+
+
+def _rows(names: Sequence[str], inference: Inference, with_df: bool) -> list[list[str]]:
     rows = []
-    for at, term in enumerate(fit.terms):
-        t, df = own.t[at], own.df[at]
+    for name, estimate, se, t, df, p, low, high in zip(names, *inference, strict=True):
         shown_df = ["." if math.isnan(df) else f"{df:.1f}" if df < 100 else f"{df:,.0f}"] if with_df else []
-        test = [f"{t:.2f}" if abs(t) < 1e5 else number(t, 3), *shown_df, p_value(own.p[at])]
-        rows.append(
-            [term, number(own.estimate[at]), number(own.se[at]), *test, number(own.low[at]), number(own.high[at])]
-        )
-    return [
-        "Term",
-        "Estimate",
-        "Std. error",
-        "t",
-        *(["df"] if with_df else []),
-        "p",
-        f"{level} low",
-        f"{level} high",
-    ], rows
+        test = [f"{t:.2f}" if abs(t) < 1e5 else number(t, 3), *shown_df, p_value(p)]
+        rows.append([name, number(estimate), number(se), *test, number(low), number(high)])
+    return rows
 
 
 def _set_line(fit: Results, found: ConfidenceSet) -> str:

@@ -9,6 +9,7 @@ from leastwise.formula.terms import term_name
 from leastwise.hints import keyword
 from leastwise.model.estimation import Estimation
 from leastwise.model.goodness import goodness
+from leastwise.model.other_reference import other_references
 from leastwise.model.units import time_columns
 
 FEW_PERIODS = 20
@@ -40,9 +41,9 @@ def notes_on(fit: Estimation) -> Iterator[str]:
             else "The fit is exact: every residual is zero."
         )
     if (unidentified := vcov.is_unidentified(vcov.bread_factor)).any():
-        unit = "cluster" if vcov.groups else "period" if vcov.periods else "row"
         names = listing(terms[unidentified], 6, prose=True)
-        yield f"No standard error for {names}: the estimate rests on a single {unit}, whose error cannot be seen."
+        yield f"No standard error for {names}: the estimate rests on a single {vcov.unit}, whose error cannot be seen."
+        yield from (other.advice(vcov.unit) for other in other_references(solution, vcov))
     if vcov.either:
         yield (
             f"The data cannot tell within which of {in_prose(list(vcov.groups))} the errors are related, so each term "

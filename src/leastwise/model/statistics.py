@@ -12,6 +12,7 @@ from leastwise.model.estimation import Estimation
 from leastwise.model.goodness import Goodness, goodness
 from leastwise.model.instrumented import InstrumentSummary, summarise_instruments
 from leastwise.model.notes import notes_on
+from leastwise.model.other_reference import OtherReference, other_references
 from leastwise.vcov.records import Test
 from leastwise.vcov.wald import Inference, infer, joint_test
 
@@ -43,6 +44,15 @@ class Statistics:
         return infer(self._fit.variance, self._fit.solution.coef, self._fit.specification.level)
 
     @cached_property
+    def other_contrasts(self) -> tuple[tuple[OtherReference, Inference], ...]:
+        """For each category whose reference level leaves its terms without standard errors."""
+        solution, vcov, level = self._fit.solution, self._fit.variance, self._fit.specification.level
+        return tuple(
+            (other, infer(vcov, other.weights @ solution.coef, level, other.weights))
+            for other in other_references(solution, vcov)
+        )
+
+    @cached_property
     def goodness(self) -> Goodness:
         return goodness(self._fit.estimator, self._fit.solution)
 
@@ -51,9 +61,13 @@ class Statistics:
         """That all slopes are zero. Terms with no standard error are left out."""
         solution, vcov = self._fit.solution, self._fit.variance
         slopes = np.array(solution.columns, dtype=int) > 0
-        tested = slopes & ~np.isnan(vcov.se) if not np.isnan(vcov.se[slopes]).all() else slopes
-        null = "all slopes are zero" if (tested == slopes).all() else "all slopes that have a standard error are zero"
-        return joint_test(vcov, np.eye(len(slopes))[tested], solution.coef[tested], "Overall F", null)
+        every, null = np.eye(len(slopes))[slopes], "all slopes are zero"
+        weights = np.vstack([every[~np.isnan(vcov.se[slopes])], *(other.weights for other, _ in self.other_contrasts)])
+        if not len(weights):
+            weights = every
+        elif len(weights) < len(every):
+            null = "all slopes that have a standard error are zero"
+        return joint_test(vcov, weights, weights @ solution.coef, "Overall F", null)
 
     @cached_property
     def instruments(self) -> InstrumentSummary | None:

@@ -39,13 +39,13 @@ class Satterthwaite:
         for batch in self.clusters.decomposed():
             yield from ((part, columns) for part in batch.form.parts() if len(part.gains))
 
-    def single(self, contrasts: Array, light: Array | None = None) -> Array:
-        """`light` is the light clusters' part of the total, if that is at hand."""
+    def single(self, contrasts: Array, shares: Array | None = None) -> Array:
+        """`shares` has c'Ac by contrast and cluster, if that is at hand."""
         if self._by_pairs(1):
             return _degrees(self.clusters, contrasts[:, None])
         total = np.zeros(len(contrasts))
         if self.light is not None:
-            total += self.light.single_totals(contrasts) if light is None else light
+            total += self.light.single_totals(contrasts, shares)
         for part, columns in self._parts(contrasts):
             step = self.clusters.width
             total += np.concatenate(

@@ -20,7 +20,7 @@ from leastwise.vcov.covariance import Covariance, CovarianceEstimate, unit_rows
 from leastwise.vcov.crossing import crossing_products, largest_shares
 from leastwise.vcov.degrees import FewestDegrees
 from leastwise.vcov.estimate import Estimate
-from leastwise.vcov.light_clusters import LIGHT, LightClusters, cluster_sums
+from leastwise.vcov.light_clusters import LIGHT, SLIGHT, LightClusters, cluster_sums
 from leastwise.vcov.unidentified import APPROXIMATE_SHARE
 
 # CR2 is quick with few clusters, or with few rows and few entries in all the clusters' matrices.
@@ -55,9 +55,11 @@ class ClusterLeverageAdjusted(Covariance):
         if self.bounded and not _exact_is_quick(sample, estimate, key):
             return self._bound(sample, estimate, per_term)
         exact = replace(self, bounded=False)
-        clusters = ClusterMatrices(sample, estimate, key, exact.name)
-        scores = score_sums(sample, estimate, (key,))[0].scores if estimate.start else None
-        return _with_term_df(exact._adjusted(clusters, estimate, scores, len(clusters.groups)), per_term)
+        return exact._with_matrices(ClusterMatrices(sample, estimate, key, exact.name), estimate, per_term)
+
+    def _with_matrices(self, clusters: ClusterMatrices, estimate: Estimate, per_term: bool) -> CovarianceEstimate:
+        scores = score_sums(clusters.sample, estimate, (clusters.key,))[0].scores if estimate.start else None
+        return _with_term_df(self._adjusted(clusters, estimate, scores, len(clusters.groups)), per_term)
 
     def _adjusted(
         self, clusters: ClusterMatrices, estimate: Estimate, scores: Array | None, count: int
@@ -86,8 +88,14 @@ class ClusterLeverageAdjusted(Covariance):
     def _bound(self, sample: Sample, estimate: Estimate, per_term: bool) -> CovarianceEstimate:
         """Only the heavy clusters get a matrix each."""
         (key,) = self.clusters
-        contrasts = unit_rows(estimate.bread_factor)[: None if per_term else 0]
-        sums = cluster_sums(sample, estimate, key, contrasts)
+        if len(estimate.coef) > 0.9 * LIGHT * key.size:
+            # The leverages add up to the number of terms, so few clusters can be light.
+            return self._with_matrices(
+                ClusterMatrices(sample, estimate, key, self.name, projected=True), estimate, per_term
+            )
+        contrasts = unit_rows(estimate.bread_factor)
+        needs_shares = per_term and len(contrasts) > 0.7 * SLIGHT * key.size
+        sums = cluster_sums(sample, estimate, key, contrasts if needs_shares else contrasts[:0])
         is_heavy, count = sums.leverage > LIGHT, _count_clusters(sample, key, sums.leverage)
         heavy = ClusterMatrices(sample, estimate, key, self.name, np.flatnonzero(is_heavy), projected=True)
         vcov = self._adjusted(heavy, estimate, sums.scores, count)
@@ -103,7 +111,7 @@ class ClusterLeverageAdjusted(Covariance):
         if not negligible:
             meat = _allowing_for_crossing(meat, heavy, estimate, is_light)
         rule = Satterthwaite(heavy, light)
-        term_df = rule.single(contrasts, light.totals(sums.shares)) if per_term else None
+        term_df = rule.single(contrasts, sums.shares) if per_term else None
         return replace(vcov, meat=vcov.meat + meat, degrees=rule, term_df=term_df)
 
     def _two_way(self, sample: Sample, estimate: Estimate, per_term: bool) -> CovarianceEstimate:

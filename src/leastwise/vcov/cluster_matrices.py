@@ -9,6 +9,7 @@ import numpy as np
 from leastwise.blocks.arrays import Array
 from leastwise.blocks.grouping import Grouped, GroupedProducts, padded
 from leastwise.blocks.levels import GroupIndex
+from leastwise.blocks.products import cross_each
 from leastwise.engine.fixed_effects import Directions
 from leastwise.engine.rows import Rows
 from leastwise.engine.sample import Sample
@@ -156,15 +157,15 @@ class ClusterMatrices:
 
     @cached_property
     def _readers(self) -> list[Callable[[], Batch]]:
-        """With many terms, a cluster's own rows may be smaller than its A. Those of like size share a batch."""
+        """With many terms, a cluster's rows are gathered if they fit in a batch. Those of like size share one."""
         large, readers = self.groups, list[Callable[[], Batch]]()
         if self.width >= FACTORED_WIDTH and not self.projected:
-            counts = self._counts[self.groups]
-            large, small = self.groups[counts > self.width], self.groups[counts <= self.width]
+            fits = self._counts[self.groups] <= min(BATCH_CELLS // (self.width + 1), 20 * self.width)
+            large, small = self.groups[~fits], self.groups[fits]
             small = small[np.argsort(-self._counts[small], kind="stable")]
             while len(small):
-                size = max(1, BATCH_CELLS // (self._counts[small[0]] * (self.width + 1)))
-                readers.append(partial(self._factored, small[:size]))
+                size = max(1, BATCH_CELLS // (max(self._counts[small[0]], 1) * (self.width + 1)))
+                readers.append(partial(self._from_rows, small[:size]))
                 small = small[size:]
         return readers + [partial(self._whole, large[at : at + self._step]) for at in range(0, len(large), self._step)]
 
@@ -197,13 +198,15 @@ class ClusterMatrices:
         scores = np.hstack([scores, matrices.along_effect(sums[1][:, None])[:, :, 0]])
         return Batch(self.groups, Whole(matrices, norms), scores)
 
-    def _factored(self, groups: Array) -> Batch:
+    def _from_rows(self, groups: Array) -> Batch:
         visit = partial(_gathered, self._combinations, self.directions, self.key, self._numbering(groups))
         found, counts = self.sample.fold(visit), self._counts[groups]
         batch = padded(
             np.hstack(found.columns), np.cumsum(counts) - counts, counts, np.argsort(np.hstack(found.clusters))
         )
-        return Batch(groups, Factored(batch[:, 1:].swapaxes(1, 2)), np.einsum("gkr,gr->gk", batch[:, 1:], batch[:, 0]))
+        basis = np.ascontiguousarray(batch[:, 1:])
+        form = Factored(basis.swapaxes(1, 2)) if 2 * counts[0] <= self.width else Whole.of(cross_each(basis))
+        return Batch(groups, form, (basis @ batch[:, 0, :, None])[:, :, 0])
 
     def batches(self) -> Iterator[tuple[Array, Array]]:
         """Each A in full, and the sums of scores."""

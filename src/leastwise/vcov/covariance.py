@@ -173,6 +173,11 @@ class CovarianceEstimate:
     def label(self) -> str:
         return self.described(counts=True)
 
+    @property
+    def unit(self) -> str:
+        """What it takes to be independent."""
+        return "cluster" if self.groups else "period" if self.periods else "row"
+
     def described(self, *, counts: bool) -> str:
         names = [f"{name} ({count:,} clusters)" if counts else name for name, count in self.groups.items()]
         clusters = " and ".join(names)

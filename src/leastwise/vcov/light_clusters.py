@@ -21,6 +21,8 @@ from leastwise.vcov.estimate import Estimate
 from leastwise.vcov.leverage import squared_lengths
 
 LIGHT = 0.02
+# If every light cluster has less leverage than this, that alone shows their degrees of freedom to be ample.
+SLIGHT = 0.005
 
 
 class ClusterSums(NamedTuple):
@@ -73,15 +75,20 @@ class LightClusters:
     def meat(self, scores: Array) -> Array:
         return cross(scores * np.sqrt(self.gains))
 
-    def totals(self, shares: Array) -> Array:
+    def _totals(self, shares: Array) -> Array:
         """Their part of the variance of each estimated variance, given c'Ac as contrasts × clusters."""
         return np.asarray(2 * np.square(shares) @ self.gains)
 
     def _read(self, contrasts: Array, *, together: bool) -> Array:
         visit = partial(_shares, contrasts @ self.basis, together, self.key)
-        return self.totals(_fold(self.sample, self.key, len(contrasts), visit))
+        return self._totals(_fold(self.sample, self.key, len(contrasts), visit))
 
-    def single_totals(self, contrasts: Array) -> Array:
+    def single_totals(self, contrasts: Array, shares: Array | None = None) -> Array:
+        """`shares` spare a pass, if there is a row of them for each contrast."""
+        if self.largest_gain <= SLIGHT:
+            return np.full(len(contrasts), 2 * self.largest_gain)
+        if shares is not None and len(shares):
+            return self._totals(shares)
         step = max(len(self.basis), 32)
         parts = (contrasts[at : at + step] for at in range(0, len(contrasts), step))
         return np.concatenate([self._read(part, together=False) for part in parts])

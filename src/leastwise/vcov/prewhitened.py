@@ -158,7 +158,7 @@ def _joined(pieces: list[_Runs]) -> tuple[Array, Array]:
 
 @dataclass(frozen=True, kw_only=True)
 class Prewhitened(Bartlett):
-    """Without `lags`, the window is 0.75√T. Prewhitening leaves less to sum than plain Newey-West must.
+    """Without `lags`, the window is 0.3·T^(2/3). Prewhitening leaves less to sum than plain Newey-West must.
 
     `rho` is estimated unless it is given.
     """
@@ -176,7 +176,7 @@ class Prewhitened(Bartlett):
         assert sample.timeline is not None
         clock, nobs, terms = sample.timeline.clock, estimate.nobs, len(estimate.coef)
         periods = min(clock.periods, nobs)
-        lags = min(math.ceil(0.75 * math.sqrt(periods)), periods - 1) if self.lags is None else self.lags
+        lags = int(0.3 * periods ** (2 / 3)) if self.lags is None else self.lags
         run = max((lags + 1) // 4 if nobs > UNPOOLED_ROWS else 1, math.ceil(nobs * terms**2 / RUN_CELLS), 1)
         effects = sample.fixed_effects.weighed() if sample.fixed_effects else ()
         found = sample.fold_in_time(partial(_first_pass, effects, estimate.hat, run), 1)

@@ -23,7 +23,7 @@ _WHOLE = 1 - 1e-8
 # Where absorbed effects blur such a direction, a contrast may lie this much along it and keep its standard error.
 APPROXIMATE_SHARE = 1e-3
 # Crossing effects spread some of the direction over other clusters, but leave its own at least this much.
-_HEAVY = 0.2
+_HEAVY = 0.45
 
 
 def _withholding(estimate: Estimate, vcov: CovarianceEstimate, found: list[Array]) -> CovarianceEstimate:
