@@ -12,6 +12,7 @@ MODELS = {
     "absorbed": (lw.ols, "y ~ x + d | firm + year", {}),
     "instruments": (lw.ols, "y ~ x + g | d ~ z1 + z2", {}),
     "both": (lw.ols, "y ~ x | firm | d ~ z1", {}),
+    "liml": (lw.liml, "y ~ x + g | d ~ z1 + z2", {}),
     "ar1": (lw.gls, "y ~ x + d", {"errors": "ar1", "time": "year", "panel": "firm"}),
     "hetero": (lw.gls, "y ~ x + d", {"errors": "hetero"}),
     "known": (lw.gls, "y ~ x + d", {"errors": 0.5 ** np.abs(np.subtract.outer(np.arange(120), np.arange(120)))}),
@@ -47,8 +48,7 @@ def panel():
 def must_refuse(model, covariance, weighting):
     kind = COVARIANCES[covariance].get("vcov")
     return (
-        (model in ("lad", "eiv") and kind in ("HC2", "HC3", "CR2", "CR3", "bootstrap"))
-        or (model in ("instruments", "both") and kind == "bootstrap")
+        (model in ("lad", "eiv", "liml", "instruments", "both") and kind == "bootstrap")
         or (weighting == "freq" and (kind == "NW" or model == "ar1"))
         or (model == "known" and weighting != "unweighted")
     )

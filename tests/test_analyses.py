@@ -66,7 +66,10 @@ def test_time_series(run):
     assert found["checked"]["autocorrelation"].verdict == "problem"
     assert_agrees(fit.coef, model.fit().params)
     assert_agrees(fit.se, model.fit().bse)
-    assert_agrees(better.se, model.fit(cov_type="HAC", cov_kwds={"maxlags": lags, "use_correction": True}).bse)
+    assert better.vcov == "NW-PW"
+    assert_agrees(
+        better.with_vcov("NW").se, model.fit(cov_type="HAC", cov_kwds={"maxlags": lags, "use_correction": True}).bse
+    )
     assert fit.p["unemployment"] < 0.05 < better.p["unemployment"]
 
     # Prais-Winsten is GLS at the rho that its own residuals give back.
@@ -83,13 +86,19 @@ def test_instruments(run):
     controls = "1 + experience + I(experience**2)"
     parents = "mother_education + father_education"
     peer = IV2SLS.from_formula(f"np.log(wage) ~ {controls} + [education ~ {parents}]", data).fit(debiased=True)
-    first = smf.ols(f"education ~ {controls} + {parents}", data).fit(cov_type="HC1")
+    first = smf.ols(f"education ~ {controls} + {parents}", data).fit(cov_type="HC2")
     strength = first.f_test("mother_education = 0, father_education = 0").fvalue
     assert_agrees(fit.coef, smf.ols(f"np.log(wage) ~ {controls} + education", data).fit().params)
     assert_agrees(better.coef, peer.params)
-    assert_agrees(better.se, peer.std_errors)
-    assert lw.diagnostics.weak_instruments(better).statistic == pytest.approx(strength, rel=1e-8)
-    for quoted in [f"{fit.coef['education']:.3f}", f"{peer.params['education']:.3f}", f"F = {strength:.0f}"]:
+    assert_agrees(better.with_vcov("HC1").se, peer.std_errors)
+    # The small-sample test shrinks its statistic by Hotelling's factor.
+    own = lw.diagnostics.weak_instruments(better)
+    assert own.statistic == pytest.approx(strength * own.df[1] / (own.df[1] + 1), rel=1e-8)
+    for quoted in [
+        f"{fit.coef['education']:.3f}",
+        f"{peer.params['education']:.3f}",
+        f"F = {lw.diagnostics.effective_f(better).statistic:.0f}",
+    ]:
         assert quoted in PAGE
 
 
@@ -105,5 +114,5 @@ def test_two_way_panel(run):
         n, routes, k = len(sample), sample.route.nunique(), 1 + sample.year.nunique()
         assert fit.nobs == n
         assert_agrees(fit.coef, peer.params)
-        assert_agrees(fit.se, peer.std_errors * np.sqrt(routes / (routes - 1) * (n - 1) / (n - k)))
+        assert_agrees(fit.with_vcov("CR1").se, peer.std_errors * np.sqrt(routes / (routes - 1) * (n - 1) / (n - k)))
         assert f"{peer.params.iloc[0]:.2f}" in PAGE

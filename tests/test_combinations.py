@@ -53,7 +53,8 @@ def test_each_cell_works_or_refuses(data, parquet, monkeypatch, model, covarianc
         assert ((band.low < band.fit) & (band.fit < band.high)).all()
     explained, checked = lw.explain(fit), lw.check(fit)
     assert explained["d"].estimate == pytest.approx(fit.coef["d"])
-    assert len(checked) == 7
+    assert len(checked) == 7 + ("instruments" in checked)
+    np.testing.assert_allclose(numbers(fit.refit(vcov=fit.vcov) if model != "ridge" else fit), expected, rtol=1e-12)
     for result in (fit, explained, checked, lw.table(fit), pickle.loads(pickle.dumps(fit))):
         assert "nan" not in str(result).lower().split()
         json.dumps(result.to_dict(), allow_nan=False)
@@ -97,8 +98,8 @@ def test_rows_outside_where_leave_no_trace(data, tmp_path, model, covariance):
     list(
         zip(
             MODELS,
-            ["bootstrap", "DK", "two-way", "CR2", "NW", "HC3", "default", "iid", "cluster", "CR1"],
-            ["freq", "weights", "unweighted"] * 4,
+            ["bootstrap", "DK", "two-way", "CR2", "default", "NW", "HC3", "default", "iid", "cluster", "CR1"],
+            ["freq", "weights", "unweighted", "freq"] + ["weights"] * 2 + ["unweighted", "freq", "weights"] * 2,
             strict=False,
         )
     ),

@@ -52,9 +52,8 @@ def test_completion_on_a_fit_shows_only_what_the_manual_lists():
 
 
 def test_the_choices_in_signatures_are_those_of_the_catalogs():
-    assert (get_args(Vcov), get_args(EstimatorName), get_args(Kind)) == tuple(
-        map(tuple, (COVARIANCES, ESTIMATORS, KINDS))
-    )
+    plain = tuple(name for name in get_args(Vcov) if not name.endswith("+inverted"))
+    assert (plain, get_args(EstimatorName), get_args(Kind)) == tuple(map(tuple, (COVARIANCES, ESTIMATORS, KINDS)))
     for name, family in ESTIMATORS.items():
         assert set(inspect.signature(getattr(lw, name)).parameters) == {"formula", "data", *option_names(family)}
         assert set(option_names(family)) <= set(inspect.signature(lw.Fit.refit).parameters)

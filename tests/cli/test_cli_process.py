@@ -128,7 +128,7 @@ def test_ctrl_c_ends_a_wait_for_standard_input(tmp_path):
     ("line", "offers"),
     [
         ("leastwise ex", ["explain"]),
-        ("leastwise fit a b --vcov cr", ["CR1", "CR2", "CR3"]),
+        ("leastwise fit a b --vcov cr", ["CR1", "CR2", "CR2-bound", "CR3"]),
         ("leastwise fit example:wages y~x --cluster re", ["region"]),
         ("leastwise fit absent.csv y~x --cluster re", []),
         ("leastwise plot a b --kind ri", ["ridge_path"]),

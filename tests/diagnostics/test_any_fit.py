@@ -65,7 +65,7 @@ def examine(fit):
     check = lw.check(fit)
     json.dumps(check.to_dict(), allow_nan=False)
     assert not re.search(r"\bnan\b", check.text(detail=True) + check._repr_html_())
-    assert len(check) == 7
+    assert len(check) == 7 + fit.estimator.instrumented
     for finding in check.values():
         assert finding.verdict in VERDICTS
         assert finding.summary.endswith(".")

@@ -88,7 +88,7 @@ def test_serial_correlation(rng):
     data = {"x": x, "t": np.arange(5000), "y": x + ar1(rng, 0.6, 5000)}
     assert verdict(lw.ols("y ~ x", data, vcov="iid"), "autocorrelation") == "not testable"
     better = cured(lw.check(lw.ols("y ~ x", data, time="t", vcov="iid"))["autocorrelation"], data)
-    assert (better.vcov, verdict(better, "autocorrelation")) == ("NW", "handled")
+    assert (better.vcov, verdict(better, "autocorrelation")) == ("NW-PW", "handled")
     assert verdict(lw.ols("y ~ x", data, time="t", lags=1), "autocorrelation") == "problem"
     assert verdict(lw.gls("y ~ x", data, time="t", errors="ar1"), "autocorrelation") == "handled"
 
@@ -167,7 +167,7 @@ def test_instruments(rng, base):
     for outcome, instruments, expected, phrase in [
         (d + base["e"], "u + v", "no evidence", "Chance could explain"),
         (d + shock + base["e"], "u + v", "handled", "would be biased"),
-        (d + shock + base["e"], "noise", "problem", "Anderson-Rubin"),
+        (d + shock + base["e"], "noise", "not testable", "known to be strong"),
         (d + v + base["e"], "u + v", "problem", "disagree"),
     ]:
         finding = lw.check(lw.ols(f"y ~ 1 | d ~ {instruments}", data | {"y": outcome}, vcov="iid"))["exogeneity"]
@@ -177,7 +177,8 @@ def test_instruments(rng, base):
 def test_a_weak_instrument_decides_and_is_not_collinearity(rng, base):
     noise = rng.normal(size=N)
     check = lw.check(lw.ols("y ~ z | d ~ noise", base | {"noise": noise, "d": base["x"] + base["z"]}))
-    assert check["exogeneity"].tests[0].name.startswith("First-stage F")
+    assert check["instruments"].tests[0].name.startswith("Effective F")
+    assert check["instruments"].verdict == "problem" and "Anderson-Rubin" in check["instruments"].summary
     assert check["multicollinearity"].verdict == "no evidence"
 
 
@@ -220,7 +221,7 @@ def test_a_shared_trend_is_noted(base):
     assert not lw.check(lw.ols("y ~ x", data | {"y": data["x"] + base["e"]}, time="t")).notes
 
 
-def test_under_fixed_b_the_change_told_is_that_of_the_interval(rng):
+def test_the_change_told_is_that_of_the_interval(rng):
     x = ar1(rng, 0.8, 1000)
     fit = lw.ols("y ~ x", {"x": x, "t": np.arange(1000), "y": x + ar1(rng, 0.5, 1000)}, time="t", vcov="iid")
     finding = lw.check(fit)["autocorrelation"]

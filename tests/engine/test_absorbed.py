@@ -159,7 +159,7 @@ def test_serial_errors_and_unclustered_default():
 @pytest.mark.parametrize("part", ["year", "year + b"])
 def test_unclustered_degrees_of_freedom_without_explicit_effects_stay_conservative(part, monkeypatch):
     monkeypatch.setattr("leastwise.vcov.heteroskedastic.EXACT_WORK", 0)
-    data = make_data(N).assign(year=np.arange(N) % 30, b=np.arange(N) % 4, pos=lambda d: d.pos**2)
+    data = make_data(N).assign(year=1990 + np.arange(N) % 30, b=np.arange(N) % 4, pos=lambda d: d.pos**2)
     effects = np.hstack([dummies(data[key]) for key in part.split(" + ")])
     dense = Dense(columns(data, "x", "pos", constant=False), data.y, effects=effects)
     fit = lw.ols(f"y ~ x + pos | {part}", data)
@@ -180,7 +180,7 @@ def test_the_rank_of_three_large_effects_is_never_too_low(design, monkeypatch):
 def test_spellings_agree():
     same_fit(lw.ols("y ~ x | year + firm", PANEL), lw.ols("y ~ x | firm + year", PANEL))
     joined = PANEL.assign(both=PANEL.g + PANEL.year.astype(str))
-    same_fit(lw.ols("y ~ x | firm + g^year", PANEL), lw.ols("y ~ x | firm + both", joined))
+    same_fit(lw.ols("y ~ x | firm + g^year", PANEL), lw.ols("y ~ x | firm + both", joined, cluster="firm"))
     same_fit(lw.ols("y ~ x", PANEL, cluster="g^year"), lw.ols("y ~ x", joined, cluster="both"))
 
 
@@ -276,8 +276,6 @@ def test_cr2_with_four_effects_and_very_uneven_weights():
         data = make_data(48, seed).assign(**keys, w=rng.lognormal(0, 2, 48))
         effects = np.hstack([dummies(codes) for codes in keys.values()])
         dense = Dense(columns(data, "x", constant=False), data.y, data.w, effects=effects)
-        close(
-            lw.ols("y ~ x | a + b + c + e", data, weights="w", vcov="CR2", cluster="k").se,
-            errors(dense.vcov("CR2", data.k)),
-            1e-7,
-        )
+        vcov = lw.ols("y ~ x | a + b + c + e", data, weights="w", vcov="CR2", cluster="k").variance
+        # With so few rows the slope may lean on a cluster that is fitted exactly, and `se` is then withheld.
+        close(errors(vcov.bread_factor @ vcov.meat @ vcov.bread_factor.T), errors(dense.vcov("CR2", data.k)), 1e-7)

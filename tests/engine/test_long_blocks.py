@@ -22,7 +22,7 @@ from leastwise.engine.cells import Cells
 from leastwise.io import streams
 from leastwise.io.files import dataset
 from leastwise.io.frames import to_column
-from leastwise.vcov import cluster_leverage
+from leastwise.vcov import cluster_matrices
 
 ROWS = 2 * grouping.LONG_BLOCK + 77
 LAYOUTS = {
@@ -156,9 +156,9 @@ def test_one_treated_cluster_among_thousands_has_no_standard_error(cluster, form
     treated = data.worker == data.worker.mode()[0]
     data = data.assign(treated=treated, y=data.x + noise * data.y * np.where(treated, 1e3, 1))
     fit = lw.ols(formula, data, cluster=cluster, weights="w")
-    assert fit.vcov == "CR1"
-    assert np.isnan(fit.se["treated"])
-    assert fit.se["x"] > 0
+    for one in (fit, fit.with_vcov("CR1")):
+        assert np.isnan(one.se["treated"])
+        assert one.se["x"] > 0
 
 
 def test_effects_solved_on_several_cores_are_the_same(monkeypatch):
@@ -182,8 +182,8 @@ def test_an_outlying_singleton_costs_no_digits():
 def test_cr2_in_a_long_panel_agrees_with_the_dense_formula(effects, weights, monkeypatch):
     data = make_panel(26, 34)
     data = data.assign(x=data.x * np.where(data.firm == 3, 8, 1))
-    formed, cellwise = [], cluster_leverage.Cellwise
-    monkeypatch.setattr(cluster_leverage, "Cellwise", lambda *parts: formed.append(1) or cellwise(*parts))
+    formed, cellwise = [], cluster_matrices.Cellwise
+    monkeypatch.setattr(cluster_matrices, "Cellwise", lambda *parts: formed.append(1) or cellwise(*parts))
     fit = lw.ols(f"y ~ x + z | {' + '.join(effects)}", data, cluster="firm", weights=weights)
     assert formed
     spanned = np.hstack([dummies(data[name]) for name in effects])

@@ -11,12 +11,18 @@ import leastwise as lw
 DATA = make_data()
 ONE, TWO = "y ~ x + [d ~ z1 + z2 + z3]", "y ~ x + [d + d2 ~ z1 + z2 + z3]"
 weighted = pytest.mark.parametrize("weights", [None, "w"])
-COVARIANCES = [{"vcov": "iid"}, {}, {"vcov": "HC3"}, {"cluster": "site"}, {"time": "t", "lags": 3}]
+COVARIANCES = [
+    {"vcov": "iid"},
+    {"vcov": "HC1"},
+    {"vcov": "HC3"},
+    {"cluster": "site", "vcov": "CR1"},
+    {"time": "t", "lags": 3},
+]
 
 
 def f_test(dense, count, options):
     """F and p for the last `count` terms."""
-    kind = options.get("vcov", "CR1" if "cluster" in options else "HC1")
+    kind = options.get("vcov")
     vcov = dense.newey_west(DATA.t, 3) if "lags" in options else dense.vcov(kind, DATA.site)
     statistic = dense.wald(np.eye(dense.terms)[-count:], vcov)
     return statistic, stats.f.sf(statistic, count, 11 if "cluster" in options else dense.df_resid)
@@ -32,8 +38,8 @@ def test_against_linearmodels(formula, weights):
     model = peer_of(IV2SLS, formula, weights)
     for options, settings in (
         ({"vcov": "iid"}, {"cov_type": "unadjusted"}),
-        ({}, {"cov_type": "robust"}),
-        ({"cluster": "site"}, {"cov_type": "clustered", "clusters": DATA.site}),
+        ({"vcov": "HC1"}, {"cov_type": "robust"}),
+        ({"cluster": "site", "vcov": "CR1"}, {"cov_type": "clustered", "clusters": DATA.site}),
     ):
         fit, peer = lw.ols(formula, DATA, weights=weights, **options), model.fit(debiased=True, **settings)
         close(fit.coef, peer.params.to_numpy())
@@ -112,7 +118,7 @@ def test_anderson_rubin_finds_narrow_pieces():
 
 
 def test_weak_instruments_lead_the_printed_fit():
-    weak, strong = (str(lw.ols(f"y ~ x | d ~ {names}", DATA)) for names in ("z", "z1 + z2"))
+    weak, strong = (str(lw.ols(f"y ~ x | d ~ {names}", DATA, vcov="HC1")) for names in ("z", "z1 + z2"))
     assert weak.index("Anderson-Rubin") < weak.index("Estimate")
     assert all(
         strong.index(word) > strong.index("Estimate") for word in ("First-stage F", "Wu-Hausman", "Hansen", "Anderson")
@@ -122,12 +128,20 @@ def test_weak_instruments_lead_the_printed_fit():
 def summary_numbers(fit):
     own = fit.statistics.instruments
     ends = np.ravel(own.anderson_rubin.intervals) if own.anderson_rubin else []
-    return [*values(fit.se), own.weakest.statistic, own.wu_hausman.statistic, own.sargan.statistic, *ends]
+    return [
+        *values(fit.se),
+        *values(fit.p),
+        *values(fit.ci_low),
+        own.weakest.statistic,
+        own.wu_hausman.statistic,
+        own.sargan.statistic,
+        *ends,
+    ]
 
 
 @pytest.mark.parametrize("formula", [ONE, TWO])
 @pytest.mark.parametrize(
-    "options", [*COVARIANCES, {"cluster": ["site", "batch"]}, {"cluster": "site", "vcov": "CR2"}], ids=str
+    "options", [*COVARIANCES, {}, {"time": "t"}, {"cluster": ["site", "batch"]}, {"cluster": "site"}], ids=str
 )
 def test_recoding_the_instruments_changes_nothing(options, formula):
     recoded = DATA.assign(z1=1e9 * (DATA.z1 - DATA.z3) + 5e9, z2=1e-9 * (DATA.z2 + DATA.x), z3=-DATA.z3 + DATA.z2)
@@ -151,7 +165,7 @@ def test_both_spellings_and_a_redundant_instrument():
 
 
 def test_categories_on_both_sides():
-    fit = lw.ols("y ~ x | g ~ many + z1", DATA)
+    fit = lw.ols("y ~ x | g ~ many + z1", DATA, vcov="HC1")
     instruments = np.hstack([columns(DATA, "x", "z1", constant=False), dummies(DATA.many)])
     dense = Dense(np.hstack([columns(DATA, "x"), dummies(DATA.g)[:, 1:]]), DATA.y, instruments=instruments)
     close(fit.covariance, dense.vcov("HC1"))
@@ -160,19 +174,19 @@ def test_categories_on_both_sides():
 
 def test_without_an_intercept():
     dense = Dense(columns(DATA, "x", "d", constant=False), DATA.y, instruments=columns(DATA, "x", "z1", constant=False))
-    close(lw.ols("y ~ 0 + x | d ~ z1", DATA).covariance, dense.vcov("HC1"))
+    close(lw.ols("y ~ 0 + x | d ~ z1", DATA, vcov="HC1").covariance, dense.vcov("HC1"))
 
 
 def test_first_stages_use_the_second_stages_rows():
     data = DATA.assign(y=DATA.y.mask(DATA.index < 9), z1=DATA.z1.mask(DATA.index > 110))
     fit = lw.ols("y ~ x | d ~ z1", data)
-    same_fit(fit.first_stages["d"], lw.ols("d ~ x + z1", data.dropna(), vcov="HC1"))
+    same_fit(fit.first_stages["d"], lw.ols("d ~ x + z1", data.dropna()))
     assert fit.predict(data[["x", "d"]]).fit.notna().all()
 
 
 def test_a_regressor_that_the_instruments_fit_exactly():
     fit = lw.ols("y ~ x | d ~ z1 + z2", DATA.assign(d=DATA.z1 + DATA.z2))
-    close(fit.se, lw.ols("y ~ x + I(z1 + z2)", DATA, vcov="HC1").se)
+    close(fit.se, lw.ols("y ~ x + I(z1 + z2)", DATA).se)
     assert not fit.statistics.instruments.weak
     assert "weak" not in str(fit)
 

@@ -86,7 +86,7 @@ def test_the_intercept_alone_is_a_sample_quantile():
 
 @pytest.mark.parametrize("quantile", [0.25, 0.5])
 def test_errors_are_powells_sandwich(quantile):
-    x, fit = columns(DATA, "x", "z"), lw.lad("y ~ x + z", DATA, quantile=quantile)
+    x, fit = columns(DATA, "x", "z"), lw.lad("y ~ x + z", DATA, quantile=quantile, vcov="HC0")
     e, z = np.round(DATA.y.to_numpy() - x @ values(fit.coef), 10), stats.norm.ppf(quantile)
     step = (stats.norm.ppf(0.975) ** 2 * 1.5 * stats.norm.pdf(z) ** 2 / (2 * z**2 + 1) / 120) ** (1 / 3)
     width = np.ptp(stats.norm.ppf([quantile - step, quantile + step])) * min(e.std(ddof=1), stats.iqr(e) / 1.34)
@@ -94,7 +94,11 @@ def test_errors_are_powells_sandwich(quantile):
     scores = np.linalg.solve(x.T * density @ x, x.T * (quantile - (e < 0)))
     bread = np.linalg.inv(x.T * density @ x)
     close(fit.covariance, quantile * (1 - quantile) * bread @ x.T @ x @ bread, 1e-7)
-    close(fit.with_vcov(cluster="site").covariance, scores @ together(DATA.site) @ scores.T * 12 / 11 * 119 / 117, 1e-7)
+    close(
+        fit.with_vcov("CR1", cluster="site").covariance,
+        scores @ together(DATA.site) @ scores.T * 12 / 11 * 119 / 117,
+        1e-7,
+    )
     close(fit.with_vcov(time="t", lags=2).covariance, scores @ bartlett(DATA.t, 2) @ scores.T * 120 / 117, 1e-7)
     iid = quantile * (1 - quantile) / density.mean() ** 2 * np.linalg.inv(x.T @ x)
     close(fit.with_vcov("iid").se, np.sqrt(iid.diagonal()), 0.1)

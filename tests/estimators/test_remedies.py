@@ -136,7 +136,7 @@ def test_errors_in_variables_solves_its_moment_equations(weights):
     close(fit.coef, coef)
     close(fit.covariance, scores @ scores.T)
     clustered = scores @ together(DATA.site) @ scores.T * 12 / 11 * 119 / 116
-    close(fit.with_vcov(cluster="site").se, errors(clustered))
+    close(fit.with_vcov("CR1", cluster="site").se, errors(clustered))
 
 
 @pytest.mark.parametrize("vcov", ["iid", "HC1"])

@@ -40,9 +40,15 @@ def test_default_degrees_of_freedom(outlier, cluster, rows, weights, block_rows)
     close(fit.df, df, 1e-7)
     close(fit.p, 2 * stats.t.sf(np.abs(dense.coef / se), df), 1e-6)
     close(fit.ci_high, dense.coef + stats.t.isf(0.025, df) * se, 1e-6)
-    close([fit.f.statistic, fit.f.df[1], fit.f.p], dense.htz(np.eye(4)[1:], groups), 1e-6)
-    test, restrictions = lw.wald(fit, "x = d", "pos + 2*d = 1"), np.array([[0, 1, 0, -1], [0, 0, 1, 2]])
-    close([test.statistic, test.df[1], test.p], dense.htz(restrictions, groups, [0, 1]), 1e-6)
+    for test, (*expected, p) in [
+        (fit.f, dense.htz(np.eye(4)[1:], groups)),
+        (lw.wald(fit, "x = d", "pos + 2*d = 1"), dense.htz(np.array([[0, 1, 0, -1], [0, 0, 1, 2]]), groups, [0, 1])),
+    ]:
+        close([test.statistic, test.df[1]], expected, 1e-6)
+        if "very few rows" in test.note:
+            assert outlier > 1 and test.p >= p * (1 - 1e-6)
+        else:
+            close(test.p, p, 1e-6)
 
 
 @pytest.mark.parametrize("outlier", [1, 30, 3000])
@@ -100,7 +106,7 @@ def test_cr3_is_the_jackknife():
 
 
 def test_cr2_of_many_small_clusters_in_batches(monkeypatch):
-    monkeypatch.setattr("leastwise.vcov.cluster_leverage.BATCH_CELLS", 600)
+    monkeypatch.setattr("leastwise.vcov.cluster_matrices.BATCH_CELLS", 600)
     data = make_data(300).assign(site=np.arange(300) // 2)
     formula, dense = model(data, "w")
     fit = lw.ols(formula, data, weights="w", cluster="site")
@@ -128,7 +134,7 @@ def two_way(dense, first, second):
 def test_two_way(instrumented, weights):
     formula, dense = model(DATA, weights, instrumented)
     first, second, both = two_way(dense, DATA.site, DATA.batch)
-    fit = lw.ols(formula, DATA, weights=weights, cluster=["site", "batch"])
+    fit = lw.ols(formula, DATA, weights=weights, cluster=["site", "batch"], vcov="CR1")
     close(fit.covariance, first + second - both)
     close(fit.df, 8)
 
@@ -138,7 +144,7 @@ def test_two_way_repairs_only_the_terms_that_need_it():
     for seed in range(25):
         data = make_data(30, seed)
         first, second, both = map(np.diag, two_way(Dense(columns(data, "x", "z"), data.y), data.g, data.k))
-        fit, negative = lw.ols("y ~ x + z", data, cluster=["g", "k"]), first + second <= both
+        fit, negative = lw.ols("y ~ x + z", data, cluster=["g", "k"], vcov="CR1"), first + second <= both
         close(fit.se, np.sqrt(first + second - both * ~negative))
         assert any("not positive" in note for note in fit.notes) == negative.any()
         repaired += negative.any()
@@ -217,7 +223,7 @@ def test_fixed_b_moments(b):
 
 def test_automatic_lag_has_fixed_b_critical_values():
     data = make_data(200).assign(t=range(200))
-    fit, b = lw.ols("y ~ x", data, time="t"), 20 / 200
+    fit, b = lw.ols("y ~ x", data, time="t", vcov="NW"), 20 / 200
     close(fit.covariance, Dense(columns(data, "x"), data.y).newey_west(data.t, 19))
     # Kiefer and Vogelsang's (2005) fitted curve for the Bartlett kernel.
     close((fit.ci_high["x"] - fit.coef["x"]) / fit.se["x"], 1.96 + 2.9694 * b + 0.416 * b**2 - 0.5324 * b**3, 0.015)
@@ -238,7 +244,7 @@ def test_a_row_with_leverage_one(category, vcov):
 
 @pytest.mark.parametrize("clusters", [12, 1200])
 @pytest.mark.parametrize("effects", ["", " | state", " | state + year"])
-def test_a_single_treated_cluster_has_no_default_error(effects, clusters):
+def test_a_single_treated_cluster_has_no_error(effects, clusters):
     state, year = np.divmod(np.arange(clusters * 6), 6)
     x, y = np.random.default_rng(0).normal(size=(2, len(state)))
     data = {"state": state, "year": year, "x": x, "y": y, "treated": (state == 3) & (year > 2)}
@@ -246,7 +252,8 @@ def test_a_single_treated_cluster_has_no_default_error(effects, clusters):
     assert np.isnan([fit.se["treated"], fit.p["treated"], fit.ci_low["treated"]]).all()
     assert fit.se["x"] > 0
     assert any("treated" in note and "single cluster" in note for note in fit.notes)
-    assert lw.ols("y ~ x + treated" + effects, data, cluster="state", vcov="CR1").se["treated"] > 0
+    for named in map(fit.with_vcov, ("CR1", "CR2", "CR3")):
+        assert np.isnan(named.se["treated"]) and named.se["x"] > 0
     data["treated"] = (state < 4) & (year > 2)
     assert lw.ols("y ~ x + treated" + effects, data, cluster="state").se["treated"] > 0
 
@@ -318,23 +325,24 @@ WIDE = LEVELS.assign(y=np.sin(np.arange(6000) ** 2), x=np.cos(np.arange(6000) **
 @pytest.mark.parametrize(
     ("formula", "data", "options", "vcov", "named"),
     [
-        ("y ~ x", DATA, {}, "HC2", "Bell-McCaffrey"),
-        ("y ~ x | d ~ z1", DATA, {}, "HC1", "HC1"),
+        ("y ~ x", DATA, {}, "HC2-BM", "Bell-McCaffrey"),
+        ("y ~ x | d ~ z1", DATA, {}, "HC2-BM+inverted", "Anderson-Rubin"),
         ("y ~ x", DATA, {"cluster": "site"}, "CR2", "Satterthwaite"),
-        ("y ~ x | d ~ z1", DATA, {"cluster": "site"}, "CR1", "site"),
-        ("y ~ x", WIDE, {"cluster": "a"}, "CR1", "1,200 clusters"),
+        ("y ~ x | d ~ z1", DATA, {"cluster": "site"}, "CR2+inverted", "site"),
+        ("y ~ x", WIDE, {"cluster": "a"}, "CR2", "1,200 clusters"),
         ("y ~ x", WIDE.assign(y=WIDE.y.where(WIDE.a < 1000)), {"cluster": "a"}, "CR2", "1,000 clusters"),
-        ("y ~ x | b", WIDE, {"cluster": "c"}, "CR1", "by c"),
+        ("y ~ x | b", WIDE, {"cluster": "c"}, "CR2-bound", "by c"),
         ("y ~ x | a", WIDE, {"cluster": "c"}, "CR2", "by c"),
-        ("y ~ x", DATA, {"cluster": ["site", "batch"]}, "CR1", "and batch"),
+        ("y ~ x", DATA, {"cluster": ["site", "batch"]}, "CR2", "and batch"),
         ("y ~ x", PANEL, {"panel": "firm", "time": "year"}, "CR2", "by firm"),
         ("y ~ x | sector", PANEL, {"panel": "firm"}, "CR2", "by firm"),
         ("y ~ x | year + firm", PANEL, {}, "CR2", "by firm"),
         ("y ~ x | batch + firm", PANEL, {"time": "batch"}, "CR2", "by firm"),
         ("y ~ x | on + firm", PANEL.assign(on=pd.to_datetime(PANEL.year, unit="D")), {}, "CR2", "by firm"),
-        ("y ~ x | year", PANEL, {}, "HC2", "not clustered"),
-        ("y ~ x | g", DATA, {}, "HC2", "not clustered"),
-        ("y ~ x", DATA, {"time": "t"}, "NW", "fixed-b"),
+        ("y ~ x | year", PANEL, {}, "HC2-BM", "not clustered"),
+        ("y ~ x | g", DATA, {}, "HC2-BM", "not clustered"),
+        ("y ~ x", DATA, {"time": "t"}, "NW-PW", "prewhitened"),
+        ("y ~ x | site", DATA, {"time": "t"}, "NW-PW", "prewhitened"),
     ],
 )
 def test_default_table(formula, data, options, vcov, named):
@@ -369,7 +377,7 @@ def test_values_from_r():
     adjusted = lw.ols("y ~ x + z | firm + year", PANEL)
     close([*adjusted.se.values(), *adjusted.df.values()], [0.22242337, 0.22668081, 9.9166923, 9.6722951], 1e-7)
     close(adjusted.with_vcov("CR1").se, [0.21799676, 0.22179987], 1e-7)
-    close(adjusted.with_vcov(cluster=["firm", "year"]).se, [0.22452464, 0.20540483], 1e-7)
+    close(adjusted.with_vcov("CR1", cluster=["firm", "year"]).se, [0.22452464, 0.20540483], 1e-7)
     close(lw.ols("y ~ x + z | firm", PANEL, vcov="DK", time="year", lags=2).se, [0.19448557, 0.16152773], 1e-7)
     instrumented = lw.ols("y ~ x | d ~ z1 + z2", PANEL, vcov="HC3")
     close(instrumented.se, [0.28608305, 0.15097412, 0.12792793], 1e-7)

@@ -34,7 +34,7 @@ def test_ten_unequal_clusters(options, repeats, least):
     assert least <= coverage(fit_once, repeats) <= 0.99
 
 
-@pytest.mark.parametrize(("estimator", "options", "least"), [(lw.ols, {}, 0.88), (lw.gls, {"errors": "ar1"}, 0.92)])
+@pytest.mark.parametrize(("estimator", "options", "least"), [(lw.ols, {}, 0.92), (lw.gls, {"errors": "ar1"}, 0.92)])
 def test_autocorrelation(estimator, options, least):
     def fit_once(rng):
         x, e = signal.lfilter([1], [1, -0.7], rng.normal(size=(2, 250)))[:, 50:]
@@ -80,3 +80,56 @@ def test_default_joint_tests_keep_their_size(options):
         data = {"y": y, "a": a, "b": b, "d": d, "t": t, "c": np.sqrt(t).astype(int)}
         rejected.append(lw.ols("y ~ a + b + d", data, **options).f.p < 0.05)
     assert 0.01 <= np.mean(rejected) <= 0.085
+
+
+def persistent(rng, n, rho):
+    return signal.lfilter([1], [1, -rho], rng.normal(size=(2, n + 100)))[:, 100:]
+
+
+def few_clusters_and_instruments(rng):
+    g = np.repeat(range(10), [200, 100, 30, 20, 10, 10, 10, 10, 5, 5])
+    z, v = rng.normal(size=10)[g] + 0.3 * rng.normal(size=400), rng.normal(size=400)
+    y = rng.normal(size=10)[g] + 0.5 * v + rng.normal(size=400)
+    return lw.ols("y ~ 1 | x ~ z", {"y": 2 * z + v + y, "x": 2 * z + v, "z": z, "g": g}, cluster="g")
+
+
+def many_weak_instruments(rng):
+    g, (v, e) = np.arange(300) % 12, rng.normal(size=(2, 300))
+    x = 0.06 * g + v
+    return lw.ols("y ~ 1 | x ~ C(g)", {"y": x + 0.9 * v + 0.4 * e, "x": x, "g": g})
+
+
+def two_ways(rng):
+    a, b = np.divmod(np.arange(144), 12)
+    x, e = rng.normal(size=(2, 12))[:, a] + rng.normal(size=(2, 12))[:, b] + rng.normal(size=(2, 144))
+    return lw.ols("y ~ x", {"x": x, "y": x + e, "a": a, "b": b}, cluster=["a", "b"])
+
+
+def persistent_series(rng):
+    x, e = persistent(rng, 100, 0.9)
+    return lw.ols("y ~ x", {"x": x, "y": x + e, "t": np.arange(100)}, time="t")
+
+
+def absorbed_months(rng):
+    (x, e), t = persistent(rng, 180, 0.8), np.arange(180)
+    return lw.ols("y ~ x | month", {"x": x, "y": x + e, "t": t, "month": t % 12}, time="t")
+
+
+def skewed_median(rng):
+    x = rng.lognormal(size=100)
+    return lw.lad("y ~ x", {"x": x, "y": x + x * rng.normal(size=100)})
+
+
+@pytest.mark.parametrize(
+    "design",
+    [few_clusters_and_instruments, many_weak_instruments, two_ways, persistent_series, absorbed_months, skewed_median],
+)
+def test_designs_that_the_usual_intervals_fail(design):
+    """Two standard errors below 92%. The usual intervals cover 30% to 89% here."""
+    assert 0.893 <= coverage(design, 400) <= 0.985
+
+
+def test_tiny_levels_leave_a_joint_test_its_size():
+    rng, level = np.random.default_rng(0), np.repeat(np.arange(12), [30] * 8 + [2, 3, 4, 5])
+    p_values = [lw.ols("y ~ C(level)", {"level": level, "y": rng.normal(size=len(level))}).f.p for _ in range(300)]
+    assert np.mean(np.array(p_values) >= 0.05) >= 0.93

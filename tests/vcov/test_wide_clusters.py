@@ -19,4 +19,4 @@ def test_an_indicator_for_each_cluster_equals_absorbing_them(options):
         got, expected = ([getattr(fit, fit_values)[term] for term in "xz"] for fit in (explicit, absorbed))
         np.testing.assert_allclose(got, expected, rtol=1e-9)
     assert lw.wald(explicit, "x = z = 0").p == pytest.approx(lw.wald(absorbed, "x = z = 0").p, rel=1e-8)
-    assert np.isnan(explicit.se["C(unit)[T.1]"]) == ("vcov" not in options)
+    assert np.isnan(explicit.se["C(unit)[T.1]"])

@@ -98,10 +98,11 @@ def _robust(
     """Variances, degrees of freedom, and whether every leverage is modest."""
     loadings = np.square(bread_factor @ basis)
     squares = residuals**2 / frequencies
+    leverage = np.einsum("gkr,gkr->gr", basis, basis) / frequencies
+    modest = leverage.max(axis=1) < TOLERATED_LEVERAGE
     if not kind.leverage_power:
         scale = nobs[:, None] / df if kind.df_corrected else 1.0
-        return (loadings @ squares[:, :, None])[:, :, 0] * scale, df, np.ones(len(basis), bool)
-    leverage = np.einsum("gkr,gkr->gr", basis, basis) / frequencies
+        return (loadings @ squares[:, :, None])[:, :, 0] * scale, df, modest
     inflation = 1 / (1 - leverage)
     variances = (loadings @ (squares * inflation**kind.leverage_power)[:, :, None])[:, :, 0]
     if kind.bell_mccaffrey:
@@ -111,4 +112,4 @@ def _robust(
         for term in range(loadings.shape[1]):
             products[:, term] += np.square((basis * loadings[:, term, None]) @ _transposed(basis)).sum(axis=(1, 2))
         df = np.clip(totals**2 / products, 1.0, df)
-    return variances, df, leverage.max(axis=1) < TOLERATED_LEVERAGE
+    return variances, df, modest

@@ -17,6 +17,8 @@ from leastwise.vcov.distributions import f_critical
 
 NAME = "conditional likelihood ratio"
 _NODES = 96
+# A slope is also rejected if it fits so much worse than two-stage least squares that this share of the level says so.
+_GUARD_SHARE = 0.02
 
 
 @lru_cache(maxsize=1)
@@ -61,6 +63,10 @@ class _Test:
         law = self.moments.law
         return f_critical(0.95, law.count, law.df) / law.critical(0.95)
 
+    @cached_property
+    def _at_two_stages(self) -> float:
+        return float(self.statistics(np.arctan([self.form.two_stages]))[1][0])
+
     def statistics(self, angles: Array) -> tuple[Array, Array, Array]:
         """The signed root of K, the Anderson-Rubin statistic, and r."""
         form, moments, count, across = self.form, self.moments, self.form.instruments, angles + RIGHT_ANGLE
@@ -80,18 +86,21 @@ class _Test:
 
     def p_values(self, angles: Array) -> Array:
         """Each statistic first becomes the χ² value that its own small-sample reference implies."""
+        from scipy.special import fdtrc
+
         count, law, single = self.form.instruments, self.moments.law, self.moments.single
         score, whole, strength = self.statistics(angles)
         along = _as_chi2(score**2 * single.scale / self.inflation, 1, single.df)
-        if self._invertible:
-            shrink = _as_chi2(whole / count * self._joint_scale, count, law.df) / whole
-        else:
-            shrink = _as_chi2(whole / count * single.scale, count, single.df) / whole
+        scale, df = (self._joint_scale, law.df) if self._invertible else (single.scale, single.df)
+        shrink = _as_chi2(whole / count * scale, count, df) / whole
         shrink = np.minimum(np.nan_to_num(shrink, nan=1.0), 1.0)
         gap = along + shrink * (np.maximum(whole - score**2, 0.0) - strength)
         root = np.sqrt(gap**2 + 4 * along * shrink * strength)
         ratio = np.where(gap > 0, (gap + root) / 2, 2 * along * shrink * strength / (root - gap))
-        return np.nan_to_num(conditional_p(ratio, shrink * strength, count))
+        # K is also zero where the fit is worst, and under uneven errors r need not show that.
+        excess = fdtrc(count, df, np.maximum(whole - self._at_two_stages, 0.0) / count * scale)
+        p = np.minimum(conditional_p(ratio, shrink * strength, count), excess / _GUARD_SHARE)
+        return np.asarray(np.nan_to_num(p))
 
 
 @dataclass(frozen=True, eq=False)
@@ -126,9 +135,9 @@ class ConditionalLikelihoodRatio:
         """The search is finest around the estimate, on the scale of its standard error, and around the least K."""
         from scipy.optimize import brentq
 
-        own, first = self.form.coefficients
+        first = self.form.coefficients[1]
         error = np.sqrt(abs(first @ self._tests[0].moments.blocks[0] @ first)) / (first @ first)
-        near = np.arctan(first @ own / (first @ first) + error * np.sinh(np.linspace(-5, 5, 41)))
+        near = np.arctan(self.form.two_stages + error * np.sinh(np.linspace(-5, 5, 41)))
         angles = np.unique(np.concatenate([np.linspace(-RIGHT_ANGLE, RIGHT_ANGLE, 41), near]))
         accepted = self.p_values(angles) > 1 - level
         if not accepted.any():

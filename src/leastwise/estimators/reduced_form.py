@@ -100,6 +100,12 @@ class ReducedForm:
     def instruments(self) -> int:
         return int(self.coefficients.shape[1])
 
+    @property
+    def two_stages(self) -> float:
+        """The tangent of the angle of two-stage least squares."""
+        own, first = self.coefficients
+        return float(first @ own / (first @ first))
+
     def angle(self, distance: float) -> float:
         """Of the slope that lies this far below the estimate."""
         return math.atan(-distance / self.unit)

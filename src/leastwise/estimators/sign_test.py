@@ -25,7 +25,7 @@ from leastwise.vcov.wald import degrees_of_freedom
 # A row's bandwidth is this share of Powell's, widened by the standard error of its fitted value.
 NARROWING = 0.3
 # A distance of z standard errors falls in bin BINS·z/(z + _HALFWAY), on its side of the estimate.
-BINS, _HALFWAY = 512, 4.0
+BINS, _HALFWAY = 256, 4.0
 _EDGES = np.linspace(0.0, 1.0, BINS + 1)
 _NORMAL_DF = 1e12
 
@@ -93,8 +93,12 @@ class SignTests:
     source = "by the sign test"
     description = "p-values and intervals by the sign test"
 
+    def __post_init__(self) -> None:
+        # The table must not depend on data that may change later.
+        _ = self._of_terms
+
     def __getstate__(self) -> dict[str, Any]:
-        return {**self.__dict__, "_of_terms": self._of_terms, "_sample": None}
+        return {**self.__dict__, "_sample": None}
 
     def without_data(self) -> "SignTests":
         return self

@@ -2,8 +2,6 @@
 
 import math
 from dataclasses import dataclass, field
-from functools import cached_property
-from typing import Any
 
 import numpy as np
 
@@ -29,7 +27,7 @@ class RobustToWeakness:
     instruments: int
     contrast: Array
     se: float
-    _fit: tuple[Sample, Solution, CovarianceEstimate] = field(repr=False)
+    form: ReducedForm | None
     _sets: dict[float, ConfidenceSet | None] = field(default_factory=dict)
 
     @classmethod
@@ -38,17 +36,12 @@ class RobustToWeakness:
         if len(solution.columns) != stages.exogenous + 1:
             return None
         count = stages.instrumented - stages.exogenous
-        return cls(solution.terms[-1], count, vcov.bread_factor[-1], float(vcov.se[-1]), (sample, solution, vcov))
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {**self.__dict__, "form": self.form, "_fit": None}
+        return cls(
+            solution.terms[-1], count, vcov.bread_factor[-1], float(vcov.se[-1]), ReducedForm.of(sample, solution, vcov)
+        )
 
     def without_data(self) -> "RobustToWeakness":
         return self
-
-    @cached_property
-    def form(self) -> ReducedForm | None:
-        return ReducedForm.of(*self._fit)
 
     @property
     def source(self) -> str:

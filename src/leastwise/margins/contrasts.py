@@ -11,7 +11,10 @@ from leastwise.blocks.arrays import Array
 from leastwise.margins.jacobian import FocalVariable
 from leastwise.margins.profile import SampleProfile
 from leastwise.model.fit import Fit
-from leastwise.vcov.wald import infer
+from leastwise.vcov.wald import AMPLE_DF, fewest_degrees, infer
+
+# Beyond this many rows, a pass for degrees of freedom is spared where a bound shows them to be ample.
+EXACT_DF_ROWS = 20_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -143,5 +146,7 @@ def _multiple(fit: Fit, place: int, weight: float) -> Answer:
 
 def _combinations(fit: Fit, weights: Array) -> list[Answer]:
     vcov = fit.variance
-    inference = infer(vcov, weights @ fit.solution.coef, fit.level, weights)
+    fewest = fewest_degrees(vcov, weights)
+    ample = fit.nobs > EXACT_DF_ROWS and (fewest > AMPLE_DF).all()
+    inference = infer(vcov, weights @ fit.solution.coef, fit.level, weights, fewest if ample else None)
     return [Answer(*row) for row in np.array(inference).T.tolist()]

@@ -52,8 +52,10 @@ def _implied_clusters(call: Specification, sample: Sample) -> tuple[list[GroupIn
     if (fixed_effects := sample.fixed_effects) is None:
         return [], []
     counts = {key: fixed_effects.groups(at) for at, key in enumerate(fixed_effects.effects)}
-    units = possible_units([key for key in counts if counts[key] >= MIN_DEFAULT_CLUSTERS], call.options.get("time"))
-    if units:
+    large = {
+        key: used for key, used in zip(counts, fixed_effects.used, strict=False) if counts[key] >= MIN_DEFAULT_CLUSTERS
+    }
+    if units := possible_units(large, call.options.get("time")):
         return sorted(units, key=lambda key: (-counts[key], key.name)), []
     return [], [
         f"Errors are not clustered, since no absorbed effect other than time has {MIN_DEFAULT_CLUSTERS} "

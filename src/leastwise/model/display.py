@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from contextlib import suppress
 
 from leastwise.blocks.one_reading import OneReading
 from leastwise.document.formatting import (
@@ -23,8 +24,9 @@ def coefficient_table(fit: Results) -> tuple[list[str], list[list[str]]]:
         return ["Term", "Estimate"], [[term, number(value)] for term, value in fit.coef.items()]
     level, with_df = percent(fit.level), fit.variance.term_df is not None
     rows = _rows(fit.terms, fit.statistics.inference, with_df)
-    for other, inference in fit.statistics.other_contrasts:
-        rows += _rows(other.names, inference, with_df)
+    with suppress(DataChanged):
+        for other, inference in fit.statistics.other_contrasts:
+            rows += _rows(other.names, inference, with_df)
     test = ["t", "df", "p"] if with_df else ["t", "p"]
     return ["Term", "Estimate", "Std. error", *test, f"{level} low", f"{level} high"], rows
 

@@ -19,6 +19,8 @@ from leastwise.vcov.light_clusters import LightClusters
 
 # The most clusters × directions² for which a test sums over pairs.
 PAIR_WORK = 5e7
+# Below this many degrees of freedom, the slack in the bound shows in an interval.
+LOOSE_BELOW = 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,11 +30,14 @@ class Satterthwaite:
     clusters: ClusterMatrices
     light: LightClusters | None = None
 
-    def _by_pairs(self, restrictions: int) -> bool:
-        clusters = self.clusters
-        cells = len(clusters.groups) * clusters.width
-        affordable = cells * clusters.width <= PAIR_WORK and cells * restrictions <= BATCH_CELLS
-        return affordable and self.light is None and not clusters.projected
+    def _pairs_are_quick(self, restrictions: int) -> bool:
+        cells = len(self.clusters.groups) * self.clusters.width
+        return 0 < cells * self.clusters.width <= PAIR_WORK and cells * restrictions <= BATCH_CELLS
+
+    @property
+    def _complete(self) -> bool:
+        """Whether the matrices hold all of the hat matrix, so that the sum over pairs is exact."""
+        return self.light is None and not self.clusters.projected
 
     def _parts(self, contrasts: Array) -> Iterator[tuple[Spectral | Slight, Array]]:
         columns = np.pad(contrasts, ((0, 0), (0, self.clusters.directions.size))).T
@@ -41,20 +46,20 @@ class Satterthwaite:
 
     def single(self, contrasts: Array, shares: Array | None = None) -> Array:
         """`shares` has c'Ac by contrast and cluster, if that is at hand."""
-        if self._by_pairs(1):
+        if self._complete and self._pairs_are_quick(1):
             return _degrees(self.clusters, contrasts[:, None])
-        total = np.zeros(len(contrasts))
-        if self.light is not None:
-            total += self.light.single_totals(contrasts, shares)
+        total, step = np.zeros(len(contrasts)), self.clusters.width
         for part, columns in self._parts(contrasts):
-            step = self.clusters.width
-            total += np.concatenate(
-                [_single_totals(part, columns[:, at : at + step]) for at in range(0, len(total), step)]
-            )
-        return hotelling_degrees(1, total)
+            for at in range(0, len(total), step):
+                total[at : at + step] += _single_totals(part, columns[:, at : at + step])
+        if self._pairs_are_quick(1) and (few := total > 2 / LOOSE_BELOW).any():
+            # The sum over the pairs that are known errs wide too, with an allowance for those with a light cluster.
+            allowance = 2 * self.light.largest_gain if self.light else 0.0
+            total[few] = np.minimum(total[few], 2 / _degrees(self.clusters, contrasts[few, None]) + allowance)
+        return hotelling_degrees(1, total + (self.light.single_totals(contrasts, shares) if self.light else 0.0))
 
     def joint(self, contrasts: Array) -> float:
-        if self._by_pairs(len(contrasts)):
+        if self._complete and self._pairs_are_quick(len(contrasts)):
             return float(_degrees(self.clusters, contrasts[None])[0])
         total = sum(_joint_total(*pair) for pair in self._parts(contrasts))
         return float(

@@ -138,6 +138,8 @@ class CovarianceEstimate:
     df: float
     term_df: Array | None = None
     degrees: DegreesRule | None = None
+    # No contrast has fewer degrees of freedom than this.
+    least_df: float = 1.0
     fixed_b_scale: float = 1.0
     unidentified: Array | None = None
     unidentified_share: float = 1e-10
@@ -167,7 +169,7 @@ class CovarianceEstimate:
         if self.degrees is None or self.term_df is None or self.candidates:
             return None
         noise = self.degrees.noise(np.eye(len(self.meat)))
-        return BoundedDegrees(noise, unit_rows(self.bread_factor), self.term_df)
+        return BoundedDegrees(noise, self.bread_factor, self.term_df)
 
     @property
     def label(self) -> str:

@@ -38,7 +38,8 @@ class BoundedDegrees:
 
     def single(self, contrasts: Array) -> Array:
         bound = hotelling_degrees(1, 2 * np.vecdot(contrasts @ self.matrix, contrasts))
-        own = np.where(np.abs(contrasts @ self.terms.T) > 1 - 1e-12, self.term_df, 0.0).max(axis=1)
+        cosines = contrasts @ self.terms.T / np.linalg.norm(self.terms, axis=1)
+        own = np.where(np.abs(cosines) > 1 - 1e-12, self.term_df, 0.0).max(axis=1)
         return np.asarray(np.where(own > 0, own, bound))
 
     def joint(self, contrasts: Array) -> float:

@@ -83,6 +83,8 @@ class _PassSums(NamedTuple):
     meat: Array | None
     exact_fits: list[Array]
     degrees: _DegreeSums | None
+    # Each block's highest leverage.
+    highest: list[float]
 
 
 def _inflation(leverage: Array) -> Array:
@@ -126,20 +128,19 @@ class _Pass:
         exact_fits = marked[inflation[marked] == 0] if len(marked) else marked
         unidentified = [self.leverage.basis(rows.take(exact_fits))] if len(exact_fits) else []
         degrees = None if self.working is None else self._degrees(rows, basis, leverage, inflation, marked)
+        sums = partial(_PassSums, exact_fits=unidentified, degrees=degrees, highest=[leverage.max()])
         if not self.power:
-            return _PassSums(None, unidentified, degrees)
+            return sums(None)
         adjustment = np.sqrt(inflation) if self.power == 1 else inflation
         if self.scored is not None:
-            return _PassSums(_plain_meat(self.scored, rows, adjustment), unidentified, degrees)
+            return sums(_plain_meat(self.scored, rows, adjustment))
         scale = rows.matrix.combine(estimate.residual)
         scale *= adjustment
         if rows.matrix.indicators or basis is None:
-            return _PassSums(
-                rows.matrix.gram(scale if frequencies is None else scale / np.sqrt(frequencies)), unidentified, degrees
-            )
+            return sums(rows.matrix.gram(scale if frequencies is None else scale / np.sqrt(frequencies)))
         scores = basis[: len(estimate.coef)]
         scores *= scale
-        return _PassSums(cross(scores), unidentified, degrees)
+        return sums(cross(scores))
 
     def _degrees(
         self, rows: Rows, basis: Array | None, leverage: Array, inflation: Array, marked: Array
@@ -317,6 +318,7 @@ class Heteroskedastic(Covariance):
             meat=_projected(estimate, sums.meat),
             df=df,
             term_df=term_df,
+            least_df=1 / max(*sums.highest, 1e-300) - 1,
             degrees=BellMcCaffrey(sample, leverage) if self.bell_mccaffrey else None,
             unidentified=estimate.from_hat(np.hstack(sums.exact_fits).T[:, : len(estimate.coef)])
             if sums.exact_fits

@@ -175,6 +175,8 @@ class Prewhitened(Bartlett):
     def _estimate(self, sample: Sample, estimate: Estimate, per_term: bool) -> CovarianceEstimate:
         assert sample.timeline is not None
         clock, nobs, terms = sample.timeline.clock, estimate.nobs, len(estimate.coef)
+        if not terms:
+            return replace(self.plain.estimate(sample, estimate), kind=self)
         periods = min(clock.periods, nobs)
         lags = int(0.3 * periods ** (2 / 3)) if self.lags is None else self.lags
         run = max((lags + 1) // 4 if nobs > UNPOOLED_ROWS else 1, math.ceil(nobs * terms**2 / RUN_CELLS), 1)

@@ -12,6 +12,8 @@ from leastwise.vcov.distributions import f_critical, f_p_value, t_p_value
 TOLERATED_EXCESS = 0.005
 # A direction with more degrees of freedom than this has no tail that matters.
 _AMPLE = 12
+# An F distribution with no more degrees of freedom than this has tail enough for any direction, as has that of a pair.
+_HEAVY_TAILED = 4.5
 
 
 def squared_t_tail(total: float, degrees: Array) -> float:
@@ -49,8 +51,9 @@ class Reference:
             return p
         total = statistic * self.count
         even = np.full(self.count, self.count / np.sum(1 / self.degrees))
-        excess = squared_t_tail(total, self.degrees) - squared_t_tail(total, even)
-        return min(max(p + excess, p, float(t_p_value(np.sqrt(total), self.degrees.min()))), 1.0)
+        # The grid does not resolve the far tail, which is at least that of the noisiest direction.
+        tail = max(squared_t_tail(total, self.degrees), float(t_p_value(np.sqrt(total), self.degrees.min())))
+        return max(p, min(tail, p + tail - squared_t_tail(total, even)))
 
     def critical(self, level: float) -> float:
         """The statistic whose p-value is 1 - level."""
@@ -77,7 +80,7 @@ def reference(vcov: CovarianceEstimate, contrasts: Array) -> Reference:
     even = Reference(count, hotelling - count + 1, (hotelling - count + 1) / hotelling)
     # The directions' reciprocal degrees of freedom add up to this.
     total = count * (count + 1) / 2 / hotelling
-    if even.df <= 0 or total < 1 / _AMPLE:
+    if count == 2 or even.df <= _HEAVY_TAILED or total < 1 / _AMPLE:
         return even
     noise = np.maximum(np.linalg.eigvalsh(vcov.degrees.noise(contrasts)), 1e-12)
     degrees = np.maximum(max(noise.sum() / total, 1.0) / noise, 1.0)

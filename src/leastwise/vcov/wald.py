@@ -40,6 +40,15 @@ def degrees_of_freedom(vcov: CovarianceEstimate, weights: Array) -> Array:
     return df
 
 
+def fewest_degrees(vcov: CovarianceEstimate, weights: Array) -> Array:
+    """A lower bound from the terms' own, with no pass: df^(-1/4) times a contrast's length is a norm."""
+    if vcov.term_df is None or vcov.candidates:
+        return np.full(len(weights), float(vcov.df) if vcov.term_df is None else 1.0)
+    norms = np.abs(weights) @ (np.linalg.norm(vcov.bread_factor, axis=1) * vcov.term_df**-0.25)
+    lengths = np.linalg.norm(weights @ vcov.bread_factor, axis=1)
+    return np.asarray(np.maximum((lengths / np.maximum(norms, 1e-300)) ** 4, vcov.least_df))
+
+
 def ample_degrees(vcov: CovarianceEstimate, weights: Array) -> Array:
     """As `degrees_of_freedom`, for very many combinations: a lower bound is kept where it is ample."""
     contrasts = unit_rows(weights @ vcov.bread_factor)
@@ -55,13 +64,15 @@ def ample_degrees(vcov: CovarianceEstimate, weights: Array) -> Array:
     return df
 
 
-def infer(vcov: CovarianceEstimate, estimates: Array, level: float, weights: Array | None = None) -> Inference:
-    """For the terms themselves or, with `weights` (combinations × terms), for those combinations."""
+def infer(
+    vcov: CovarianceEstimate, estimates: Array, level: float, weights: Array | None = None, df: Array | None = None
+) -> Inference:
+    """For the terms themselves or, with `weights` (combinations × terms), for those combinations, on any `df`."""
     contrasts = vcov.bread_factor if weights is None else weights @ vcov.bread_factor
     se = vcov.se if weights is None else vcov.standard_errors(contrasts)
     if weights is None:
         df = np.full(len(se), float(vcov.df)) if vcov.term_df is None else vcov.term_df
-    else:
+    elif df is None:
         df = degrees_of_freedom(vcov, weights)
     df = np.where(np.isnan(se), np.nan, df)
     with np.errstate(divide="ignore", invalid="ignore"):

@@ -87,7 +87,7 @@ def error_change(plain: Fit, robust: Fit, noise: float = 0.0) -> ErrorChange | N
         return None
     at = int(np.argmax(np.where(usable, np.abs(ratios - 1), -1)))
     term, width = plain.terms[first + at], None
-    if robust.variance.fixed_b_scale != plain.variance.fixed_b_scale:
+    if robust.variance.kind.serial:
         width = (robust.ci_high[term] - robust.ci_low[term]) / (plain.ci_high[term] - plain.ci_low[term])
     return ErrorChange(term, float(ratios[at]), width)
 

@@ -1,5 +1,6 @@
 """Verdicts on the errors: their variance, their serial correlation, their shape and their outliers."""
 
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -29,6 +30,8 @@ from leastwise.formula.terms import Term, Variable
 from leastwise.model.fit import Fit
 from leastwise.model.units import time_columns
 from leastwise.vcov.serial import Bartlett, automatic_lags
+
+_PERIOD = re.compile(r"(^t|year|yr|quarter|qtr|month|week|day|date|time|period|wave|hour)s?(_?id)?$", re.IGNORECASE)
 
 
 def _no_errors(fit: Fit) -> str:
@@ -134,9 +137,10 @@ def _with_lagged_outcome(fit: Fit, fault: str) -> Ruling:
 
 
 def clusters_over_time(fit: Fit) -> list[str]:
-    """The clusters that keep a unit's periods together."""
+    """The clusters that keep a unit's periods together. One that is named like a period gives no such assurance."""
     kind, time = fit.variance.kind, fit.specification.options.get("time")
-    return [key.name for key in (*kind.clusters, *kind.other_clusters) if not any(time_columns(key, time))]
+    keys = (*kind.clusters, *kind.other_clusters)
+    return [key.name for key in keys if not any(time_columns(key, time)) and not any(map(_PERIOD.search, key.columns))]
 
 
 def judge_serial(fit: Fit, tests: SerialTests, significant: bool) -> Ruling:

@@ -82,6 +82,8 @@ def first_panel(kind: str, request: PlotRequest) -> Panel | None:
 
 def _panel(request: PlotRequest, finding: Finding) -> Panel | None:
     fit = request.fit
+    if finding.assumption == "instruments":
+        return None
     if finding.assumption != "exogeneity":
         untimed = finding.assumption == "autocorrelation" and (finding.verdict == "not testable" or not finding.tests)
         return None if untimed else first_panel(_PLOTS[finding.assumption], request)
