@@ -153,3 +153,10 @@ def test_liml_absorbs_effects_and_is_two_stages_when_just_identified():
     close(values(rescaled.t), values(absorbed.t), 1e-7)
     with pytest.raises(lw.LeastwiseError, match="needs instruments"):
         lw.liml("y ~ x", DATA)
+
+
+def test_an_unbounded_interval_is_drawn_across_the_plot():
+    fit = lw.ols("y ~ x | d ~ z1", drawn(0, 0))
+    assert np.isinf([fit.ci_low["d"], fit.ci_high["d"]]).all()
+    (axes,) = lw.plot(fit, "coefficients").axes
+    assert [text.xy[0] for text in axes.texts if text.get_gid() == "endless"] == list(axes.get_xlim())

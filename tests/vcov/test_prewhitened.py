@@ -68,3 +68,9 @@ def test_absorbed_months_are_like_months_in_the_formula():
     absorbed, explicit = (lw.ols(f"y ~ x {part}", data, time="t") for part in ("| month", "+ C(month)"))
     assert absorbed.vcov == "NW-PW"
     close(absorbed.se["x"], explicit.se["x"], 0.05)
+
+
+def test_rows_outside_where_leave_no_trace():
+    data = series(2600)
+    later = {name: column[101:] for name, column in data.items()}
+    same_fit(lw.ols("y ~ x + z", data, time="t", where="t > 100"), lw.ols("y ~ x + z", later, time="t"))

@@ -22,7 +22,7 @@ from leastwise.vcov.records import BONFERRONI, Test, TestName
 TITLES = {
     "linearity": "Linearity",
     "exogeneity": "Exogeneity",
-    "instruments": "Strong instruments",
+    "instruments": "Instrument strength",
     "homoskedasticity": "Constant variance",
     "autocorrelation": "Independent errors",
     "multicollinearity": "Collinearity",

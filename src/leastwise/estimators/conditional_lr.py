@@ -113,7 +113,7 @@ class ConditionalLikelihoodRatio:
         usable = []
         for one in self.form.moments:
             angles = np.linspace(-RIGHT_ANGLE, RIGHT_ANGLE, 13)
-            values = np.array([np.linalg.eigvalsh(one.between(at[None], at[None])[0]) for at in angles])
+            values = np.linalg.eigvalsh(one.between(angles, angles))
             if values.min() >= -1e-9 * values.max():
                 usable.append(one)
             elif one.fallback is not None:

@@ -39,7 +39,7 @@ class Moments:
     def between(self, first: Array, second: Array, blocks: Array | None = None) -> Array:
         """The covariance of the coefficients at two angles, for each of several pairs."""
         factors = [np.cos(first) * np.cos(second), -np.sin(first + second), np.sin(first) * np.sin(second)]
-        return np.asarray(np.tensordot(np.transpose(factors), self.blocks if blocks is None else blocks, 1))
+        return np.asarray(np.einsum("ba,bij->aij", factors, self.blocks if blocks is None else blocks))
 
     @property
     def testable(self) -> bool:
@@ -79,8 +79,9 @@ class ReducedForm:
             regress(factor, outcome, instruments, absorbed_rank(sample))
             for outcome in (residual, residual + unit * regressor, unit * regressor)
         ]
-        first = vcov.kind.estimate(sample, fits[0], per_term=False)
-        contrasts = first.bread_factor[stages.excluded]
+        contrasts = fits[0].bread_factor[stages.excluded]
+        # With one instrument the fit has the same residuals, and the same last direction.
+        first = vcov if len(contrasts) == 1 else vcov.kind.estimate(sample, fits[0], per_term=False)
         if np.isnan(first.meat).any() or first.is_unidentified(contrasts).all():
             return None
         others = ((first.quadratic_kind or vcov.kind).estimate(sample, fit, per_term=False) for fit in fits[1:])
@@ -91,7 +92,7 @@ class ReducedForm:
             estimate=slope,
             unit=unit,
             coefficients=coefficients,
-            moments=tuple(_moments(way, contrasts, coefficients[1]) for way in ways),
+            moments=tuple(_moments(way, contrasts, vcov) for way in ways),
             correlation=float(own @ other * unit / (own @ own)),
             structural=float(max(one.meat[-1, -1] for one in vcov.candidates or (vcov,))),
         )
@@ -167,7 +168,7 @@ class ReducedForm:
         )
 
 
-def _moments(fits: tuple[CovarianceEstimate, ...], contrasts: Array, first_stage: Array) -> Moments:
+def _moments(fits: tuple[CovarianceEstimate, ...], contrasts: Array, fit: CovarianceEstimate) -> Moments:
     """From the covariances for the residual, for its sum with the regressor, and for the regressor."""
 
     def blocks(meats: list[Array]) -> Array:
@@ -175,12 +176,9 @@ def _moments(fits: tuple[CovarianceEstimate, ...], contrasts: Array, first_stage
         return np.array([own, (both - own - far) / 2, far])
 
     fallbacks = [vcov.fallback for vcov in fits if vcov.fallback is not None]
-    law = reference(fits[0], contrasts)
-    single = (
-        law
-        if len(contrasts) == 1
-        else reference(fits[0], (first_stage @ contrasts)[None] / np.linalg.norm(first_stage))
-    )
+    same = next((one for one in fit.candidates if one.groups == fits[0].groups), fit)
+    single = Reference(1, float(same.df if same.term_df is None else same.term_df[-1]), same.fixed_b_scale**2)
+    law = single if len(contrasts) == 1 else reference(fits[0], contrasts)
     if fits[0].is_unidentified(contrasts).any():
         law = replace(law, df=0.0)
     return Moments(blocks([vcov.meat for vcov in fits]), blocks(fallbacks) if fallbacks else None, law, single)

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
@@ -51,18 +52,23 @@ class RobustToWeakness:
     def description(self) -> str:
         return f"p-value and interval of {self.term} {self.source}"
 
+    @cached_property
+    def _conditional(self) -> conditional_lr.ConditionalLikelihoodRatio:
+        assert self.form is not None
+        return conditional_lr.ConditionalLikelihoodRatio(self.form)
+
     def p_value(self, distance: float) -> float:
         if self.form is None:
             return math.nan
         angle = self.form.angle(distance)
         if self.instruments > 1:
-            return conditional_lr.ConditionalLikelihoodRatio(self.form).p_value(angle)
+            return self._conditional.p_value(angle)
         return self.form.anderson_rubin_p(angle) if any(one.testable for one in self.form.moments) else math.nan
 
     def confidence_set(self, level: float) -> ConfidenceSet | None:
         if self.form is not None and level not in self._sets:
-            several = conditional_lr.ConditionalLikelihoodRatio(self.form).confidence_set
-            self._sets[level] = several(level) if self.instruments > 1 else self.form.anderson_rubin(level)
+            invert = self._conditional.confidence_set if self.instruments > 1 else self.form.anderson_rubin
+            self._sets[level] = invert(level)
         return self._sets.get(level)
 
     def tests(self, contrasts: Array) -> list["_Multiple | None"]:

@@ -67,7 +67,7 @@ def _follows(rows: Rows) -> Array:
     return np.asarray(np.diff(rows.block.ticks) == 1)
 
 
-def _first_pass(effects: WeighedEffects, hat: Estimate, run: int, rows: Rows, first: int) -> _FirstPass:
+def _first_pass(effects: WeighedEffects, hat: Estimate, run: int, regular: bool, rows: Rows, first: int) -> _FirstPass:
     columns = rows.matrix.combine(np.vstack([hat.residual, hat.basis]))
     follows = _follows(rows) & (np.arange(1, rows.block.length) >= first)
     lagged = cross(columns[:, 1:] if follows.all() else columns[:, 1:] * follows, columns[:, :-1])
@@ -76,7 +76,10 @@ def _first_pass(effects: WeighedEffects, hat: Estimate, run: int, rows: Rows, fi
         codes = key.codes(rows.block)
         weights = 1.0 if rows.sqrt_weights is None else rows.sqrt_weights[1:] * rows.sqrt_weights[:-1]
         absorbed += (weights / totals[codes[1:]]) @ (follows & (codes[1:] == codes[:-1]))
-    basis, numbers = columns[1:, first:], rows.block.index[first:] // run
+    basis, numbers = (
+        columns[1:, first:],
+        (rows.block.ticks if regular else rows.block.index)[first:].astype(np.intp) // run,
+    )
     adjustment, codes = _adjustment(basis), numbers - numbers[0]
     grouped = GroupedProducts(codes, basis * np.sqrt(adjustment), codes[-1] + 1)
     ticks = np.bincount(codes, rows.block.ticks[first:])
@@ -180,8 +183,10 @@ class Prewhitened(Bartlett):
         periods = min(clock.periods, nobs)
         lags = int(0.3 * periods ** (2 / 3)) if self.lags is None else self.lags
         run = max((lags + 1) // 4 if nobs > UNPOOLED_ROWS else 1, math.ceil(nobs * terms**2 / RUN_CELLS), 1)
+        # Runs follow the calendar, unless gaps or several units would leave most of them nearly empty.
+        regular = not sample.timeline.panel and clock.span <= 4 * nobs
         effects = sample.fixed_effects.weighed() if sample.fixed_effects else ()
-        found = sample.fold_in_time(partial(_first_pass, effects, estimate.hat, run), 1)
+        found = sample.fold_in_time(partial(_first_pass, effects, estimate.hat, run, regular), 1)
 
         persistence, axes = np.linalg.eigh((found.lagged[1:, 1:] + found.lagged[1:, 1:].T) / 2)
         persistence *= nobs / max(nobs - 1, 1)

@@ -46,7 +46,10 @@ def chosen_terms(request: PlotRequest) -> list[str]:
 def _interval_note(fits: list[Fit]) -> str:
     levels = sorted({fit.level for fit in fits if fit.estimator.has_standard_errors})
     notes = [f"Lines are {' and '.join(map(percent, levels))} confidence intervals."] if levels else []
-    notes += ["Ridge estimates have no intervals."] * any(fit.estimator.shrinks for fit in fits)
+    if any(fit.estimator.shrinks for fit in fits):
+        notes.append("Ridge estimates have no intervals.")
+    if any(np.isinf([*fit.ci_low.values(), *fit.ci_high.values()]).any() for fit in fits):
+        notes.append("An arrow marks one that has no end.")
     if any(
         fit.statistics.instruments and fit.statistics.instruments.weak and not fit.variance.kind.inverted
         for fit in fits
@@ -77,16 +80,26 @@ def coefficient_panels(request: PlotRequest) -> list[Panel]:
     }
 
     def draw(ax: "Axes") -> None:
-        handles = []
+        handles, endless = [], []
         for at, fit in enumerate(fits):
             rows = np.arange(len(terms)) + (at - (len(fits) - 1) / 2) * min(0.24, 0.72 / len(fits))
             middle, low, high = (
                 [own.get(term, np.nan) * (scales.get(term) or 1.0) for term in terms]
                 for own in (fit.coef, fit.ci_low, fit.ci_high)
             )
-            ax.hlines(rows, low, high, color=COLOURS[at], linewidth=1.6, zorder=3, gid="band")
+            left, right = (np.where(np.isinf(ends), middle, ends) for ends in (low, high))
+            ax.hlines(rows, left, right, color=COLOURS[at], linewidth=1.6, zorder=3, gid="band")
+            endless += [
+                (rows[place], middle[place], side, COLOURS[at])
+                for side, ends in enumerate((low, high))
+                for place in np.flatnonzero(np.isinf(ends))
+            ]
             handles += ax.plot(middle, rows, MARKERS[at], color=COLOURS[at], markersize=4.5, zorder=3, gid="fit")
         reference_line(ax, upright=True)
+        edges = ax.get_xlim()
+        for row, start, side, colour in endless:
+            arrow = {"arrowstyle": "->", "color": colour, "linewidth": 1.6, "shrinkA": 0, "shrinkB": 0}
+            ax.annotate("", (edges[side], row), (start, row), arrowprops=arrow, annotation_clip=False, gid="endless")
         name_rows_of_chart(ax, [request.label(term) for term in terms])
         ax.locator_params(axis="x", nbins=4)
         ax.hlines(

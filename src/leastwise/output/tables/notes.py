@@ -50,7 +50,7 @@ class Notes:
         yield from self._each("Rows where ", lambda _, fit: fit.specification.options.get("where", ""))
         yield from self._each("Left out by choice: ", lambda _, fit: _excluded(fit))
         yield from self._each("Instruments: ", lambda _, fit: self._instruments(fit))
-        yield from self._each("Instruments are weak", lambda _, fit: _weakness(fit))
+        yield from self._each("Instruments are weak, ", lambda _, fit: _weakness(fit))
         yield from self._each("Assumed reliability: ", lambda _, fit: self._reliability(fit))
 
     def _option(self, name: str, _: int, fit: Fit) -> str:
@@ -135,5 +135,5 @@ def _weakness(fit: Fit) -> str:
     if not summary or not summary.weak:
         return ""
     if not summary.robust_set:
-        return ", so the tests are unreliable"
-    return f", with a {percent(fit.level)} {summary.robust_set.test} interval of {summary.robust_set}"
+        return "so the tests are unreliable"
+    return f"with a {percent(fit.level)} {summary.robust_set.test} interval of {summary.robust_set}"
