@@ -41,8 +41,8 @@ def ols(
     Args:
         formula: Such as `"log(wage) ~ education + experience^2"`, `"y ~ x | firm + year"` or `"y ~ x | d ~ z"`.
         data: A pandas, polars, Arrow or Dask frame, a lazy frame, a dict of arrays, or a path or glob.
-        vcov: `iid`, `HC0` to `HC3`, `CR1` to `CR3`, `NW`, `DK` or `bootstrap`. The default is robust, and
-            follows from `cluster`, `panel`, `time` and the absorbed effects.
+        vcov: `iid`, `HC0` to `HC3`, `CR1` to `CR3`, `NW`, `DK`, `bootstrap`, or a `fit.vcov`. The default is robust,
+            and follows from `cluster`, `panel`, `time` and the absorbed effects.
         cluster: A column, or two, whose groups of rows may have related errors.
         weights: A column of precisions (inverse variances, up to a scale), or arithmetic such as `"1 / income"`.
         freq: A column that counts how many times each row occurs.
@@ -203,6 +203,7 @@ def lad(
     """Least absolute deviations, or regression at another quantile τ.
 
     It minimises Σ eᵢ(τ - 1[eᵢ < 0]) (Koenker and Bassett 1978), with Powell's (1991) kernel sandwich for the errors.
+    Default p-values and intervals invert a test on the signs of the residuals.
 
     Args:
         quantile: τ, between 0 and 1; the median if not given.
