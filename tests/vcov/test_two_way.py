@@ -94,3 +94,14 @@ def test_driscoll_kraay_has_no_error_for_a_term_of_one_period(terms, periods):
         assert np.isnan([se for term, se in fit.se.items() if "treated" in term]).all()
         assert any("single period" in note for note in fit.notes)
         assert fit.se["u"] > 0
+
+
+@pytest.mark.parametrize("options", [{}, {"cluster": ["unit", "t"]}], ids=str)
+def test_a_bound_serves_for_periods_that_many_units_cross(options):
+    fit = lw.ols("y ~ x + z | unit + t", panel(units=200).sample(frac=0.9, random_state=0), **options)
+    exact = fit.with_vcov("CR2")
+    assert (fit.vcov, exact.vcov) == ("CR2-bound", "CR2")
+    close(fit.se, exact.se, 0.01)
+    ratios = values(fit.df) / values(exact.df)
+    assert ratios.min() > 0.7 and ratios.max() < 1.01
+    same_fit(fit.with_vcov(fit.vcov), fit, 1e-12)

@@ -23,8 +23,10 @@ from leastwise.vcov.estimate import Estimate
 from leastwise.vcov.light_clusters import LIGHT, SLIGHT, LightClusters, cluster_sums
 from leastwise.vcov.unidentified import APPROXIMATE_SHARE
 
-# CR2 is quick with few clusters, or with few rows and few entries in all the clusters' matrices.
-FEW_CLUSTERS, FEW_ROWS, FEW_ENTRIES = 200, 50_000, 4_000_000
+# CR2 is quick with few clusters. With few rows it is quick for more, and for any number whose matrices are small.
+FEW_CLUSTERS, FEW_ROWS, MORE_CLUSTERS, FEW_ENTRIES = 200, 50_000, 1000, 200_000
+# The periods of a panel are crossed by all its units, which would make them far slower than the units themselves.
+FURTHER_CROSSING = 150
 # Crossing effects that fit less than this of every cluster are allowed for by that bound.
 NEGLIGIBLE_SHARE = 0.005
 
@@ -40,6 +42,7 @@ class ClusterLeverageAdjusted(Covariance):
 
     jackknife: bool = False
     bounded: bool = False
+    most_crossing: int = MAX_CROSSING_GROUPS
 
     needs_leverage = True
     fewest_cluster_ways, most_cluster_ways = 1, 2
@@ -48,11 +51,14 @@ class ClusterLeverageAdjusted(Covariance):
     def name(self) -> str:
         return "CR3" if self.jackknife else "CR2-bound" if self.bounded else "CR2"
 
+    def as_further_way(self, key: GroupIndex) -> Covariance:
+        return replace(self, clusters=(key,), other_clusters=(), most_crossing=FURTHER_CROSSING)
+
     def _estimate(self, sample: Sample, estimate: Estimate, per_term: bool) -> CovarianceEstimate:
         if len(self.clusters) == 2:
             return self._two_way(sample, estimate, per_term)
         (key,) = self.clusters
-        if self.bounded and not _exact_is_quick(sample, estimate, key):
+        if self.bounded and not _exact_is_quick(sample, estimate, key, self.most_crossing):
             return self._bound(sample, estimate, per_term)
         exact = replace(self, bounded=False)
         return exact._with_matrices(ClusterMatrices(sample, estimate, key, exact.name), estimate, per_term)
@@ -115,7 +121,7 @@ class ClusterLeverageAdjusted(Covariance):
         return replace(vcov, meat=vcov.meat + meat, degrees=rule, term_df=term_df)
 
     def _two_way(self, sample: Sample, estimate: Estimate, per_term: bool) -> CovarianceEstimate:
-        first, second = (replace(self, clusters=(key,))._estimate(sample, estimate, per_term) for key in self.clusters)
+        first, second = (self.as_further_way(key)._estimate(sample, estimate, per_term) for key in self.clusters)
         (cells,) = score_sums(sample, estimate, (crossed_index(sample.source, *self.clusters),))
         kind = replace(self, bounded=self.bounded and self.name in (first.kind.name, second.kind.name))
         both = replace(
@@ -140,12 +146,12 @@ def _count_clusters(sample: Sample, key: GroupIndex, leverage: Array | None = No
     return int(np.count_nonzero(leverage if leverage is not None and leverage.all() else rows_by_cluster(sample, key)))
 
 
-def _exact_is_quick(sample: Sample, estimate: Estimate, key: GroupIndex) -> bool:
-    if (crossing := crossing_groups(sample, key)) > MAX_CROSSING_GROUPS:
+def _exact_is_quick(sample: Sample, estimate: Estimate, key: GroupIndex, most_crossing: int) -> bool:
+    if (crossing := crossing_groups(sample, key)) > most_crossing:
         return False
     most = FEW_CLUSTERS
     if estimate.nobs <= FEW_ROWS:
-        most = max(most, FEW_ENTRIES // (len(estimate.coef) + crossing + 1) ** 2)
+        most = max(MORE_CLUSTERS, FEW_ENTRIES // (len(estimate.coef) + crossing + 1) ** 2)
     # Where rows were left out, many of the key's groups may be empty.
     complete = sample.source.only_chunk is not None and sample.source.only_chunk.length == estimate.nobs
     return key.size <= most or (not (complete and len(key.columns) == 1) and _count_clusters(sample, key) <= most)

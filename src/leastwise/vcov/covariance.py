@@ -68,8 +68,12 @@ class Covariance(ABC):
             return self.unavailable(estimate, "not available, as no degrees of freedom are left")
         if not self.other_clusters:
             return self._estimate(sample, estimate, per_term)
-        ways = (replace(self, clusters=(key,), other_clusters=()) for key in (*self.clusters, *self.other_clusters))
+        ways = [replace(self, other_clusters=()), *map(self.as_further_way, self.other_clusters)]
         return _widest_way(self, [way._estimate(sample, estimate, per_term) for way in ways])
+
+    def as_further_way(self, key: GroupIndex) -> "Covariance":
+        """For a way of clustering that is estimated beside another, and has no more groups than that."""
+        return replace(self, clusters=(key,), other_clusters=())
 
     def unavailable(self, estimate: Estimate, reason: str) -> "CovarianceEstimate":
         return CovarianceEstimate(
@@ -248,7 +252,9 @@ def _widest_way(kind: Covariance, ways: list[CovarianceEstimate]) -> CovarianceE
     keys = [way.kind.clusters[0] for way in ways]
     return replace(
         ways[0].among(ways),
-        kind=replace(named.kind, clusters=(keys[0],), other_clusters=tuple(keys[1:])),
+        kind=replace(
+            kind if named.kind.name == kind.name else ways[0].kind, clusters=(keys[0],), other_clusters=tuple(keys[1:])
+        ),
         method=named.method,
         groups={name: count for way in ways for name, count in way.groups.items()},
         either=True,
