@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import statsmodels.formula.api as smf
-from cases import data, formula
+from cases import data, formula, groups
 from harness import best_time, duration
 from scipy import stats
 from statsmodels.stats import diagnostic, outliers_influence, stattools
@@ -70,6 +70,15 @@ def main():
             lambda frame=frame: statsmodels_battery(text, frame),
             "the same tests in statsmodels",
             target,
+        )
+    for clusters in (50, 400, 2000, 100_000):
+        frame = pd.DataFrame(data(1_000_000, 8, g=groups(clusters)))
+        show(
+            f"Default errors on {clusters:,} clusters, 1M × 8",
+            lambda frame=frame: lw.ols(text, frame, cluster="g").p,
+            lambda frame=frame: lw.ols(text, frame, cluster="g", vcov="CR1").p,
+            "our CR1",
+            0.5,
         )
     frame = pd.DataFrame(data(1_000_000, 8))
     curved = text + " + I(x1**2) + x2:x3"

@@ -11,8 +11,6 @@ MATERIAL_CHANGE = 0.10
 CLEAR_VARIATION, CLEAR_CORRELATION, NOISE_MULTIPLE = 0.2, 0.1, 4.0
 # Beyond this autocorrelation the errors behave like a random walk.
 NEAR_UNIT_ROOT = 0.9
-# Prewhitened errors are trusted while the errors' autocorrelation times the regressors' stays below this.
-MOST_PREWHITENED = 0.65
 # A time trend is tried once a regressor's autocorrelation reaches this.
 TRENDING = 0.7
 NOTABLE_VIF, HIGH_VIF = 5.0, 10.0

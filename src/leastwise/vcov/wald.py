@@ -51,6 +51,8 @@ def fewest_degrees(vcov: CovarianceEstimate, weights: Array) -> Array:
 
 def ample_degrees(vcov: CovarianceEstimate, weights: Array) -> Array:
     """As `degrees_of_freedom`, for very many combinations: a lower bound is kept where it is ample."""
+    if vcov.least_df >= AMPLE_DF:
+        return np.full(len(weights), vcov.least_df)
     contrasts = unit_rows(weights @ vcov.bread_factor)
     df = np.full(len(weights), float(vcov.df))
     if vcov.candidates:
