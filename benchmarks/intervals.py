@@ -78,6 +78,18 @@ def overlapping(rng, n):
     return series(rng, n, 0.9) | {"y": np.convolve(rng.normal(size=n + 11), np.ones(12), "valid")}
 
 
+def seasonal(rng, n, season):
+    """Regressor and errors each correlate by 0.7 with their values a season before."""
+    x, y = (np.column_stack([persistent(rng, n // season, 0.7) for _ in range(season)]).ravel() for _ in "xy")
+    return {"t": np.arange(n), "x": x, "y": y}
+
+
+def noisy(rng, n):
+    """Half of the errors' variance persists, so that their first autocorrelation understates the later ones."""
+    data = series(rng, n, 0.9)
+    return data | {"y": data["y"] + rng.normal(size=n)}
+
+
 def instrumented(rng, n, strength, count=1, skewed=False, sizes=None, rho=None):
     """`strength` is the slope of the first stage on the instruments' standardised sum."""
     z, (v, e) = rng.lognormal(size=(count, n)) if skewed else rng.normal(size=(count, n)), rng.normal(size=(2, n))
@@ -165,6 +177,9 @@ INTERVALS = [
     Cell("ols", "series, ρ = 0.7, a late break, n = 100", P(series, n=100, rho=0.7, shape="break"), **TIMED),
     Cell("ols", "series, ρ = 0.5, skewed, spread x, n = 100", P(series, n=100, rho=0.5, shape="skewed"), **TIMED),
     Cell("ols", "series of overlapping sums, n = 200", P(overlapping, n=200), **TIMED),
+    Cell("ols", "series, 0.7 at lag 4, n = 240", P(seasonal, n=240, season=4), **TIMED),
+    Cell("ols", "series, 0.7 at lag 12, n = 240", P(seasonal, n=240, season=12), **TIMED),
+    Cell("ols", "series, ρ = 0.9 plus noise, n = 200", P(noisy, n=200), **TIMED),
     Cell("gls", "series, ρ = 0.9, n = 100", P(series, n=100, rho=0.9), "y ~ x", {"time": "t", "errors": "ar1"}, "iid"),
     Cell(
         "gls",

@@ -41,7 +41,8 @@ def test_against_the_definition(n, rho, rtol, rows, block_rows):
     block_rows(rows)
     data = series(n, rho)
     fit = lw.ols("y ~ x + z", data, time="t")
-    covariance, df = dense(data, int(0.3 * n ** (2 / 3)))
+    assert fit.variance.quadratic_kind.second_lag is None
+    covariance, df = dense(data, fit.variance.lags)
     close(fit.se, np.sqrt(covariance.diagonal()), rtol / 10)
     close(fit.df, df, rtol * 3)
     close(lw.wald(fit, "z").p, fit.p["z"])
@@ -74,3 +75,32 @@ def test_rows_outside_where_leave_no_trace():
     data = series(2600)
     later = {name: column[101:] for name, column in data.items()}
     same_fit(lw.ols("y ~ x + z", data, time="t", where="t > 100"), lw.ols("y ~ x + z", later, time="t"))
+
+
+def seasonal(n, seed=0):
+    x, z, y = signal.lfilter([1], [1, 0, 0, 0, -0.7], np.random.default_rng(seed).normal(size=(3, n)))
+    return {"t": np.arange(n), "x": x, "z": z, "y": y}
+
+
+def test_a_seasonal_series_gets_its_long_run_variance():
+    """Scores correlate by 0.49 at every fourth lag, and y and x have one variance."""
+    n = 20_000
+    fit = lw.ols("y ~ x", seasonal(n), time="t", vcov="NW-PW", lags=3)
+    assert fit.variance.quadratic_kind.second_lag.lag == 4
+    close(fit.se["x"], np.sqrt(1.49 / 0.51 / n), 0.05)
+
+
+def test_blocks_gaps_and_recoding_change_nothing_in_the_second_step(block_rows):
+    data = seasonal(300)
+    data["y"][[5, 6, 40, 200]] = np.nan
+    fit = lw.ols("y ~ x + z", data, time="t")
+    assert fit.variance.quadratic_kind.second_lag.lag == 4
+    close(lw.ols("y ~ x + z", data | {"z": 5 + data["z"] - 3 * data["x"]}, time="t").p["z"], fit.p["z"], 1e-7)
+    block_rows(13)
+    same_fit(lw.ols("y ~ x + z", data, time="t"), fit)
+
+
+def test_the_window_is_longer_where_correlation_lingers():
+    plain, slow = series(1000, 0.5), series(1000, 0.95)
+    noisy = slow | {"y": slow["y"] + 3 * np.random.default_rng(1).normal(size=1000)}
+    assert [lw.ols("y ~ x", data, time="t").variance.lags for data in (plain, noisy)] == [29, 63]

@@ -2,7 +2,8 @@
 
 With q the orthonormal basis, scores q·e follow about ρΦ times the score before, where ρ is the errors' autocorrelation
 and Φ = Σ qₜqₜ₋₁'. That part is taken out before the Bartlett sum and put back after it (Andrews and Monahan 1992).
-Only ρ is estimated, and it is corrected for its bias of -(2ρ + Σⱼ(ρ + Φⱼⱼ))/n.
+Only ρ is estimated, and it is corrected for its bias of -(2ρ + Σⱼ(ρ + Φⱼⱼ))/n. One further lag may get a second
+such step.
 
 The sum is then scaled to be unbiased under independent errors, and each test gets Satterthwaite's degrees of freedom,
 as HC2 and CR2 do. For these two steps the rows of a long series are pooled in short runs.
@@ -23,15 +24,23 @@ from leastwise.engine.rows import Rows
 from leastwise.engine.sample import Sample
 from leastwise.errors import counted
 from leastwise.vcov.covariance import CovarianceEstimate, unit_rows
-from leastwise.vcov.degrees import hotelling_degrees
 from leastwise.vcov.estimate import Estimate
 from leastwise.vcov.leverage import FULL_LEVERAGE, squared_lengths
+from leastwise.vcov.second_lag import (
+    LONGEST_LAG,
+    SecondLag,
+    SecondStep,
+    lagged_products,
+    lingers,
+    second_step,
+    standing_out,
+)
 from leastwise.vcov.serial import Bartlett, NeweyWest, bartlett_sum
+from leastwise.vcov.window_degrees import RUN_CELLS, WindowDegrees
 
 # Andrews and Monahan's limit, which a long series may pass.
 LARGEST_RHO = 0.97
 UNPOOLED_ROWS = 2000
-RUN_CELLS = 6_000_000
 
 
 def _adjustment(basis: Array) -> Array:
@@ -52,11 +61,13 @@ class _Runs(NamedTuple):
 class _FirstPass(NamedTuple):
     """`pairs` counts rows that follow another by one step, and `lagged` has the products of residual and basis there.
 
-    `absorbed` is what the effects add to the trace of Φ. `adjusted` has the adjusted basis' own products.
+    `by_lag` has the residuals' products at further lags. `absorbed` is what the effects add to the trace of Φ.
+    `adjusted` has the adjusted basis' own products.
     """
 
     pairs: int
     lagged: Array
+    by_lag: Array
     absorbed: float
     adjusted: Array
     runs: list[_Runs]
@@ -84,10 +95,19 @@ def _first_pass(effects: WeighedEffects, hat: Estimate, run: int, regular: bool,
     grouped = GroupedProducts(codes, basis * np.sqrt(adjustment), codes[-1] + 1)
     ticks = np.bincount(codes, rows.block.ticks[first:])
     runs = _Runs(np.arange(numbers[0], numbers[-1] + 1), grouped.counts, ticks, grouped.products)
-    return _FirstPass(int(follows.sum()), lagged, absorbed, cross(basis * adjustment), [runs])
+    return _FirstPass(
+        int(follows.sum()),
+        lagged,
+        lagged_products(columns[0], rows.block.ticks, first),
+        absorbed,
+        cross(basis * adjustment),
+        [runs],
+    )
 
 
-def _whitened_sum(estimate: Estimate, axes: Array, slopes: Array, lags: int, rows: Rows, first: int) -> Array:
+def _whitened_sum(
+    estimate: Estimate, axes: Array, slopes: Array, second: SecondStep | None, lags: int, rows: Rows, first: int
+) -> Array:
     """The Bartlett sum along `axes`, over the pairs whose later row is the block's own."""
     matrix, scale = estimate.scores(rows)
     scores = matrix.combine(axes.T @ estimate.basis)
@@ -98,56 +118,9 @@ def _whitened_sum(estimate: Estimate, axes: Array, slopes: Array, lags: int, row
     scores[:, 1:] -= slopes[:, None] * scores[:, :-1]
     scores[:, starts] = at_starts
     ticks = rows.block.ticks
+    scores = second.whitened(scores, ticks) if second else scores
     past = bartlett_sum(scores[:, :first], ticks[:first], lags) if first else 0.0
     return np.asarray(bartlett_sum(scores, ticks, lags) - past)
-
-
-@dataclass(frozen=True, eq=False)
-class WindowDegrees:
-    """The `DegreesRule` of a Bartlett sum over `window` steps, from the runs' `ticks` and `products`.
-
-    An error in ρ of one standard deviation changes the log standard error of a contrast c by c'·`sensitivity`·c.
-    """
-
-    ticks: Array
-    products: Array
-    window: int
-    sensitivity: Array
-
-    def smoothed(self, values: Array, power: int) -> Array:
-        """For each run, the sum over runs of `values` (runs × count) times a power of the Bartlett weight."""
-        total = values.copy()
-        for offset in range(1, len(values)):
-            weights = np.maximum(1 - (self.ticks[offset:] - self.ticks[:-offset]) / self.window, 0.0)[:, None] ** power
-            if not weights.any():
-                break
-            total[offset:] += weights * values[:-offset]
-            total[:-offset] += weights * values[offset:]
-        return total
-
-    def single(self, contrasts: Array) -> Array:
-        step = max(1, RUN_CELLS // self.products[:, 0].size)
-        if len(contrasts) > step:
-            return np.concatenate([self.single(contrasts[at : at + step]) for at in range(0, len(contrasts), step)])
-        shares = np.einsum("rkc,ck->rc", self.products @ contrasts.T, contrasts)
-        shares /= np.maximum(shares.sum(axis=0), 1e-300)
-        moved = np.vecdot(contrasts @ self.sensitivity, contrasts)
-        return hotelling_degrees(1, 2 * ((shares * self.smoothed(shares, 2)).sum(axis=0) + moved**2))
-
-    def _own(self, contrasts: Array) -> Array:
-        own = contrasts @ self.products @ contrasts.T
-        return np.asarray(own * len(contrasts) / max(np.trace(own.sum(axis=0)), 1e-300))
-
-    def joint(self, contrasts: Array) -> float:
-        own = self._own(contrasts)
-        entries = np.column_stack([own.reshape(len(own), -1), np.trace(own, axis1=1, axis2=2)])
-        moved = np.square(contrasts @ self.sensitivity @ contrasts.T).sum()
-        return float(hotelling_degrees(len(contrasts), np.vdot(entries, self.smoothed(entries, 2)) + 2 * moved))
-
-    def noise(self, contrasts: Array) -> Array:
-        own, moved = self._own(contrasts), contrasts @ self.sensitivity @ contrasts.T
-        largest = np.sqrt(np.square(own).sum(axis=(1, 2)))
-        return np.asarray(np.tensordot(self.smoothed(largest[:, None], 2)[:, 0], own, 1) + moved @ moved)
 
 
 def _joined(pieces: list[_Runs]) -> tuple[Array, Array]:
@@ -161,12 +134,13 @@ def _joined(pieces: list[_Runs]) -> tuple[Array, Array]:
 
 @dataclass(frozen=True, kw_only=True)
 class Prewhitened(Bartlett):
-    """Without `lags`, the window is 0.3·T^(2/3). Prewhitening leaves less to sum than plain Newey-West must.
+    """Without `lags`, the window is 0.3·T^(2/3). It is longer if correlation lingers after prewhitening.
 
-    `rho` is estimated unless it is given.
+    `rho` and the `second_lag` are estimated, unless `rho` is given.
     """
 
     rho: float | None = None
+    second_lag: SecondLag | None = None
 
     name, title = "NW-PW", "prewhitened Newey-West"
     needs_leverage = prewhitens = True
@@ -186,7 +160,7 @@ class Prewhitened(Bartlett):
         # Runs follow the calendar, unless gaps or several units would leave most of them nearly empty.
         regular = not sample.timeline.panel and clock.span <= 4 * nobs
         effects = sample.fixed_effects.weighed() if sample.fixed_effects else ()
-        found = sample.fold_in_time(partial(_first_pass, effects, estimate.hat, run, regular), 1)
+        found = sample.fold_in_time(partial(_first_pass, effects, estimate.hat, run, regular), LONGEST_LAG + 1)
 
         persistence, axes = np.linalg.eigh((found.lagged[1:, 1:] + found.lagged[1:, 1:].T) / 2)
         persistence *= nobs / max(nobs - 1, 1)
@@ -195,16 +169,25 @@ class Prewhitened(Bartlett):
         rho = (nobs * raw + persistence.sum() + found.absorbed) / max(estimate.df_resid - 2, 1)
         rho = float(np.clip(rho, -limit, limit)) if self.rho is None else self.rho
         slopes = np.clip(rho * persistence, -limit, limit)
-        total = sample.fold_in_time(partial(_whitened_sum, estimate, axes, slopes, lags), lags + 1)
+        if self.lags is None and lingers(found.by_lag):
+            lags = min(max(2 * lags, int(2 * math.sqrt(periods))), periods // 3)
+        further = standing_out(found.by_lag) if self.rho is None else self.second_lag
+        second = second_step(sample, estimate.hat, further, axes, slopes) if further else None
+        visit = partial(_whitened_sum, estimate, axes, slopes, second, lags)
+        total = sample.fold_in_time(visit, lags + 1 + (second.lag if second else 0))
 
         sensitivity = axes * (math.sqrt((1 - rho**2) / nobs) * persistence / (1 - slopes)) @ axes.T
+        recolouring = np.diag(1 / (1 - slopes))
+        if second:
+            recolouring = recolouring @ np.linalg.inv(np.eye(terms) - second.slope)
+            sensitivity += axes @ second.sensitivity @ axes.T
         rule = WindowDegrees(*_joined(found.runs), lags + 1, sensitivity)
         smoothed = rule.smoothed(rule.products.reshape(len(rule.ticks), -1), 1).reshape(-1, terms)
         # The mean of the sum under independent errors. It is zero along a direction that lives in one row or run.
         means, directions = np.linalg.eigh(found.adjusted - rule.products.reshape(-1, terms).T @ smoothed)
         seen = means > 1e-8
         unbiasing = directions[:, seen] / np.sqrt(means[seen]) @ directions[:, seen].T
-        factor = axes / (1 - slopes) @ axes.T @ unbiasing @ axes
+        factor = axes @ recolouring @ axes.T @ unbiasing @ axes
         window = f"{counted(lags, 'lag')} (time step {clock.step_text})"
         return CovarianceEstimate(
             kind=self,
@@ -216,5 +199,5 @@ class Prewhitened(Bartlett):
             degrees=rule,
             unidentified=estimate.from_hat(directions[:, ~seen].T),
             lags=lags,
-            quadratic_kind=replace(self, rho=rho),
+            quadratic_kind=replace(self, lags=lags, rho=rho, second_lag=further),
         )

@@ -169,8 +169,7 @@ def judge_serial(fit: Fit, tests: SerialTests, significant: bool) -> Ruling:
         # Beyond what the usual window can capture, the errors would rest on the estimate of ρ alone.
         if _share_captured(persistence, longest) < 1 / (1 + limits.MATERIAL_CHANGE):
             return _too_persistent(fit, f"{fault}, so persistently that even prewhitened errors may be too small.", rho)
-        if not lag or reaches:
-            return Ruling("handled", f"{fault}, and the prewhitened standard errors allow for that.")
+        return Ruling("handled", f"{fault}, and the prewhitened standard errors allow for that.")
     if reaches and _share_captured(persistence, own_lags or 0) >= 1 / (1 + limits.MATERIAL_CHANGE):
         return Ruling("handled", f"{fault}, and the standard errors allow for that over {own_lags} lags.")
     if tests.unit:
@@ -180,12 +179,8 @@ def judge_serial(fit: Fit, tests: SerialTests, significant: bool) -> Ruling:
         wider = 1 / _share_captured(persistence, own_lags or 0) - 1
         summary = f"{fault}, too persistently for Newey-West: intervals should be roughly {wider:.0%} wider."
         return _too_persistent(fit, summary, rho)
-    if lag:
-        # Prewhitening does little for a seasonal correlation, which needs the longer window.
-        robust, name = try_vcov(fit, "NW-PW", cluster=None, lags=longest), "with a long window"
-    else:
-        robust, name = try_vcov(fit, "NW-PW", cluster=None), "with the automatic window"
-    return _by_error_change(fit, robust, fault, clear, f"Use prewhitened Newey-West standard errors {name}.")
+    robust = try_vcov(fit, "NW-PW", cluster=None)
+    return _by_error_change(fit, robust, fault, clear, "Use prewhitened Newey-West standard errors.")
 
 
 def _shape_remedy(fit: Fit, shape: Shape, ends: OutcomeEnds) -> Remedy | None:
