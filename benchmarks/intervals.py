@@ -103,6 +103,12 @@ def instrumented(rng, n, strength, count=1, skewed=False, sizes=None, rho=None):
     return data | {f"z{at}": own for at, own in enumerate(z)} | {"x": strength * sum(z) / np.sqrt(count) + v, "y": y}
 
 
+def control(rng, n):
+    """`x` is exogenous, but moves with a regressor that has a weak instrument."""
+    data = instrumented(rng, n, 0.1)
+    return data | {"d": data["x"] + data["w"], "x": data["w"]}
+
+
 def uneven_first_stage(rng, n):
     """The robust first-stage F is large, and the effective F small."""
     g, v = np.arange(n) % 3, rng.normal(size=n)
@@ -231,6 +237,7 @@ INTERVALS = [
         stage(2),
         **TIMED,
     ),
+    Cell("ols", "instruments: a control beside 1 weak, n = 200", P(control, n=200), "y ~ x | d ~ z0"),
     Cell("liml", "instruments: 20 weak, n = 500", P(instrumented, n=500, strength=0.3, count=20), stage(20)),
     Cell("lad", "normal, n = 100", P(rows, n=100), usual="HC0"),
     Cell("lad", "normal, n = 2,000", P(rows, n=2000), usual="HC0"),

@@ -156,7 +156,17 @@ def test_liml_absorbs_effects_and_is_two_stages_when_just_identified():
 
 
 def test_an_unbounded_interval_is_drawn_across_the_plot():
-    fit = lw.ols("y ~ x | d ~ z1", drawn(0, 0))
+    fit = lw.ols("y ~ 1 | d ~ z1", drawn(0, 0))
     assert np.isinf([fit.ci_low["d"], fit.ci_high["d"]]).all()
     (axes,) = lw.plot(fit, "coefficients").axes
     assert [text.xy[0] for text in axes.texts if text.get_gid() == "endless"] == list(axes.get_xlim())
+
+
+@pytest.mark.parametrize("instruments", ["z1", "z1 + z2"])
+def test_a_control_shares_the_doubt_about_a_weakly_instrumented_slope(instruments):
+    fit = lw.ols(f"y ~ x | d ~ {instruments}", drawn(1, 0.25).assign(d=lambda frame: frame.d + frame.x))
+    plain, ends = fit.with_vcov("HC2-BM"), [fit.ci_low["x"], fit.ci_high["x"]]
+    assert fit.statistics.instruments.weak and ends[1] - ends[0] > plain.ci_high["x"] - plain.ci_low["x"]
+    close([lw.wald(fit, f"x = {end!r}").p for end in ends], 0.05, 1e-6)
+    strong = lw.ols(f"y ~ x | d ~ {instruments}", drawn(1, 2))
+    close(strong.ci_low["x"], strong.with_vcov("HC2-BM").ci_low["x"])

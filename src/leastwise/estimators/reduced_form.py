@@ -8,6 +8,7 @@ import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
@@ -21,6 +22,8 @@ from leastwise.vcov.estimate import regress
 from leastwise.vcov.reference import Reference, reference
 
 RIGHT_ANGLE = math.pi / 2
+# Montiel Olea and Pflueger's limit for the effective F.
+ROBUSTLY_WEAK_BELOW = 23.1
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,11 +110,16 @@ class ReducedForm:
         own, first = self.coefficients
         return float(first @ own / (first @ first))
 
+    @property
+    def weak(self) -> bool:
+        first = self.coefficients[1]
+        return bool(first @ first < ROBUSTLY_WEAK_BELOW * max(np.trace(one.blocks[2]) for one in self.moments))
+
     def angle(self, distance: float) -> float:
         """Of the slope that lies this far below the estimate."""
         return math.atan(-distance / self.unit)
 
-    def variance_ratio(self, distance: float) -> float:
+    def variance_ratio(self, distance: Any) -> Any:
         """The variance of y - b·d for the slope this far below the estimate, relative to that of the residual."""
         return 1 + distance / self.unit * (2 * self.correlation + distance / self.unit)
 

@@ -132,7 +132,7 @@ class SignTests:
     def _of_terms(self) -> list[ScoreCurve]:
         return self._curves(np.eye(len(self.estimate.coef)))
 
-    def tests(self, contrasts: Array) -> list[ScoreCurve | None]:
+    def tests(self, contrasts: Array, df: Array) -> list[ScoreCurve | None]:
         terms = self.estimate.bread_factor
         cosines = unit_rows(contrasts) @ unit_rows(terms).T
         nearest = np.abs(cosines).argmax(axis=1)
@@ -141,8 +141,8 @@ class SignTests:
         own = rest <= 1e-12 * np.linalg.norm(contrasts, axis=1)
         found: list[ScoreCurve | None] = [None] * len(contrasts)
         for at in np.flatnonzero(own):
-            scores, se, df = self._of_terms[nearest[at]]
-            found[at] = ScoreCurve(scores if multiples[at] > 0 else scores[::-1], se * abs(multiples[at]), df)
+            scores, se, own_df = self._of_terms[nearest[at]]
+            found[at] = ScoreCurve(scores if multiples[at] > 0 else scores[::-1], se * abs(multiples[at]), own_df)
         if self._sample is not None and not own.all():
             curves = self._curves(np.linalg.solve(terms.T, contrasts[~own].T).T)
             for at, curve in zip(np.flatnonzero(~own), curves, strict=True):
@@ -150,5 +150,5 @@ class SignTests:
         return found
 
     def joint_p(self, contrasts: Array, distances: Array, wald: WaldTest) -> float | None:
-        test = self.tests(contrasts)[0] if len(contrasts) == 1 else None
+        test = self.tests(contrasts, np.array([wald.df]))[0] if len(contrasts) == 1 else None
         return test.p_value(distances[0]) if test else None

@@ -10,24 +10,25 @@ from leastwise.blocks.arrays import Array
 from leastwise.engine.sample import Sample
 from leastwise.estimators import conditional_lr
 from leastwise.estimators.confidence_set import ConfidenceSet
-from leastwise.estimators.reduced_form import ReducedForm
+from leastwise.estimators.reduced_form import RIGHT_ANGLE, ReducedForm
 from leastwise.estimators.solution import Solution
 from leastwise.estimators.stages import Stages
-from leastwise.vcov.covariance import CovarianceEstimate, WaldTest
-from leastwise.vcov.distributions import t_statistic
+from leastwise.vcov.covariance import CovarianceEstimate, InvertedTest, WaldTest
+from leastwise.vcov.distributions import t_critical, t_p_value, t_statistic
 
 
 @dataclass(frozen=True, eq=False)
 class RobustToWeakness:
     """An `Inversion`: Anderson and Rubin's test for one instrument, and the conditional likelihood ratio for several.
 
-    `contrast` is the regressor's own, and `se` its standard error.
+    `contrast` is the regressor's own. Other contrasts lean on its slope, and get a test of their own if the
+    instruments are weak.
     """
 
     term: str
     instruments: int
     contrast: Array
-    se: float
+    vcov: CovarianceEstimate
     form: ReducedForm | None
     _sets: dict[float, ConfidenceSet | None] = field(default_factory=dict)
 
@@ -37,9 +38,7 @@ class RobustToWeakness:
         if len(solution.columns) != stages.exogenous + 1:
             return None
         count = stages.instrumented - stages.exogenous
-        return cls(
-            solution.terms[-1], count, vcov.bread_factor[-1], float(vcov.se[-1]), ReducedForm.of(sample, solution, vcov)
-        )
+        return cls(solution.terms[-1], count, vcov.bread_factor[-1], vcov, ReducedForm.of(sample, solution, vcov))
 
     def without_data(self) -> "RobustToWeakness":
         return self
@@ -71,11 +70,36 @@ class RobustToWeakness:
             self._sets[level] = invert(level)
         return self._sets.get(level)
 
-    def tests(self, contrasts: Array) -> list["_Multiple | None"]:
+    @cached_property
+    def _profile(self) -> tuple[Array, Array]:
+        """Distances of the slope from its estimate, out to infinity both ways, and their p-values."""
+        assert self.form is not None
+        angles = np.linspace(-RIGHT_ANGLE, RIGHT_ANGLE, 121)
+        distances = np.concatenate([self.form.unit * np.tan(angles), self.vcov.se[-1] * np.linspace(-4, 4, 41)])
+        if self.instruments > 1:
+            return distances, self._conditional.p_values(np.arctan(-distances / self.form.unit))
+        return distances, np.nan_to_num([self.p_value(distance) for distance in distances], nan=1.0)
+
+    def _leaning(self, contrast: Array, df: float) -> "_Leaning":
+        assert self.form is not None
+        (distances, p_values), vcov = self._profile, self.vcov
+        vcov = vcov.candidates[vcov.widest(contrast[None])[0]] if vcov.candidates else vcov
+        variance = self.contrast @ vcov.meat @ self.contrast
+        lean = contrast @ vcov.meat @ self.contrast / variance if variance > 0 else 0.0
+        whole = vcov.standard_errors(contrast[None])[0] ** 2
+        given_slope = max(whole - lean**2 * variance, 1e-4 * whole) / vcov.fixed_b_scale**2
+        errors = np.sqrt(given_slope * np.maximum(self.form.variance_ratio(distances), 1.0))
+        return _Leaning(lean * distances, errors, t_statistic(p_values, df) ** 2, df)
+
+    def tests(self, contrasts: Array, df: Array) -> list[InvertedTest | None]:
         multiples = contrasts @ self.contrast / (self.contrast @ self.contrast)
         rest = np.linalg.norm(contrasts - np.outer(multiples, self.contrast), axis=1)
         alone = rest <= 1e-12 * np.linalg.norm(contrasts, axis=1)
-        return [_Multiple(self, multiple) if own else None for multiple, own in zip(multiples, alone, strict=True)]
+        weak = self.form is not None and self.form.weak and self.vcov.se[-1] > 0
+        return [
+            _Multiple(self, multiples[at]) if alone[at] else self._leaning(contrast, df[at]) if weak else None
+            for at, contrast in enumerate(contrasts)
+        ]
 
     def joint_p(self, contrasts: Array, distances: Array, wald: WaldTest) -> float | None:
         """Where the hypothesis fixes the slope, its part of the Wald statistic is replaced by this test's.
@@ -83,12 +107,13 @@ class RobustToWeakness:
         The rest is scaled to the variance of the errors at that slope, which weak instruments understate.
         """
         weights = contrasts @ self.contrast
+        if len(contrasts) == 1:
+            (test,) = self.tests(contrasts, np.array([wald.df]))
+            return test.p_value(distances[0]) if test else None
         if np.linalg.norm(self.contrast - weights @ contrasts) > 1e-9 * np.linalg.norm(self.contrast):
             return None
         distance = float(weights @ distances)
-        if len(contrasts) == 1:
-            return self.p_value(distance)
-        rest = max(wald.statistic * len(contrasts) - (distance / self.se) ** 2, 0.0)
+        rest = max(wald.statistic * len(contrasts) - (distance / self.vcov.se[-1]) ** 2, 0.0)
         rest /= max(self.form.variance_ratio(distance), 1.0) if self.form else 1.0
         return wald.p_value((rest + t_statistic(self.p_value(distance), wald.df) ** 2) / len(contrasts))
 
@@ -110,3 +135,27 @@ class _Multiple:
             return math.nan, math.nan
         ends = [self.multiple * (form.estimate - end) for end in (found.intervals[0][0], found.intervals[-1][1])]
         return max(*ends, 0.0), min(*ends, 0.0)
+
+
+@dataclass(frozen=True, eq=False)
+class _Leaning:
+    """The test of another contrast, at whichever slope suits the value best (Guggenberger and others 2012).
+
+    For each of many slopes, the first at infinity: how far the estimate `shifts`, its standard error, and the slope's
+    own squared t statistic.
+    """
+
+    shifts: Array
+    errors: Array
+    squares: Array
+    df: float
+
+    def p_value(self, distance: float) -> float:
+        return float(t_p_value(np.sqrt((self.squares + ((distance - self.shifts) / self.errors) ** 2).min()), self.df))
+
+    def reach(self, level: float) -> tuple[float, float]:
+        room = t_critical(level, self.df) ** 2 - self.squares
+        if room[0] > 0:
+            return math.inf, -math.inf
+        shifts, margins = self.shifts[room > 0], self.errors[room > 0] * np.sqrt(room[room > 0])
+        return float((shifts + margins).max(initial=0.0)), float((shifts - margins).min(initial=0.0))

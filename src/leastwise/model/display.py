@@ -63,7 +63,7 @@ def lead_lines(fit: Results) -> list[str]:
         if (found := instruments.robust_set) is None:
             lines.append(f"{warning}, so the table's tests and intervals are unreliable.")
         elif fit.variance.kind.inverted:
-            lines.append(f"{_set_line(fit, found)}. {warning}, so rely on this and not on the rest of the table.")
+            lines.append(f"{_set_line(fit, found)}. {warning}, so rely on intervals and not on estimates.")
         else:
             lines.append(f"{_set_line(fit, found)}. {warning}, so rely on this and not on the table's interval.")
     return lines

@@ -10,6 +10,7 @@ from leastwise.document.formatting import number
 from leastwise.errors import LeastwiseError
 from leastwise.estimators.confidence_set import ConfidenceSet
 from leastwise.estimators.instrument_tests import EFFECTIVE_F, InstrumentTests
+from leastwise.estimators.reduced_form import ROBUSTLY_WEAK_BELOW
 from leastwise.estimators.solution import Solution
 from leastwise.estimators.weak_instruments import RobustToWeakness
 from leastwise.formula.expressions import Call, Constant, Expression, Operation
@@ -18,8 +19,8 @@ from leastwise.model.estimation import Estimation
 from leastwise.model.specification import Specification
 from leastwise.vcov.records import Test
 
-# Staiger and Stock's rule, and Montiel Olea and Pflueger's for the effective F where errors are not iid.
-WEAK_BELOW, ROBUSTLY_WEAK_BELOW = 10.0, 23.1
+# Staiger and Stock's rule, for errors that are iid.
+WEAK_BELOW = 10.0
 
 
 @dataclass(frozen=True)

@@ -74,11 +74,11 @@ class _LeftBehind:
     def without_data(self) -> "_LeftBehind":
         return self
 
-    def tests(self, contrasts: Array) -> NoReturn:
+    def tests(self, contrasts: Array, df: Array) -> NoReturn:
         raise LeastwiseError("A new bootstrap test needs the data, which a pickled fit leaves behind. Fit it again.")
 
     def joint_p(self, contrasts: Array, distances: Array, wald: WaldTest) -> NoReturn:
-        self.tests(contrasts)
+        self.tests(contrasts, np.array([wald.df]))
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,7 +99,7 @@ class WildDraws:
     def without_data(self) -> "_LeftBehind":
         return _LeftBehind(self.description)
 
-    def tests(self, contrasts: Array) -> list["_WildTest"]:
+    def tests(self, contrasts: Array, df: Array) -> list["_WildTest"]:
         lengths = np.linalg.norm(contrasts, axis=1)
         steps = np.linalg.norm(self.scores @ self._padded(contrasts).T, axis=0)
         return [

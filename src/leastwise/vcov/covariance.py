@@ -112,8 +112,8 @@ class Inversion(Protocol):
     def source(self) -> str:
         """Where a p-value comes from, such as "by wild bootstrap"."""
 
-    def tests(self, contrasts: Array) -> Sequence[InvertedTest | None]:
-        """For contrasts of θ of any length; None where the t test stands."""
+    def tests(self, contrasts: Array, df: Array) -> Sequence[InvertedTest | None]:
+        """For contrasts of θ of any length, and their t tests' degrees of freedom; None where the t test stands."""
 
     def joint_p(self, contrasts: Array, distances: Array, wald: WaldTest) -> float | None:
         """For orthonormal contrasts; None if the Wald test stands."""

@@ -24,9 +24,9 @@ def t_critical(level: float, df: Any) -> Any:
     return -_special().stdtrit(df, (1 - level) / 2)
 
 
-def t_statistic(p_value: float, df: float) -> float:
+def t_statistic(p_value: Any, df: float) -> Any:
     """The positive one with this two-sided p-value."""
-    return float(-_special().stdtrit(df, max(p_value, 1e-100) / 2))
+    return -_special().stdtrit(df, np.maximum(p_value, 1e-100) / 2)
 
 
 def f_p_value(statistic: float, restrictions: float, df: float) -> float:

@@ -82,7 +82,7 @@ def infer(
     margin = t_critical(level, df) * se / vcov.fixed_b_scale
     p, low, high = t_p_value(t * vcov.fixed_b_scale, df), estimates - margin, estimates + margin
     if vcov.inversion is not None:
-        for at, test in _inverted_tests(vcov, contrasts, se > 0):
+        for at, test in _inverted_tests(vcov, contrasts, df, se > 0):
             if test is not None:
                 p[at] = test.p_value(estimates[at])
                 low[at], high[at] = estimates[at] - np.array(test.reach(level))
@@ -90,13 +90,13 @@ def infer(
 
 
 def _inverted_tests(
-    vcov: CovarianceEstimate, contrasts: Array, wanted: Array
+    vcov: CovarianceEstimate, contrasts: Array, df: Array, wanted: Array
 ) -> Iterator[tuple[int, InvertedTest | None]]:
     if vcov.candidates and vcov.candidates[0].inversion:
         for at, candidate in enumerate(vcov.candidates):
-            yield from _inverted_tests(candidate, contrasts, wanted & (vcov.widest(contrasts) == at))
+            yield from _inverted_tests(candidate, contrasts, df, wanted & (vcov.widest(contrasts) == at))
     elif vcov.inversion:
-        yield from zip(np.flatnonzero(wanted), vcov.inversion.tests(contrasts[wanted]), strict=True)
+        yield from zip(np.flatnonzero(wanted), vcov.inversion.tests(contrasts[wanted], df[wanted]), strict=True)
 
 
 class Statistic(NamedTuple):
