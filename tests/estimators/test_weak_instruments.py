@@ -1,5 +1,6 @@
 """Intervals that hold under weak instruments, the effective F, and LIML."""
 
+import contextlib
 import pickle
 
 import numpy as np
@@ -122,7 +123,8 @@ def test_a_large_wald_f_does_not_hide_weak_instruments():
     d = np.array([0, 0.04, 0])[g] + np.array([0.02, 0.02, 3])[g] * rng.normal(size=1000)
     fit = lw.ols("y ~ 1 | d ~ C(g)", {"y": rng.normal(size=1000), "d": d, "g": g})
     assert lw.diagnostics.weak_instruments(fit).statistic > 100 > 10 > lw.diagnostics.effective_f(fit).statistic
-    assert lw.check(fit)["instruments"].verdict == "problem" and "weak (effective F" in str(fit)
+    assert lw.check(fit)["instruments"].verdict == "problem"
+    assert "weak (effective F" in " ".join(str(fit).split())
 
 
 @pytest.mark.parametrize("weights", [None, "w"])
@@ -170,3 +172,17 @@ def test_a_control_shares_the_doubt_about_a_weakly_instrumented_slope(instrument
     close([lw.wald(fit, f"x = {end!r}").p for end in ends], 0.05, 1e-6)
     strong = lw.ols(f"y ~ x | d ~ {instruments}", drawn(1, 2))
     close(strong.ci_low["x"], strong.with_vcov("HC2-BM").ci_low["x"])
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_tiny_and_degenerate_samples_give_an_interval_that_agrees_with_the_p_value(seed):
+    rng, fitted = np.random.default_rng(seed), 0
+    for _ in range(40):
+        n = rng.choice([6, 9, 20])
+        kinds = [lambda n=n: rng.normal(size=n), lambda n=n: rng.integers(0, 2, n), lambda n=n: rng.lognormal(0, 3, n)]
+        data = {name: kinds[rng.integers(3)]() for name in ("y", "d", "z1", "z2")} | {"g": np.arange(n) % 3}
+        with contextlib.suppress(lw.LeastwiseError):
+            fit = lw.ols("y ~ 1 | d ~ z1 + z2", data, cluster=[None, "g"][rng.integers(2)])
+            assert not fit.p["d"] > 0.0501 or not fit.ssr or fit.ci_low["d"] <= 0 <= fit.ci_high["d"]
+            fitted += "d" in str(fit)
+    assert fitted >= 30

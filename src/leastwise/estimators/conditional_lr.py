@@ -121,7 +121,8 @@ class ConditionalLikelihoodRatio:
         # Several instruments fit away part of the errors, which the fit's own residuals keep.
         first = self.form.coefficients[1]
         reduced = max(first @ one.blocks[0] @ first for one in usable) / (first @ first)
-        return [_Test(self.form, one, max(self.form.structural / reduced, 1.0)) for one in usable]
+        inflation = self.form.structural / reduced if 0 < reduced < self.form.structural else 1.0
+        return [_Test(self.form, one, inflation) for one in usable]
 
     def p_values(self, angles: Array) -> Array:
         parts = np.array_split(angles, min(len(angles), 1 + len(angles) * self.form.instruments**2 // 1_000_000))
@@ -137,17 +138,22 @@ class ConditionalLikelihoodRatio:
 
         first = self.form.coefficients[1]
         error = np.sqrt(abs(first @ self._tests[0].moments.blocks[0] @ first)) / (first @ first)
+        zero = self.form.angle(self.form.estimate)
         near = np.arctan(self.form.two_stages + error * np.sinh(np.linspace(-5, 5, 41)))
-        angles = np.unique(np.concatenate([np.linspace(-RIGHT_ANGLE, RIGHT_ANGLE, 41), near]))
+        angles = np.unique(np.concatenate([np.linspace(-RIGHT_ANGLE, RIGHT_ANGLE, 41), near, [zero]]))
         accepted = self.p_values(angles) > 1 - level
         if not accepted.any():
             angles = np.unique(np.concatenate([angles, self._zeros_of_score(angles)]))
             accepted = self.p_values(angles) > 1 - level
         edges = [
-            brentq(lambda at: self.p_value(at) - (1 - level), *angles[at : at + 2], xtol=1e-11 * min(error, 1.0))
+            brentq(
+                lambda at: self.p_value(at) - (1 - level), *angles[at : at + 2], xtol=1e-11 * np.clip(error, 1e-9, 1.0)
+            )
             for at in np.flatnonzero(np.diff(accepted))
         ]
-        found = self.form.accepted(edges, lambda at: self.p_value(at) > 1 - level, level)
+        # The verdict changes at each edge. A test that is too degenerate to accept any slope says nothing.
+        first_verdict = bool(accepted[0] or not edges)
+        found = self.form.accepted(edges, lambda at: first_verdict == (np.searchsorted(edges, at) % 2 == 0), level)
         return replace(found, test=NAME)
 
     def _zeros_of_score(self, angles: Array) -> list[float]:

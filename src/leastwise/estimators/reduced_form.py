@@ -49,7 +49,7 @@ class Moments:
         """Whether there are clusters or rows enough to test all the instruments at once."""
         blocks = self.blocks if self.fallback is None else self.fallback
         values = np.linalg.eigvalsh(blocks[0])
-        return bool(self.law.df > 0 and values[0] > 1e-13 * values.sum())
+        return bool(self.law.df > 0.5 and values[0] > 1e-13 * values.sum())
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,12 +90,15 @@ class ReducedForm:
         others = ((first.quadratic_kind or vcov.kind).estimate(sample, fit, per_term=False) for fit in fits[1:])
         coefficients = np.array([fits[0].coef, fits[2].coef])[:, stages.excluded]
         ways = zip(*(one.candidates or (one,) for one in (first, *others)), strict=True)
+        moments = tuple(one for way in ways if np.trace((one := _moments(way, contrasts, vcov)).blocks[0]) != 0)
+        if not moments:
+            return None
         own, other = residual[stages.exogenous :], regressor[stages.exogenous :]
         return cls(
             estimate=slope,
             unit=unit,
             coefficients=coefficients,
-            moments=tuple(_moments(way, contrasts, vcov) for way in ways),
+            moments=moments,
             correlation=float(own @ other * unit / (own @ own)),
             structural=float(max(one.meat[-1, -1] for one in vcov.candidates or (vcov,))),
         )

@@ -33,7 +33,7 @@ _NORMAL_DF = 1e12
 def _local_density(estimate: QuantileEstimate, fitted_variance: Array, rows: Rows) -> Array:
     basis, weights = rows.matrix.combine(estimate.basis), 1.0 if rows.sqrt_weights is None else rows.sqrt_weights**2
     variances = np.einsum("ij,ij->j", mixed(fitted_variance, basis), basis) / weights
-    bandwidths = np.sqrt((NARROWING * estimate.bandwidth) ** 2 + variances)
+    bandwidths = np.sqrt((NARROWING * estimate.bandwidth) ** 2 + np.maximum(variances, 0.0))
     return cross(basis * np.sqrt(normal_kernel(rows.matrix.combine(estimate.residual) / np.sqrt(weights), bandwidths)))
 
 

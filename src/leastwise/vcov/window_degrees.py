@@ -38,13 +38,13 @@ class WindowDegrees:
         if len(contrasts) > step:
             return np.concatenate([self.single(contrasts[at : at + step]) for at in range(0, len(contrasts), step)])
         shares = np.einsum("rkc,ck->rc", self.products @ contrasts.T, contrasts)
-        shares /= np.maximum(shares.sum(axis=0), 1e-300)
+        shares /= np.maximum(shares.sum(axis=0), 1e-12)
         moved = np.vecdot(contrasts @ self.sensitivity, contrasts)
         return hotelling_degrees(1, 2 * ((shares * self.smoothed(shares, 2)).sum(axis=0) + moved**2))
 
     def _own(self, contrasts: Array) -> Array:
         own = contrasts @ self.products @ contrasts.T
-        return np.asarray(own * len(contrasts) / max(np.trace(own.sum(axis=0)), 1e-300))
+        return np.asarray(own * len(contrasts) / max(np.trace(own.sum(axis=0)), 1e-12))
 
     def joint(self, contrasts: Array) -> float:
         own = self._own(contrasts)
