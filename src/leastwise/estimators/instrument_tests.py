@@ -134,7 +134,7 @@ class InstrumentTests:
         if vcov.is_unidentified(contrasts).all():
             note = "The instruments rest on single rows or clusters."
             return Test(EFFECTIVE_F, null, np.nan, None, np.nan, note=note)
-        variances = [np.vdot(contrasts @ one.meat, contrasts) for one in vcov.candidates or (vcov,)]
+        variances = [np.vdot(contrasts @ one.meat, contrasts) for one in vcov.each]
         if max(variances) <= 0 and vcov.fallback is not None:
             variances = [np.vdot(contrasts @ vcov.fallback, contrasts)]
         statistic = float(slopes @ slopes / max(variances)) if max(variances) > 0 else np.inf

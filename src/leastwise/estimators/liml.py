@@ -31,7 +31,7 @@ class KClass(Extras):
 class LimitedInformation(TwoStageLeastSquares):
     """β = (X'(I - κM)X)⁻¹X'(I - κM)y, where M leaves what the instruments and the exogenous terms do not fit.
 
-    Robust errors have that bread around the scores of the first-stage fits, as in Stata's ivregress.
+    Robust errors have that bread around the scores of the first-stage fits, as in linearmodels.
     """
 
     name = method = "liml"

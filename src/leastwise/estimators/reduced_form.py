@@ -89,7 +89,7 @@ class ReducedForm:
             return None
         others = ((first.quadratic_kind or vcov.kind).estimate(sample, fit, per_term=False) for fit in fits[1:])
         coefficients = np.array([fits[0].coef, fits[2].coef])[:, stages.excluded]
-        ways = zip(*(one.candidates or (one,) for one in (first, *others)), strict=True)
+        ways = zip(*(one.each for one in (first, *others)), strict=True)
         moments = tuple(one for way in ways if np.trace((one := _moments(way, contrasts, vcov)).blocks[0]) != 0)
         if not moments:
             return None
@@ -100,7 +100,7 @@ class ReducedForm:
             coefficients=coefficients,
             moments=moments,
             correlation=float(own @ other * unit / (own @ own)),
-            structural=float(max(one.meat[-1, -1] for one in vcov.candidates or (vcov,))),
+            structural=float(max(one.meat[-1, -1] for one in vcov.each)),
         )
 
     @property

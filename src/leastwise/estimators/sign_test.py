@@ -118,7 +118,7 @@ class SignTests:
         directions, df = wanted @ self._bread, np.full(len(weights), _NORMAL_DF)
         errors = np.sqrt(np.vecdot(directions @ self.estimate.independent_meat, directions))
         if vcov.kind.allows_dependence:
-            variances = [np.vecdot(directions @ one.meat, directions) for one in vcov.candidates or (vcov,)]
+            variances = [np.vecdot(directions @ one.meat, directions) for one in vcov.each]
             errors = np.sqrt(np.max([*variances, 0.25 * errors**2], axis=0)) / vcov.fixed_b_scale
             df = degrees_of_freedom(vcov, weights)
         lengths = np.linalg.norm(directions, axis=1)

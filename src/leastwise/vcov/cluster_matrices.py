@@ -47,7 +47,14 @@ def crossing_directions(sample: Sample, key: GroupIndex, kind: str) -> Direction
     )
 
 
-def _products(
+def numbered(key: GroupIndex, groups: Array) -> Array:
+    """For each of the key's groups, its place among `groups`, or -1."""
+    numbering = np.full(key.size, -1)
+    numbering[groups] = np.arange(len(groups))
+    return numbering
+
+
+def chosen_products(
     combinations: Array, directions: Directions, key: GroupIndex, numbering: Array, size: int, rows: Rows
 ) -> GroupedProducts | None:
     codes = numbering[key.codes(rows.block)]
@@ -173,7 +180,7 @@ class ClusterMatrices:
         matrices, scores = self._all or _parts(self._read(groups).products)
         if not self.projected:
             return Batch(groups, Whole.of(matrices), scores)
-        crossing = crossing_products(self.sample, self._combinations[1:], self.key, self._numbering(groups))
+        crossing = crossing_products(self.sample, self._combinations[1:], self.key, numbered(self.key, groups))
         return Batch(groups, Projected(matrices, crossing), scores)
 
     def _cellwise(self) -> Batch | None:
@@ -199,7 +206,7 @@ class ClusterMatrices:
         return Batch(self.groups, Whole(matrices, norms), scores)
 
     def _from_rows(self, groups: Array) -> Batch:
-        visit = partial(_gathered, self._combinations, self.directions, self.key, self._numbering(groups))
+        visit = partial(_gathered, self._combinations, self.directions, self.key, numbered(self.key, groups))
         found, counts = self.sample.fold(visit), self._counts[groups]
         batch = padded(
             np.hstack(found.columns), np.cumsum(counts) - counts, counts, np.argsort(np.hstack(found.clusters))
@@ -213,13 +220,10 @@ class ClusterMatrices:
         for at in range(0, len(self.groups), self._step):
             yield self._all or _parts(self._read(self.groups[at : at + self._step]).products)
 
-    def _numbering(self, groups: Array) -> Array:
-        numbering = np.full(self.key.size, -1)
-        numbering[groups] = np.arange(len(groups))
-        return numbering
-
     def _read(self, groups: Array) -> GroupedProducts:
-        visit = partial(_products, self._combinations, self.directions, self.key, self._numbering(groups), len(groups))
+        visit = partial(
+            chosen_products, self._combinations, self.directions, self.key, numbered(self.key, groups), len(groups)
+        )
         block_rows = self.sample.fixed_block_rows or min(
             self.sample.block_rows(64 * len(groups)), 4_000_000 // (self.width + 1)
         )

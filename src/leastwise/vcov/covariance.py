@@ -214,6 +214,11 @@ class CovarianceEstimate:
             variances[self.is_unidentified(contrasts)] = np.nan
         return np.asarray(np.sqrt(np.maximum(variances, 0.0)))
 
+    @property
+    def each(self) -> tuple["CovarianceEstimate", ...]:
+        """The candidates, or this estimate alone if it has none."""
+        return self.candidates or (self,)
+
     def widest(self, contrasts: Array) -> Array:
         """For each contrast, the position of its candidate. Of two that differ by rounding, the first is taken."""
         errors = np.nan_to_num([one.standard_errors(contrasts) for one in self.candidates])

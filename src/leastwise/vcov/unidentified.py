@@ -10,11 +10,13 @@ from functools import partial
 import numpy as np
 
 from leastwise.blocks.arrays import Array
-from leastwise.blocks.grouping import Grouped, GroupedProducts
+from leastwise.blocks.grouping import Grouped
 from leastwise.blocks.levels import GroupIndex
+from leastwise.engine.fixed_effects import Directions
 from leastwise.engine.rows import Rows
 from leastwise.engine.sample import Sample
 from leastwise.vcov.cluster_forms import Projected, Whole
+from leastwise.vcov.cluster_matrices import chosen_products, numbered
 from leastwise.vcov.covariance import CovarianceEstimate
 from leastwise.vcov.crossing import crossing_effects, crossing_products
 from leastwise.vcov.estimate import Estimate
@@ -58,12 +60,6 @@ def _leverage_sums(basis: Array, key: GroupIndex, rows: Rows) -> Grouped:
     return Grouped(key.codes(rows.block), np.einsum("ij,ij->j", directions, directions)[None], key.size)
 
 
-def _chosen_products(basis: Array, key: GroupIndex, numbering: Array, size: int, rows: Rows) -> GroupedProducts | None:
-    codes = numbering[key.codes(rows.block)]
-    inside = np.flatnonzero(codes >= 0)
-    return GroupedProducts(codes[inside], rows.matrix.take(inside).combine(basis), size) if len(inside) else None
-
-
 def withheld_for_clusters(
     sample: Sample, estimate: Estimate, vcov: CovarianceEstimate, meats: Mapping[GroupIndex, Array]
 ) -> CovarianceEstimate:
@@ -84,9 +80,8 @@ def _own_directions(sample: Sample, basis: Array, key: GroupIndex, crossed: bool
     leverage = sample.fold(partial(_leverage_sums, basis, key), sample.block_rows(key.size)).sums[0]
     heavy, step = np.flatnonzero(leverage > least), max(1, 6_000_000 // len(basis) ** 2)
     for chosen in (heavy[start : start + step] for start in range(0, len(heavy), step)):
-        numbering = np.full(key.size, -1)
-        numbering[chosen] = np.arange(len(chosen))
-        matrices = sample.fold(partial(_chosen_products, basis, key, numbering, len(chosen))).products
+        numbering = numbered(key, chosen)
+        matrices = sample.fold(partial(chosen_products, basis, Directions(()), key, numbering, len(chosen))).products
         if np.square(matrices).sum(axis=(1, 2)).max() <= least**2:
             continue
         if crossed:

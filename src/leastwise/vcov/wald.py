@@ -1,6 +1,6 @@
 """Tests and intervals for linear combinations of coefficients, under any covariance."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -27,17 +27,21 @@ class Inference(NamedTuple):
     high: Array
 
 
+def _from_widest(rule: Callable[[CovarianceEstimate, Array], Array], vcov: CovarianceEstimate, weights: Array) -> Array:
+    """Each combination's degrees of freedom under the candidate that is widest for it."""
+    df, widest = np.empty(len(weights)), vcov.widest(unit_rows(weights @ vcov.bread_factor))
+    for at, candidate in enumerate(vcov.candidates):
+        df[widest == at] = rule(candidate, weights[widest == at])
+    return df
+
+
 def degrees_of_freedom(vcov: CovarianceEstimate, weights: Array) -> Array:
     """For combinations × terms."""
-    contrasts = unit_rows(weights @ vcov.bread_factor)
-    df = np.full(len(weights), float(vcov.df))
     if vcov.candidates:
-        widest = vcov.widest(contrasts)
-        for at, candidate in enumerate(vcov.candidates):
-            df[widest == at] = degrees_of_freedom(candidate, weights[widest == at])
-    elif vcov.degrees is not None and len(weights):
-        df = vcov.degrees.single(contrasts)
-    return df
+        return _from_widest(degrees_of_freedom, vcov, weights)
+    if vcov.degrees is None or not len(weights):
+        return np.full(len(weights), float(vcov.df))
+    return vcov.degrees.single(unit_rows(weights @ vcov.bread_factor))
 
 
 def fewest_degrees(vcov: CovarianceEstimate, weights: Array) -> Array:
@@ -53,16 +57,13 @@ def ample_degrees(vcov: CovarianceEstimate, weights: Array) -> Array:
     """As `degrees_of_freedom`, for very many combinations: a lower bound is kept where it is ample."""
     if vcov.least_df >= AMPLE_DF:
         return np.full(len(weights), vcov.least_df)
-    contrasts = unit_rows(weights @ vcov.bread_factor)
-    df = np.full(len(weights), float(vcov.df))
     if vcov.candidates:
-        widest = vcov.widest(contrasts)
-        for at, candidate in enumerate(vcov.candidates):
-            df[widest == at] = ample_degrees(candidate, weights[widest == at])
-    elif vcov.bounded_degrees is not None:
-        df = vcov.bounded_degrees.single(contrasts)
-        distinct, places = np.unique(weights[df < AMPLE_DF], axis=0, return_inverse=True)
-        df[df < AMPLE_DF] = degrees_of_freedom(vcov, distinct)[places.ravel()]
+        return _from_widest(ample_degrees, vcov, weights)
+    if vcov.bounded_degrees is None:
+        return np.full(len(weights), float(vcov.df))
+    df = vcov.bounded_degrees.single(unit_rows(weights @ vcov.bread_factor))
+    distinct, places = np.unique(weights[df < AMPLE_DF], axis=0, return_inverse=True)
+    df[df < AMPLE_DF] = degrees_of_freedom(vcov, distinct)[places.ravel()]
     return df
 
 
@@ -93,8 +94,9 @@ def _inverted_tests(
     vcov: CovarianceEstimate, contrasts: Array, df: Array, wanted: Array
 ) -> Iterator[tuple[int, InvertedTest | None]]:
     if vcov.candidates and vcov.candidates[0].inversion:
+        widest = vcov.widest(contrasts)
         for at, candidate in enumerate(vcov.candidates):
-            yield from _inverted_tests(candidate, contrasts, df, wanted & (vcov.widest(contrasts) == at))
+            yield from _inverted_tests(candidate, contrasts, df, wanted & (widest == at))
     elif vcov.inversion:
         yield from zip(np.flatnonzero(wanted), vcov.inversion.tests(contrasts[wanted], df[wanted]), strict=True)
 
@@ -138,7 +140,7 @@ def joint_test(vcov: CovarianceEstimate, weights: Array, distances: Array, name:
     contrasts, distances = axes.T, np.linalg.solve(triangle.T, distances)
     if vcov.is_unidentified(contrasts).any():
         return unavailable("It involves a term that has no standard error.")
-    found = [(one, wald_statistic(one, contrasts, distances)) for one in vcov.candidates or (vcov,)]
+    found = [(one, wald_statistic(one, contrasts, distances)) for one in vcov.each]
     # The widest candidate has the smallest statistic. One that cannot support the test is passed over.
     reason = found[-1][1].note
     for candidate, (statistic, note) in sorted((pair for pair in found if pair[1].value >= 0), key=_rounded_statistic):
