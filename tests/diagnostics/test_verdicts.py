@@ -310,3 +310,9 @@ def test_seasons_are_no_trend(base, more, noted):
     day = (np.datetime64("1980-01") + base["t"]).astype("datetime64[D]")
     data = {"day": day, "x": base["x"] + base["t"] / 50, "y": base["e"] + base["t"] / 50}
     assert ("shared trend" in " ".join(lw.check(lw.ols(f"y ~ x + {more}", data, time="day")).notes)) == noted
+
+
+@pytest.mark.parametrize("name", ["season", "yq", "survey_ym", "year_fe", "wave2", "fiscalYear", "time_id"])
+def test_clusters_named_like_periods_give_no_assurance_of_independence(base, name):
+    fit = lw.ols("y ~ x + z", base | {name: base["t"] % 10}, cluster=name)
+    assert lw.check(fit)["autocorrelation"].verdict == "not testable"

@@ -31,7 +31,10 @@ from leastwise.model.fit import Fit
 from leastwise.model.units import time_columns
 from leastwise.vcov.serial import Bartlett, automatic_lags
 
-_PERIOD = re.compile(r"(^t|year|yr|quarter|qtr|month|week|day|date|time|period|wave|hour)s?(_?id)?$", re.IGNORECASE)
+_PERIOD = re.compile(
+    r"((^|[^a-z])(t|yq|ym)|year|yr|quarter|qtr|month|week|day|date|time|period|wave|hour|season)s?(_?(id|fe))?[^a-z]*$",
+    re.IGNORECASE,
+)
 
 
 def _no_errors(fit: Fit) -> str:
