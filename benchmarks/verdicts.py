@@ -84,6 +84,37 @@ def random_walks(rng, n):
     return {"x": x, "z": rng.normal(size=n), "y": y, "t": np.arange(n)}
 
 
+def cointegrated(rng, n):
+    x, z = rng.normal(size=n).cumsum(), rng.normal(size=n)
+    return {"x": x, "z": z, "y": x + 0.5 * z + persistent(rng, n, 0.5), "t": np.arange(n)}
+
+
+def trending(shared):
+    def draw(rng, n):
+        data = series(regressor=0.0)(rng, n)
+        trend = 4 * data["t"] / n
+        return data | {"x": data["x"] + trend, "y": data["y"] + (1 + shared) * trend}
+
+    return draw
+
+
+def experiment(rng, n):
+    x, z = 1.0 * (rng.random(n) < 0.5), rng.normal(size=n)
+    return {"x": x, "z": z, "y": 3 * x + z + z**2 + rng.normal(size=n)}
+
+
+def confounding_curve(rng, n):
+    z = rng.normal(size=n)
+    x = z**2 + rng.normal(size=n) / 2
+    return {"x": x, "z": z, "y": 0.1 * x + z + 0.1 * z**2 + rng.normal(size=n)}
+
+
+def missing_code(rng, n):
+    data = section()(rng, n)
+    data["x"][: n // 20] = -999
+    return data
+
+
 def misplaced_point(rng, n):
     data = section()(rng, n)
     data["x"][0] += 10
@@ -106,6 +137,7 @@ class Scenario(NamedTuple):
 
 
 ALL, SMALL, IID, TIME = (50, 500, LARGE), (50, 500), {"vcov": "iid"}, {"time": "t"}
+FOCUS = {"focus": "x"}
 SCENARIOS = [
     Scenario("sound", "cross-section", section(), ALL, {}),
     Scenario("sound", "cross-section, iid", section(), ALL, IID),
@@ -114,6 +146,7 @@ SCENARIOS = [
     Scenario("sound", "time series, iid", series(), ALL, TIME | IID),
     Scenario("sound", "panel", panel(), ALL, TIME),
     Scenario("sound", "panel, iid", panel(), ALL, TIME | IID),
+    Scenario("sound", "trending regressor", trending(0.0), ALL, TIME),
     Scenario("other", "spread exp(x/2), iid", section(spread=lambda x: np.exp(x / 2)), SMALL, IID, "linearity"),
     Scenario("other", "log-normal x, spread x, iid", section(lognormal, spread=abs), ALL, IID, "linearity"),
     Scenario("other", "log-normal x, spread √x, iid", section(lognormal, spread=np.sqrt), SMALL, IID, "linearity"),
@@ -123,6 +156,8 @@ SCENARIOS = [
     Scenario("other", "spread exp(x/2), default errors", section(spread=lambda x: np.exp(x / 2)), SMALL, {}),
     Scenario("other", "AR(1) 0.6, default errors", series(0.6), SMALL, TIME),
     Scenario("other", "t(5) errors", section(noise=heavy_tails), SMALL, {}),
+    Scenario("other", "cointegrated, AR(1) 0.5", cointegrated, SMALL, TIME),
+    Scenario("other", "z² beside a randomised focus", experiment, ALL, FOCUS, "linearity"),
     Scenario("trivial", "0.02x²", section(curve=0.02), (LARGE,), IID),
     Scenario("trivial", "spread exp(x/40), iid", section(spread=lambda x: np.exp(x / 40)), (LARGE,), IID),
     Scenario("trivial", "AR(1) 0.03, iid", series(0.03), (LARGE,), TIME | IID),
@@ -136,6 +171,10 @@ SCENARIOS = [
     Scenario("real", "AR(1) 0.6, iid", series(0.6), SMALL, TIME | IID, "autocorrelation"),
     Scenario("real", "AR(1) 0.6, panel, iid", panel(0.6), SMALL, TIME | IID, "autocorrelation"),
     Scenario("real", "unrelated random walks", random_walks, SMALL, TIME, "autocorrelation"),
+    Scenario("real", "unrelated random walks, iid", random_walks, SMALL, TIME | IID, "autocorrelation"),
+    Scenario("real", "a shared trend", trending(1.0), SMALL, TIME, "autocorrelation"),
+    Scenario("real", "0.1z², which doubles the focus", confounding_curve, (LARGE,), FOCUS, "linearity"),
+    Scenario("real", "5% of x coded -999", missing_code, ALL, {}, "influence"),
     Scenario("real", "one x mistyped by 10", misplaced_point, SMALL, {}, "influence"),
 ]
 

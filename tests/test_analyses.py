@@ -66,14 +66,13 @@ def test_time_series(run):
     assert found["checked"]["autocorrelation"].verdict == "problem"
     assert_agrees(fit.coef, model.fit().params)
     assert_agrees(fit.se, model.fit().bse)
-    assert better.vcov == "NW-PW"
     assert_agrees(
-        better.with_vcov("NW").se, model.fit(cov_type="HAC", cov_kwds={"maxlags": lags, "use_correction": True}).bse
+        fit.with_vcov("NW").se, model.fit(cov_type="HAC", cov_kwds={"maxlags": lags, "use_correction": True}).bse
     )
-    assert fit.p["unemployment"] < 0.05 < better.p["unemployment"]
+    assert fit.p["unemployment"] < 0.05 < fit.with_vcov().p["unemployment"]
 
     # Prais-Winsten is GLS at the rho that its own residuals give back.
-    ar1 = better.refit(estimator="gls", errors="ar1")
+    ar1 = better
     periods = np.arange(fit.nobs)
     peer = sm.GLS(model.endog, model.exog, sigma=ar1.rho ** np.abs(periods[:, None] - periods)).fit()
     assert list(ar1.coef.values()) == pytest.approx(peer.params, rel=1e-6)

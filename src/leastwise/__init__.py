@@ -19,10 +19,11 @@ if TYPE_CHECKING:
     from leastwise.margins.omitted import omitted_variable_bias
     from leastwise.margins.sensitivity import sensitivity
     from leastwise.margins.slopes import slopes
+    from leastwise.model.comparison import compare
     from leastwise.model.fit import Fit
     from leastwise.model.fitting import eiv, gls, lad, liml, ols, ridge
     from leastwise.model.groups import ols_by
-    from leastwise.model.hypothesis_tests import compare, wald
+    from leastwise.model.hypothesis_tests import wald
     from leastwise.output.page import report
     from leastwise.output.plots import plot
     from leastwise.output.tables import table
@@ -34,7 +35,7 @@ _HOMES = {
     "Fit": "model.fit",
     "Test": "vcov.records",
     "check": "diagnostics",
-    "compare": "model.hypothesis_tests",
+    "compare": "model.comparison",
     "describe": "margins.description",
     "eiv": "model.fitting",
     "example": "io.examples",

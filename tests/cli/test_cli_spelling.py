@@ -62,7 +62,7 @@ def test_no_message_has_only_the_python_spelling():
 
 
 def test_notes_errors_and_verdicts_on_the_command_line(run):
-    out = run("report example:wages 'log(wage) ~ education + dependents'").out
+    out = run("report example:wages 'log(wage) ~ education + dependents' --detail").out
     assert all(hint in " ".join(out.split()) for hint in ("--vcov iid", "--time", "--dag"))
     assert not re.search(r"[a-z]=|lw\.", out)
     assert max(map(len, out.splitlines())) <= 100

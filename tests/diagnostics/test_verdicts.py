@@ -42,7 +42,7 @@ def test_a_sound_model(base):
     assert {name: finding.verdict for name, finding in check.items() if finding.verdict != "no evidence"} == {
         "exogeneity": "not testable"
     }
-    assert check.conclusion == "The tests found no problem. Not tested: exogeneity."
+    assert check.conclusion == "The tests found no problem that changes the answer. Not tested: exogeneity."
     assert check.problems == check.notes == ()
 
 
@@ -54,7 +54,7 @@ def test_a_sound_model(base):
         ("y ~ x + z", lambda x, z, s, e: np.exp(x / 2 + z / 2 + e / 4), "log(y) ~ x + z"),
         ("y ~ s + z", lambda x, z, s, e: 2 * np.log(s) + z + e, "y ~ log(s) + z"),
         ("y ~ s + z", lambda x, z, s, e: s + 0.4 * s**2 + z + e, "y ~ s + s^2 + z"),
-        ("y ~ x + z", lambda x, z, s, e: x**2 + z**3 + e, "y ~ x + x^2 + z + z^2 + z^3"),
+        ("y ~ x + z", lambda x, z, s, e: x**2 + z**3 + e, "y ~ x + x^2 + bs(z, df=5)"),
         ("y ~ x + z", lambda x, z, s, e: x**2 + z, "y ~ x + x^2 + z"),
     ],
 )
@@ -70,7 +70,7 @@ def test_unequal_variance(base):
     data = base | {"y": base["x"] + base["e"] * np.exp(base["x"] / 2)}
     finding = lw.check(fit := lw.ols("y ~ x + z", data, vcov="iid"))["homoskedasticity"]
     better = cured(finding, data)
-    assert f"x is {better.se['x'] / fit.se['x'] - 1:.0%} larger" in finding.summary
+    assert (finding.change.before.se, finding.change.after.se) == (fit.se["x"], better.se["x"])
     assert verdict(better, "homoskedasticity") == "handled"
     assert verdict(lw.gls("y ~ x + z", data, errors="hetero", vcov="iid"), "homoskedasticity") == "handled"
 
@@ -121,20 +121,21 @@ def test_collinearity(base):
     assert verdict(lw.ols("e ~ x + twin", data), "multicollinearity") == "minor"
 
 
-def test_non_normality_is_a_problem_only_in_a_small_sample(base):
+def test_non_normality_needs_a_remedy_only_in_a_small_sample(base):
     data = base | {"y": np.exp(1.5 * base["e"])}
     finding = lw.check(lw.ols("y ~ z", data))["normality"]
-    assert finding.verdict == "minor"
+    assert finding.verdict == "handled"
     assert "prediction interval" in finding.summary
     few = {name: values[:25] for name, values in data.items()}
     assert cured(lw.check(lw.ols("y ~ z", few))["normality"], few).formula == "log(y) ~ z"
+    assert cured(lw.check(lw.ols("y ~ 1", few))["normality"], few).formula == "log(y) ~ 1"
 
 
 def test_an_influential_row_is_named_by_its_place_in_the_input(base):
     base["x"][[2, 40]] = np.nan, 60.0
     finding = lw.check(lw.ols("y ~ x + z", base, exclude=[5]))["influence"]
     assert "row 40 " in finding.summary
-    assert "x becomes significant" in finding.summary
+    assert "becomes significant" in finding.summary
     assert cured(finding, base).specification.options["exclude"] == [5, 40]
 
 
@@ -144,7 +145,7 @@ def test_the_bound_on_any_rows_pull_is_the_true_one(rng):
         fit = lw.ols("x0 ~ .", data | {"few": np.arange(400) < 12}, vcov="iid")
         largest = np.abs(lw.diagnostics.influence(fit).to_numpy()[:, 4:]).max()
         summary = lw.check(fit)["influence"].summary
-        assert summary.startswith("Without row") or f"more than {np.ceil(100 * largest) / 100:.2f} " in summary
+        assert "Without row" in summary or f"more than {np.ceil(100 * largest) / 100:.2f} " in summary
 
 
 def test_anscombes_quartet():
@@ -166,7 +167,7 @@ def test_instruments(rng, base):
     data = base | {"u": u, "v": v, "noise": noise, "d": d}
     for outcome, instruments, expected, phrase in [
         (d + base["e"], "u + v", "no evidence", "Chance could explain"),
-        (d + shock + base["e"], "u + v", "handled", "would be biased"),
+        (d + shock + base["e"], "u + v", "handled", "least squares is biased"),
         (d + shock + base["e"], "noise", "not testable", "known to be strong"),
         (d + v + base["e"], "u + v", "problem", "disagree"),
     ]:
@@ -208,17 +209,16 @@ def test_a_ready_made_square_counts_as_a_square(base):
     data = base | {"v": v, "vsq": (v**2).astype(np.float32), "y": base["x"] ** 3 + base["z"] + base["e"]}
     check = lw.check(lw.ols("y ~ v + vsq + z", data))
     assert check["multicollinearity"].verdict == "no evidence"
-    assert check["linearity"].remedy.description == "Add v^3."
-    assert "vsq" not in check["linearity"].summary
+    assert check["linearity"].remedy.description == "Replace v and vsq by bs(v, df=5), since a square is not enough."
+    assert check["linearity"].change.variable == "v"
 
 
-def test_a_shared_trend_is_noted(base):
+def test_a_shared_trend_is_a_problem(base):
     data = base | {"x": base["x"] + base["t"] / 50, "y": base["e"] + base["t"] / 50}
-    (note,) = lw.check(lw.ols("y ~ x", data, time="t")).notes
-    assert "Possible shared trend" in note
-    assert f"to {lw.ols('y ~ x + t', data).coef['x']:.3g} " in note
-    assert not lw.check(lw.ols("y ~ x + t", data, time="t")).notes
-    assert not lw.check(lw.ols("y ~ x", data | {"y": data["x"] + base["e"]}, time="t")).notes
+    finding = lw.check(lw.ols("y ~ x", data, time="t"))["autocorrelation"]
+    assert finding.change.after.estimate == pytest.approx(lw.ols("y ~ x + t", data).coef["x"])
+    assert cured(finding, data).formula == "y ~ x + t"
+    assert not lw.check(lw.ols("y ~ x", data | {"y": data["x"] + base["e"]}, time="t")).problems
 
 
 def test_the_change_told_is_that_of_the_interval(rng):
@@ -226,7 +226,7 @@ def test_the_change_told_is_that_of_the_interval(rng):
     fit = lw.ols("y ~ x", {"x": x, "t": np.arange(1000), "y": x + ar1(rng, 0.5, 1000)}, time="t", vcov="iid")
     finding = lw.check(fit)["autocorrelation"]
     before, after = (one.ci_high["x"] - one.ci_low["x"] for one in (fit, finding.remedy.apply()))
-    assert f"the interval for x is {after / before - 1:.0%} wider" in finding.summary
+    assert f"an interval {after / before - 1:.0%} wider" in finding.summary
 
 
 def test_a_graph_supplies_the_missing_confounder(base):
@@ -291,7 +291,10 @@ def test_clusters_that_keep_periods_together_allow_for_dependence_without_a_test
 def test_no_evidence_is_printed_so_that_it_cannot_be_read_backwards(base):
     check = lw.check(lw.ols("y ~ x + z", base), dag="x -> y; z -> y", exposure="x")
     assert check["exogeneity"].verdict == check.to_dict()["findings"]["exogeneity"]["verdict"] == "no evidence"
-    assert "Exogeneity: no fault found" in str(check) and "no evidence" not in str(check) + check._repr_html_()
+    assert (
+        "Exogeneity: no fault found" in check.text(detail=True)
+        and "no evidence" not in str(check) + check._repr_html_()
+    )
 
 
 def test_sparse_products_of_a_wide_category_change_no_statistic(base, monkeypatch):
@@ -309,7 +312,7 @@ def test_sparse_products_of_a_wide_category_change_no_statistic(base, monkeypatc
 def test_seasons_are_no_trend(base, more, noted):
     day = (np.datetime64("1980-01") + base["t"]).astype("datetime64[D]")
     data = {"day": day, "x": base["x"] + base["t"] / 50, "y": base["e"] + base["t"] / 50}
-    assert ("shared trend" in " ".join(lw.check(lw.ols(f"y ~ x + {more}", data, time="day")).notes)) == noted
+    assert ("shared trend" in lw.check(lw.ols(f"y ~ x + {more}", data, time="day")).conclusion) == noted
 
 
 @pytest.mark.parametrize("name", ["season", "yq", "survey_ym", "year_fe", "wave2", "fiscalYear", "time_id"])

@@ -12,7 +12,7 @@ import leastwise as lw
 
 def test_variables_that_cannot_move_apart_are_noted(data):
     data = data.assign(xsq=(data.x**2).astype("float32"))
-    assert lw.explain(lw.ols("y ~ x + xsq + z", data)).notes[0].startswith("xsq is the square of x,")
+    assert lw.explain(lw.ols("y ~ x + xsq + z", data)).notes[0].startswith("xsq holds x^2,")
     assert "all move with x" in lw.explain(lw.ols("y ~ x + C(x > 5)", data)).notes[0]
     assert lw.explain(lw.ols("y ~ x + d + z", data)).notes[0].startswith("These are associations")
 
@@ -29,13 +29,12 @@ def test_size_is_kept_apart_from_significance(data):
     assert lw.explain(lw.ols("y ~ g", data), smallest={"g": 5})["g[T.c]"].importance == "ruled out"
 
 
-def test_notes_cover_fit_and_reach(data):
+def test_notes_cover_the_fit(data):
     fit = lw.ols("y ~ x + d", data, level=0.9)
     found = lw.explain(fit)
     notes = " ".join(found.notes)
     assert f"R² is {fit.r2:.3f}" in notes
     assert f"The standard error of the regression is {fit.sigma:.3f}" in notes
-    assert "only as far as these 240 observations are representative" in notes
     assert "90% interval" in found["x"].sentence
 
 

@@ -86,7 +86,6 @@ def test_intercept_only_where_it_means_something(data):
     for formula in ("y ~ x", "y ~ g:h", "y ~ d + I(1 - d):I(z * 0 + 1)", "y ~ poly(z, 2)"):
         found = lw.explain(lw.ols(formula, data))
         assert "Intercept" not in found
-        assert any("intercept only anchors" in note for note in found.notes)
 
 
 def test_rescaled_variables_keep_their_scale(data):

@@ -104,11 +104,12 @@ def test_streams_and_dask_agree_with_memory(data, tmp_path, monkeypatch):
             assert list(lw.describe(source, by="g").differences["p_value"]) == approx(list(summary))
 
 
-def test_a_large_fit_is_explained_in_one_pass(data, monkeypatch):
+def test_a_large_fit_is_explained_in_few_passes(data, monkeypatch):
     fit, passes, fold = lw.ols(RICH, data.loc[data.index.repeat(200)]), [], Sample.fold
     monkeypatch.setattr(Sample, "fold", lambda *arguments: passes.append(1) or fold(*arguments))
     lw.explain(fit)
-    assert len(passes) == 1
+    # The averages, the search for cutoffs, and the median miss.
+    assert len(passes) == 3
 
 
 @pytest.mark.parametrize(

@@ -7,6 +7,7 @@ products release it. BLAS also has much faster kernels for small operands, which
 import numpy as np
 
 from leastwise.blocks.arrays import Array
+from leastwise.blocks.threads import has_small_kernels
 
 TILE = 1024
 _SMALL_KERNEL = 1_000_000
@@ -28,7 +29,7 @@ def cross(left: Array, right: Array | None = None) -> Array:
     """`left @ right.T`, for variables × rows; with `left` itself if there is no `right`."""
     if right is not None and right is not left:
         return _tiled_cross(left, right)
-    if not 3 <= len(left) <= 31 or left.shape[1] < 256:
+    if not 3 <= len(left) <= 31 or left.shape[1] < 256 or (left.shape[1] >= 4 * TILE and not has_small_kernels()):
         return np.asarray(np.dot(left, left.T))
     # Leaving out a row keeps NumPy from the symmetric routine, which has no small kernel.
     result = np.empty((len(left), len(left)))

@@ -20,6 +20,12 @@ def _blas() -> Any:
     return ThreadpoolController().select(user_api="blas")
 
 
+@cache
+def has_small_kernels() -> bool:
+    """Whether BLAS may have kernels for small operands. OpenBLAS has none for processors that stop at AVX2."""
+    return not any(library.get("architecture") in ("Haswell", "Zen") for library in _blas().info())
+
+
 class _Keeper(threading.Thread):
     """Keeps BLAS at one thread until it is released."""
 

@@ -1,6 +1,6 @@
 """A verdict on a fit's controls and instruments, in the light of a causal graph."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
@@ -12,6 +12,7 @@ from leastwise.document.parts import Displayed, Lines, Part
 from leastwise.document.plain import plain
 from leastwise.errors import LeastwiseError, listing
 from leastwise.model.fit import Fit, require_fit
+from leastwise.model.focus import named_columns
 from leastwise.vcov.records import Test
 
 Verdict = Literal["no evidence", "minor", "handled", "problem", "not testable"]
@@ -66,14 +67,15 @@ class _Reading(NamedTuple):
     formula: str | None = None
 
 
-def review_controls(fit: Fit, dag: Dag | str, exposure: str | None = None) -> ControlReview:
+def review_controls(fit: Fit, dag: Dag | str, exposure: str | None = None, focus: Sequence[str] = ()) -> ControlReview:
     """Whether by the graph the fit estimates the total effect of `exposure`, and whether the data fits the graph.
 
-    `exposure` may be left out if the graph marks one, or the fit has only one candidate.
+    `exposure` may be left out if the `focus` is one variable, the graph marks one, or the fit has only one candidate.
     """
     require_fit(fit, "A review of controls")
     if not isinstance(dag, Dag | str):
         raise LeastwiseError(f"dag must be a Dag or its text, such as 'z -> x -> y'; not {type(dag).__name__}.")
+    exposure = focus[0] if exposure is None and len(focus) == 1 else exposure
     model = GraphModel.of(fit.design.formula, Dag(dag) if isinstance(dag, str) else dag, exposure)
     available = fit.specification.input.columns
     judgement = model.dag.judge(model.exposure, model.outcome, model.controls, available)
@@ -94,6 +96,11 @@ def review_controls(fit: Fit, dag: Dag | str, exposure: str | None = None) -> Co
         formula=reading.formula,
         identified=reading.identified,
     )
+
+
+def exposure_as_focus(fit: Fit, review: ControlReview | None) -> tuple[str, ...]:
+    """A user who asks about an exposure has said what the focus is."""
+    return (review.exposure,) if review and named_columns(fit.design, review.exposure) else ()
 
 
 def _serious(found: Independence) -> bool:

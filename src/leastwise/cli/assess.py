@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 PROBLEM_FOUND = 1
 _strict = click.option("--strict", is_flag=True, help="Exit with status 1 if any verdict is 'problem'.")
-_detail = click.option("--detail", is_flag=True, help="Show every test, and not only the deciding ones.")
+_detail = click.option("--detail", is_flag=True, help="Show every finding and test, and not only the problems.")
 
 
 @command(
@@ -29,13 +29,14 @@ _detail = click.option("--detail", is_flag=True, help="Show every test, and not 
 @options.formats("text", "json")
 @_strict
 @_detail
+@options.smallest
 @options.graph
 @options.model
 def check(**parameters: Any) -> int:
     """Test every assumption, and give the remedies."""
     request = Request(parameters)
     destination, causal = Destination(request), request.causal
-    checked = lw.check(request.fit(), **causal)
+    checked = lw.check(request.fit(), smallest=request.get("smallest"), **causal)
     destination.show(_verdicts(request, checked))
     return _status(request, checked)
 
@@ -68,7 +69,8 @@ def report(**parameters: Any) -> int:
     if path is not None and not path.lower().endswith((".html", ".htm")):
         raise LeastwiseError(f"The report is a web page, so end {path!r} in .html. For text, redirect with >.")
     causal, fit = request.causal, request.fit()
-    checked, explained = lw.check(fit, **causal), lw.explain(fit, **causal, **request.wording)
+    checked = lw.check(fit, smallest=request.get("smallest"), **causal)
+    explained = lw.explain(fit, detail=request.get("detail"), **causal, **request.wording)
     if path is not None:
         lw.report(
             fit, path, title=request.get("title"), checked=checked, explained=explained, **causal, **request.wording

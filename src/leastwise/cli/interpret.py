@@ -1,5 +1,6 @@
 """The commands that say what the data and the estimates mean."""
 
+import csv
 from typing import Any
 
 import click
@@ -66,6 +67,7 @@ def describe(**parameters: Any) -> None:
 )
 @options.formats("text", "json")
 @click.option("--steps", is_flag=True, help="Show the arithmetic of a simple regression.")
+@click.option("--detail", is_flag=True, help="With --focus, give the controls' accounts in full too.")
 @options.wording
 @options.graph
 @options.model
@@ -73,11 +75,21 @@ def explain(**parameters: Any) -> None:
     """Say what each estimate means, in a sentence."""
     request = Request(parameters)
     destination, keywords = Destination(request), request.causal | request.wording
-    destination.show(lw.explain(request.fit(), steps=request.get("steps"), **keywords))
+    destination.show(lw.explain(request.fit(), steps=request.get("steps"), detail=request.get("detail"), **keywords))
 
 
-@command("slopes", 'example:wages "wage ~ education * gender + experience + experience^2"')
+@command(
+    "slopes",
+    'example:wages "wage ~ education * gender + experience + experience^2"',
+    'example:wages "wage ~ education * gender + experience + experience^2" --by gender --at experience=5,25',
+)
 @options.formats("text", "json", "csv")
+@click.option(
+    "--by", multiple=True, metavar="COLUMN", shell_complete=options.columns, help="Average within its groups."
+)
+@click.option(
+    "--at", multiple=True, metavar="NAME=VALUES", callback=options.pairs(), help="Set a variable, as in age=30,50."
+)
 @options.model
 def slopes(**parameters: Any) -> None:
     """Average marginal effects."""
@@ -85,7 +97,8 @@ def slopes(**parameters: Any) -> None:
 
     request = Request(parameters)
     destination, fit = Destination(request), request.fit()
-    frame = lw.slopes(fit)
+    at = {name: next(csv.reader([text], skipinitialspace=True)) for name, text in request.get("at", {}).items()}
+    frame = lw.slopes(fit, by=request.get("by"), at=at or None)
     notes = (
         f"Each is the average change in {fit.design.names[-1]} per unit of the variable, or from the reference level.",
         f"Intervals: {percent(fit.level)}. Standard errors: {fit.variance.label}.",

@@ -156,6 +156,7 @@ _COMMON = together(
     _model("--seed", type=int, metavar="N", help="Of the bootstrap. Default: 0."),
     _model("--exclude", multiple=True, metavar="ROWS", callback=_row_numbers, help="Such as 0,17. Rows count from 0."),
     _model("--where", metavar="CONDITION", help="Use only the rows that meet it, such as 'age >= 18'."),
+    _column("--focus", multiple=True, help="A variable or term of interest; the rest are controls. Repeatable."),
 )
 
 
@@ -213,14 +214,16 @@ graph = together(
     click.option("--exposure", metavar="NAME", shell_complete=columns, help="The variable whose effect is sought."),
 )
 
+smallest = click.option(
+    "--smallest",
+    multiple=True,
+    metavar="[NAME=]SIZE",
+    callback=_smallest,
+    help="The smallest effect that would matter, for all variables or for one. Repeatable.",
+)
+
 wording = together(
     label,
     click.option("--unit", multiple=True, metavar="NAME=UNIT", callback=pairs(), help="A variable's unit. Repeatable."),
-    click.option(
-        "--smallest",
-        multiple=True,
-        metavar="[NAME=]SIZE",
-        callback=_smallest,
-        help="The smallest effect that would matter, for all variables or for one. Repeatable.",
-    ),
+    smallest,
 )

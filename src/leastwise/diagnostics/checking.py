@@ -1,34 +1,45 @@
 """`check`: run the tests in shared passes, correct for their number, and judge each assumption."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
 
+from leastwise.blocks.arrays import Array
 from leastwise.blocks.one_reading import OneReading
-from leastwise.causal import Dag, review_controls
+from leastwise.causal import ControlReview, Dag, review_controls
+from leastwise.causal.review import exposure_as_focus
 from leastwise.design.coding import CodedTerm
-from leastwise.diagnostics.findings import TITLES, Check, Finding, Ruling
-from leastwise.diagnostics.tests.analysis import ResidualAnalysis, Untestable, uses_stand_in
+from leastwise.diagnostics.findings import TITLES, Check, Finding, Note, Ruling
+from leastwise.diagnostics.question import Question
+from leastwise.diagnostics.remedies.dynamics import has_lagged_outcome
+from leastwise.diagnostics.tests.analysis import INDEPENDENT, ResidualAnalysis, Untestable, uses_stand_in
 from leastwise.diagnostics.tests.curvature import Curvature
+from leastwise.diagnostics.tests.ends import Ends, ends_of
 from leastwise.diagnostics.tests.heteroskedasticity import VarianceAccumulator, VarianceTests
 from leastwise.diagnostics.tests.normality import Shape, ShapeAccumulator, ShapeSums
-from leastwise.diagnostics.tests.outliers import Extremes
+from leastwise.diagnostics.tests.outliers import Extremes, focus_directions
 from leastwise.diagnostics.tests.reset import CurveAccumulator, Curves, CurveSums, CurveTests, numeric_terms
-from leastwise.diagnostics.tests.scores import Sums
+from leastwise.diagnostics.tests.scores import Sums, unless_plain
 from leastwise.diagnostics.tests.serial import SerialTests
-from leastwise.diagnostics.thresholds import ALPHA, TRENDING
-from leastwise.diagnostics.verdicts import errors as error_verdicts
-from leastwise.diagnostics.verdicts import instruments as instrument_verdicts
-from leastwise.diagnostics.verdicts import model as model_verdicts
-from leastwise.diagnostics.verdicts.data_notes import OutcomeEnds, missing_data, omitted_trend
+from leastwise.diagnostics.thresholds import ALPHA
+from leastwise.diagnostics.verdicts import exogeneity
+from leastwise.diagnostics.verdicts.collinearity import judge_collinearity
+from leastwise.diagnostics.verdicts.extreme_values import judge_wild, measured_columns, piles, wild_values
+from leastwise.diagnostics.verdicts.influence import judge_influence
+from leastwise.diagnostics.verdicts.instruments import judge_strength
+from leastwise.diagnostics.verdicts.linearity import judge_linearity
+from leastwise.diagnostics.verdicts.missing import missing_data
+from leastwise.diagnostics.verdicts.serial import SerialCase, clusters_over_time
+from leastwise.diagnostics.verdicts.shape import judge_shape
+from leastwise.diagnostics.verdicts.variance import judge_variance
 from leastwise.document.formatting import number, p_value
 from leastwise.errors import LeastwiseError
 from leastwise.estimators.row_view import RowView
 from leastwise.hints import keyword
-from leastwise.model.fit import Fit, require_fit
+from leastwise.model.fit import Fit, require_fit, with_focus
 from leastwise.vcov.distributions import holm_adjusted
 from leastwise.vcov.records import Test
 from leastwise.vcov.serial import Bartlett
@@ -66,26 +77,33 @@ def _case(tests: tuple[Test, ...], judge: Callable[[bool], Ruling], size: str = 
     return _Case(tests, judge, 1, size) if tests[0].p >= 0 else _settled(Ruling("not testable", tests[0].note), tests)
 
 
-def _linearity(analysis: ResidualAnalysis, tests: CurveTests, terms: list[CodedTerm]) -> _Case:
+def _linearity(
+    question: Question, analysis: ResidualAnalysis, tests: CurveTests, terms: list[CodedTerm], classical: bool
+) -> _Case:
+    """`classical` says that nothing speaks against equal and independent errors, so the textbook test holds."""
     try:
         curvature = Curvature.of(tests, terms)
     except Untestable as reason:
         return _untestable(str(reason))
-    size = f"A curve explains {number(100 * curvature.partial_r2, 2)}% of the residual variation"
-    return _case(curvature.tests, partial(model_verdicts.judge_linearity, analysis, curvature), size)
+    size, textbook = (
+        f"A curve explains {number(100 * curvature.partial_r2, 2)}% of the residual variation",
+        tests.textbook(),
+    )
+    deciding = unless_plain(curvature.tests[0], textbook) if classical else curvature.tests[0]
+    judge = partial(judge_linearity, question, analysis, curvature, textbook)
+    return _case(tuple(dict.fromkeys((deciding, *curvature.tests))), judge, size)
 
 
 def _untested_serial(fit: Fit, reason: str, advice: str = "") -> _Case:
-    if not (names := " or ".join(error_verdicts.clusters_over_time(fit))):
+    if not (names := " or ".join(clusters_over_time(fit))):
         return _untestable(reason if fit.variance.kind.clusters else reason + advice)
     allowed = f"The standard errors allow for any correlation within {names}, and assume none between clusters."
-    if model_verdicts.has_lagged_outcome(fit):
+    if has_lagged_outcome(fit):
         return _untestable(reason + " With a lagged outcome it would bias the estimates, whatever the covariance.")
     return _settled(Ruling("handled", allowed + " " + reason))
 
 
-def _autocorrelation(analysis: ResidualAnalysis, notes: list[str]) -> _Case:
-    """It adds to `notes` if the regressors trend."""
+def _autocorrelation(question: Question, analysis: ResidualAnalysis) -> _Case:
     fit = analysis.fit
     if "time" not in fit.specification.options:
         return _untested_serial(fit, _NO_TIME, _NO_CLUSTERS)
@@ -93,31 +111,32 @@ def _autocorrelation(analysis: ResidualAnalysis, notes: list[str]) -> _Case:
         serial = SerialTests(analysis, None, robust=True)
     except Untestable as reason:
         return _untested_serial(fit, str(reason))
-    tests = (serial.deciding(), serial.durbin_watson(), serial.ljung_box())
+    case = SerialCase(question, analysis, serial)
+    deciding, detail = serial.deciding(), (serial.durbin_watson(), serial.ljung_box())
+    if not deciding.p >= 0:
+        return _case((deciding, *detail), case.judge)
+    tests = (deciding, case.trend_test) if case.trend_test else (deciding,)
     size = f"The errors' correlation at lag 1 is about {serial.correlations[0]:.2f}"
-    if serial.regressor_persistence >= TRENDING:
-        notes += omitted_trend(fit)
     automatic = fit.variance.lags is not None and isinstance(kind := fit.variance.kind, Bartlett) and kind.lags is None
-    allowed = automatic or (serial.unit and error_verdicts.clusters_over_time(fit))
-    case = _case(tests, partial(error_verdicts.judge_serial, fit, serial), size)
-    return case._replace(allowed_for=bool(allowed))
+    return _Case(
+        (*tests, *detail), case.judge, len(tests), size, automatic or bool(serial.unit and clusters_over_time(fit))
+    )
 
 
-def _normality(fit: Fit, shape: Shape, ends: OutcomeEnds) -> _Case:
+def _normality(question: Question, shape: Shape, ends: Ends) -> _Case:
     if ends.two_valued:
         return _untestable(
-            "The outcome takes two values, so the errors cannot be normal. Intervals for the coefficients do not "
-            "need that in a large sample, but prediction intervals mean nothing here."
+            "The outcome takes two values, so the errors cannot be normal. Large samples do not need it."
         )
     tests = (shape.shapiro_wilk(), shape.jarque_bera(), shape.kolmogorov_smirnov())
     size = f"The residuals have skewness {shape.skewness:.2f} and excess kurtosis {shape.excess_kurtosis:.2f}"
-    return _case(tests, partial(error_verdicts.judge_shape, fit, shape, ends), size)
+    return _case(tests, partial(judge_shape, question, shape, ends), size)
 
 
-def _influence(analysis: ResidualAnalysis, extremes: Extremes, ends: OutcomeEnds) -> _Case:
-    test, judge = extremes.test(analysis), partial(error_verdicts.judge_influence, analysis, extremes)
+def _influence(question: Question, analysis: ResidualAnalysis, extremes: Extremes, ends: Ends) -> _Case:
+    test, judge = extremes.test(analysis), partial(judge_influence, question, analysis, extremes)
     # A rare value of a two-valued outcome is far from the fit without being an outlier.
-    return _Case((test,), partial(judge, False), 0) if ends.two_valued else _case((test,), judge)
+    return _settled(judge(False)) if ends.two_valued else _case((test,), judge)
 
 
 class _SharedPass(NamedTuple):
@@ -126,7 +145,6 @@ class _SharedPass(NamedTuple):
     white: Sums
     shape: ShapeSums
     extremes: Extremes
-    ends: OutcomeEnds
 
 
 def _accumulate(
@@ -134,60 +152,77 @@ def _accumulate(
     variance: VarianceAccumulator,
     white: VarianceAccumulator,
     shape: ShapeAccumulator,
+    focus: Array | None,
     view: RowView,
 ) -> _SharedPass:
-    return _SharedPass(form(view), variance(view), white(view), shape(view), Extremes(view), OutcomeEnds(view))
+    return _SharedPass(form(view), variance(view), white(view), shape(view), Extremes(view, focus))
 
 
-def _residual_cases(analysis: ResidualAnalysis) -> tuple[dict[str, _Case], list[str]]:
+def _residual_cases(question: Question, analysis: ResidualAnalysis, ends: Ends) -> dict[str, _Case]:
     """One pass serves every test but the serial ones."""
-    analysis.require_residuals()
     fit, kind, terms = analysis.fit, analysis.dependence, numeric_terms(analysis)
     deciding, detail = (
         VarianceAccumulator.of(analysis, kind, studentised=True),
-        VarianceAccumulator.of(analysis, kind, products=True),
+        VarianceAccumulator.of(analysis, INDEPENDENT, products=True),
     )
     scope = analysis.scope(Curves.of(analysis, [term.start for term in terms]))
-    found = analysis.measure(
-        partial(_accumulate, CurveAccumulator(kind.clusters), deciding, detail, ShapeAccumulator.of(analysis)), scope
-    )
+    accumulators = (CurveAccumulator(kind.clusters), deciding, detail, ShapeAccumulator.of(analysis))
+    found = analysis.measure(partial(_accumulate, *accumulators, focus_directions(analysis)), scope)
     variance = VarianceTests(analysis, kind, deciding, found.variance)
-    textbook = VarianceTests(analysis, kind, detail, found.white)
-    notes = list(found.ends.piles(fit))
-    cases = {
-        "linearity": _linearity(analysis, CurveTests(analysis, scope, kind, found.form), terms),
+    textbook = VarianceTests(analysis, INDEPENDENT, detail, found.white)
+    unequal = variance.deciding(textbook.breusch_pagan())
+    serial = _autocorrelation(question, analysis)
+    classical = not kind.clusters and not any(test.p < ALPHA for test in (unequal, *serial.tests[:1]))
+    return {
+        "linearity": _linearity(question, analysis, CurveTests(analysis, scope, kind, found.form), terms, classical),
         "homoskedasticity": _case(
-            (variance.deciding(), textbook.breusch_pagan(), textbook.white()),
-            partial(error_verdicts.judge_variance, fit, variance),
+            tuple(dict.fromkeys((unequal, textbook.breusch_pagan(), textbook.white()))),
+            partial(judge_variance, question, analysis, variance),
             f"The variance that the regressors predict varies by {variance.variation:.0%} of its mean",
         )._replace(allowed_for=fit.variance.kind.robust and fit.estimator.has_standard_errors),
-        "autocorrelation": _autocorrelation(analysis, notes),
-        "normality": _normality(fit, Shape(analysis, found.shape), found.ends),
-        "influence": _influence(analysis, found.extremes, found.ends),
+        "autocorrelation": serial,
+        "normality": _normality(question, Shape(analysis, found.shape), ends),
+        "influence": _influence(question, analysis, found.extremes, ends),
     }
+
+
+def _model_cases(question: Question, notes: list[Note]) -> dict[str, _Case]:
+    """Those that rest on least squares. It adds to `notes`."""
+    fit, analysis = question.fit, ResidualAnalysis.of(question.fit)
+    tests, ruling = judge_collinearity(analysis)
+    cases, outcome = {"multicollinearity": _settled(ruling, tests)}, fit.design.formula.outcome.expression
+    try:
+        analysis.require_residuals()
+    except Untestable as reason:
+        return dict.fromkeys(("linearity", *_ON_RESIDUALS), _untestable(str(reason))) | cases
+    ends = ends_of(fit, [outcome, *measured_columns(fit)])
+    notes += piles(fit, ends[outcome])
+    wild = wild_values(fit, ends)
+    if (
+        (errors := [one for one in wild if one.unlikely])
+        and (judged := judge_wild(question, errors))
+        and judged.verdict == "problem"
+    ):
+        waiting = _untestable("The wild values would decide this test. Mend them, and check again.")
+        return dict.fromkeys(("linearity", *_ON_RESIDUALS), waiting) | cases | {"influence": _settled(judged)}
+    notes += (Note(f"Wild values: {one}.", one.coded) for one in wild)
     if uses_stand_in(fit):
-        notes.append(f"The tests use the residuals of least squares on the same model, not those of {fit.method}.")
-    return cases, notes
+        notes.append(
+            Note(f"The tests use the residuals of least squares on the same model, not those of {fit.method}.")
+        )
+    return cases | _residual_cases(question, analysis, ends[outcome])
 
 
-def _exogeneity(fit: Fit) -> _Case:
-    if not fit.estimator.instrumented:
-        return _settled(model_verdicts.without_instruments(fit))
-    summary = instrument_verdicts.robust_instrument_summary(fit)
-    tests = (summary.wu_hausman, summary.sargan)
-    return _Case(
-        tests,
-        partial(instrument_verdicts.judge_exogeneity, fit, summary),
-        2,
-        "The instruments and least squares differ",
-    )
-
-
-def _with_graph(fit: Fit, case: _Case, dag: Dag | str, exposure: str | None) -> _Case:
-    review = review_controls(fit, dag, exposure)
+def _exogeneity(question: Question, review: ControlReview | None) -> _Case:
+    fit, case = question.fit, _settled(exogeneity.without_instruments(question.fit))
+    if fit.estimator.instrumented:
+        summary = exogeneity.robust_instrument_summary(fit)
+        case = _Case((summary.wu_hausman, summary.sargan), partial(exogeneity.judge_exogeneity, question, summary), 2)
+    if review is None:
+        return case
 
     def judge(*significant: bool) -> Ruling:
-        return model_verdicts.with_graph(fit, review, case.judge(*significant) if fit.estimator.instrumented else None)
+        return exogeneity.with_graph(question, review, case.judge(*significant) if fit.estimator.instrumented else None)
 
     return _Case((*case.tests, *review.tests), judge, case.deciding)
 
@@ -196,69 +231,83 @@ def _assumptions(fit: Fit) -> list[str]:
     return [name for name in TITLES if name != "instruments" or fit.estimator.instrumented]
 
 
-def _cases(fit: Fit) -> tuple[dict[str, _Case], list[str]]:
+def _cases(question: Question, review: ControlReview | None) -> tuple[dict[str, _Case], list[Note]]:
+    fit = question.fit
     if fit.specification.data is None:
         reason = "A pickled fit leaves its data behind. Fit the model again."
         return dict.fromkeys(_assumptions(fit), _untestable(reason)), []
-    cases, notes = {"exogeneity": _exogeneity(fit)}, list(missing_data(fit))
+    cases, notes = {"exogeneity": _exogeneity(question, review)}, list(missing_data(fit))
     if summary := fit.statistics.instruments:
         strength = tuple(dict.fromkeys((summary.deciding, summary.weakest)))
-        cases["instruments"] = _settled(instrument_verdicts.judge_strength(fit, summary), strength)
+        cases["instruments"] = _settled(judge_strength(question, summary), strength)
     try:
-        analysis = ResidualAnalysis.of(fit)
-        tests, ruling = model_verdicts.judge_collinearity(analysis)
-        cases["multicollinearity"] = _settled(ruling, tests)
-        others, more = _residual_cases(analysis)
+        cases |= _model_cases(question, notes)
     except Untestable as reason:
-        others, more = dict.fromkeys(_assumptions(fit) - cases.keys(), _untestable(str(reason))), []
-    return cases | others, notes + more
+        cases = dict.fromkeys(_assumptions(fit), _untestable(str(reason))) | cases
+    return {name: cases[name] for name in _assumptions(fit)}, notes
 
 
 def _finding(assumption: str, case: _Case, ruling: Ruling, suspect: bool) -> Finding:
     """`suspect` says that the residuals come from a model whose form failed."""
-    verdict, summary, remedy, first = ruling
+    verdict, summary, remedy, change, first, further, cause = ruling
     if verdict == "no evidence" and case.size and case.tests[0].p < ALPHA:
         end = ". The standard errors allow for it either way" if case.allowed_for else ", so the question stays open"
         summary = (
             f"{case.size}. That is significant on its own (p = {p_value(case.tests[0].p)}), but not among several "
             f"tests{end}."
         )
-    tests = case.tests if first is None else (first, *(test for test in case.tests if test is not first))
+    tests = (*([first] if first else []), *(test for test in case.tests if test is not first), *further)
     provisional = suspect and bool(tests) and verdict != "not testable"
-    return Finding(assumption, TITLES[assumption], verdict, provisional, summary, tests, remedy)
+    return Finding(assumption, TITLES[assumption], verdict, provisional, summary, tests, remedy, change, cause)
 
 
-def check(fit: Fit, dag: Dag | str | None = None, exposure: str | None = None) -> Check:
-    """For each assumption: whether there is evidence against it, whether that matters, and what to do.
+def check(
+    fit: Fit,
+    dag: Dag | str | None = None,
+    exposure: str | None = None,
+    *,
+    focus: str | Sequence[str] | None = None,
+    smallest: float | Mapping[str, float] | None = None,
+    detail: bool = False,
+) -> Check:
+    """For each assumption: whether there is evidence against it, whether that changes the answer, and what to do.
 
-    A verdict is `no evidence`, `minor`, `handled`, `problem` or `not testable`. A `problem` is both significant,
-    after Holm's correction at 5%, and large enough to change the answer.
+    A verdict is `no evidence`, `minor`, `handled`, `problem` or `not testable`. Once a test finds a fault, after
+    Holm's correction at 5%, its remedy is fitted. It is a `problem` if that moves an average slope by more than noise
+    and by a tenth, widens an interval by a tenth, or changes a conclusion.
 
     Args:
         fit: The fit to check.
         dag: A causal graph, or its text, against which the choice of controls is judged.
-        exposure: The variable in `dag` whose effect is wanted.
+        exposure: The variable in `dag` whose effect is wanted; the focus if not given.
+        focus: The variables or terms whose estimates are the answer; the fit's own if not given, or else the
+            exposure. Without any, every variable counts.
+        smallest: The smallest change that would matter, in place of a tenth of the estimate. As for `explain`.
+        detail: Print every finding, test and note, and not only the problems.
 
     Returns:
         A `Check`, which maps each assumption to its `Finding`.
 
     Example:
-        >>> checked = lw.check(lw.ols("log(wage) ~ experience", lw.example("wages")))
-        >>> checked["linearity"].verdict
-        'problem'
+        >>> fit = lw.ols("log(wage) ~ education + experience", lw.example("wages"))
+        >>> [lw.check(fit, focus=name)["linearity"].verdict for name in ("experience", "education")]
+        ['problem', 'problem']
     """
-    require_fit(fit, "check")
+    focused, review = with_focus(require_fit(fit, "check"), focus), None
     if exposure is not None and dag is None:
         raise LeastwiseError("exposure names a variable in a causal graph, so it needs " + keyword("dag") + " too.")
     with np.errstate(all="ignore"), OneReading():
-        cases, notes = _cases(fit)
         if dag is not None and fit.specification.data is not None:
-            cases["exogeneity"] = _with_graph(fit, cases["exogeneity"], dag, exposure)
-        cases = {name: cases[name] for name in _assumptions(fit)}
+            review = review_controls(fit, dag, exposure, focused.focus)
+            focused = focused if focused.focus or focus is not None else with_focus(fit, exposure_as_focus(fit, review))
+        question = Question(focused, smallest)
+        if smallest is not None and fit.specification.data is not None:
+            _ = question.thresholds  # A mistake in them is reported even if no fault is found.
+        cases, notes = _cases(question, review)
         family = [test.p for case in cases.values() for test in case.tests[: case.deciding]]
         rejected = (p < ALPHA for p in holm_adjusted(family))
         rulings = {name: case.judge(*islice(rejected, case.deciding)) for name, case in cases.items()}
     curved = rulings["linearity"].verdict == "problem"
     suspects = () if not curved else (*_ON_RESIDUALS, "exogeneity") if fit.estimator.instrumented else _ON_RESIDUALS
     findings = {name: _finding(name, cases[name], ruling, name in suspects) for name, ruling in rulings.items()}
-    return Check(fit, dag, exposure, tuple(notes), findings)
+    return Check(fit, dag, exposure, focused.focus, tuple(notes), findings, detail)

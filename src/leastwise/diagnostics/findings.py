@@ -1,11 +1,12 @@
 """What `check` returns, and how it is shown."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from leastwise.causal import Dag
 from leastwise.causal.review import Verdict, in_words
+from leastwise.diagnostics.remedies.changes import Change
 from leastwise.document.formatting import (
     number,
     printable,
@@ -14,6 +15,7 @@ from leastwise.document.parts import Details, Displayed, Grid, Lines, Part, Sect
 from leastwise.document.plain import plain
 from leastwise.errors import LeastwiseError, in_prose, suggestion
 from leastwise.estimators.instrument_tests import FIRST_STAGE_F
+from leastwise.hints import Message, joined, keyword
 from leastwise.model.fit import Fit, run
 from leastwise.model.specification import Specification
 from leastwise.model.spelling import as_command, as_python
@@ -29,6 +31,8 @@ TITLES = {
     "normality": "Normal errors",
     "influence": "Influential rows",
 }
+# These change the residuals, and so what the other tests see.
+_FIRST_TO_MEND = ("exogeneity", "instruments", "linearity", "autocorrelation", "influence")
 
 
 @dataclass(frozen=True, repr=False)
@@ -64,19 +68,43 @@ class Remedy(Displayed):
 
 
 class Ruling(NamedTuple):
-    """`decided_by` is set where the verdict does not come from the assumption's usual test."""
+    """`decided_by` is set where the verdict does not come from the assumption's usual test. `further` ones were run
+    on the way to it. `cause` names the fault, where the assumption's title does not."""
 
     verdict: Verdict
     summary: str
     remedy: Remedy | None = None
+    change: Change | None = None
     decided_by: Test | None = None
+    further: tuple[Test, ...] = ()
+    cause: str = ""
+
+
+def by_remedy(
+    fault: str, change: Change | None, description: str, better: Fit, lead: str = "With the remedy"
+) -> Ruling:
+    """A `problem` if the remedy's change matters, and else `minor`."""
+    remedy = Remedy.of(description, better.specification)
+    if change is None:
+        return Ruling("minor", f"{fault}. The remedy leaves no estimate to compare.", remedy)
+    if change.grounds:
+        return Ruling("problem", f"{fault}. {lead}, {change}.", remedy, change)
+    return Ruling("minor", f"{fault}, but the answer stands. {lead}, {change}.", remedy, change)
+
+
+class Note(NamedTuple):
+    """On the data itself. One that is `serious` is printed without being asked for."""
+
+    text: str
+    serious: bool = False
 
 
 @dataclass(frozen=True, repr=False)
 class Finding(Displayed):
     """The verdict on one assumption. The first of `tests` decides, and the others are detail.
 
-    A `provisional` verdict rests on the residuals of a model whose functional form failed.
+    `change` is what the remedy does to the answer. A `provisional` verdict rests on the residuals of a model whose
+    functional form failed.
     """
 
     assumption: str
@@ -86,15 +114,23 @@ class Finding(Displayed):
     summary: str
     tests: tuple[Test, ...]
     remedy: Remedy | None
+    change: Change | None
+    _cause: str
 
     @property
     def label(self) -> str:
         """The verdict, marked if it is provisional."""
         return in_words(self.verdict) + (" (provisional)" if self.provisional else "")
 
+    @property
+    def subject(self) -> str:
+        """The assumption, and what is wrong with it if that is not the usual fault."""
+        return self.title.lower() + (f" ({self._cause})" if self._cause else "")
+
     def to_dict(self) -> dict[str, Any]:
         record = {name: getattr(self, name) for name in ("assumption", "title", "verdict", "provisional", "summary")}
-        return dict(plain(record | {"tests": self.tests, "remedy": self.remedy.to_dict() if self.remedy else None}))
+        record |= {name: part and part.to_dict() for name in ("remedy", "change") for part in [getattr(self, name)]}
+        return dict(plain(record | {"tests": self.tests}))
 
     def section(self, *, detail: bool, command: bool) -> Section:
         tests = [f"{test.name}: {test.result}. " + test.note for test in self.tests]
@@ -129,14 +165,21 @@ def _brief(test: Test) -> str:
 class Check(Displayed, Mapping[str, Finding]):
     """A read-only mapping from each assumption to its `Finding`.
 
-    `fit`, `dag` and `exposure` are as they were given. `notes` are on missing data, censoring and trends.
+    `fit`, `dag` and `exposure` are as they were given. `focus` is what the verdicts are about, and is empty if every
+    variable counts. `notes` are on missing data, censoring and wild values.
     """
 
     fit: Fit
     dag: Dag | str | None
     exposure: str | None
-    notes: tuple[str, ...]
+    focus: tuple[str, ...]
+    _notes: tuple[Note, ...]
     _findings: dict[str, Finding]
+    _detail: bool
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        return tuple(note.text for note in self._notes)
 
     def __getitem__(self, assumption: str) -> Finding:
         if assumption not in self._findings:
@@ -157,27 +200,32 @@ class Check(Displayed, Mapping[str, Finding]):
         """The assumptions whose verdict is `problem`."""
         return self._with("problem")
 
-    def _titles(self, assumptions: Iterable[str]) -> str:
-        return in_prose([TITLES[name].lower() for name in assumptions])
-
     @property
     def conclusion(self) -> str:
-        problems, minor, untested = self.problems, self._with("minor"), self._with("not testable")
-        if problems:
-            count = "One problem" if len(problems) == 1 else f"{len(problems)} problems"
-            order = " Fix the functional form first, then check again." if "linearity" in problems else ""
-            return f"{count} could change the answer: {self._titles(problems)}.{order}"
+        """The problems, and what could not be tested. A fault that changes nothing is left out."""
+        problems, untested = self.problems, self._with("not testable")
         if len(untested) == len(self):
             return "None of the assumptions could be tested."
-        faults = f", and {'minor faults' if len(minor) > 1 else 'a minor fault'} with {self._titles(minor)}"
-        fragile = " A conclusion changes without the influential rows." if self["influence"].remedy else ""
-        limits = f" Not tested: {self._titles(untested)}." if untested else ""
-        return f"The tests found no problem{faults * bool(minor)}.{fragile}{limits}"
+        answer = "the answer" + (f" for {in_prose(list(self.focus))}" if self.focus else "")
+        found = f"The tests found no problem that changes {answer}."
+        if problems:
+            count = "One problem" if len(problems) == 1 else f"{len(problems)} problems"
+            first = next(name for name in (*_FIRST_TO_MEND, *problems) if name in problems)
+            order = f" Mend {TITLES[first].lower()} first, then check again." if len(problems) > 1 else ""
+            found = f"{count} could change {answer}: {in_prose([self[name].subject for name in problems])}.{order}"
+        instrumented = self.fit.estimator.instrumented
+        names = [
+            "the instruments' validity" if instrumented and n == "exogeneity" else TITLES[n].lower()
+            for n in untested
+            if n != "normality"
+        ]
+        return found + (f" Not tested: {in_prose(names)}." if names else "")
 
     def to_dict(self) -> dict[str, Any]:
         """Plain values that strict JSON can hold."""
         return {
             "formula": self.fit.formula,
+            "focus": list(self.focus),
             "conclusion": self.conclusion,
             "problems": list(self.problems),
             "findings": {name: finding.to_dict() for name, finding in self.items()},
@@ -191,11 +239,21 @@ class Check(Displayed, Mapping[str, Finding]):
         ]
         return ("Assumption", "Verdict", "Deciding test"), rows
 
-    def text(self, *, detail: bool = False, command: bool = False) -> str:
-        """With `detail`, every test; with `command`, remedies as they are typed in a shell."""
+    def text(self, *, detail: bool | None = None, command: bool = False) -> str:
+        """With `detail`, every finding, test and note; with `command`, remedies as they are typed in a shell."""
         return as_text(self._parts(detail=detail, command=command))
 
-    def _parts(self, *, detail: bool = False, command: bool = False) -> list[Part]:
-        sections = [finding.section(detail=detail, command=command) for finding in self.values()]
-        overview = Grid(*self._overview(), left=3)
-        return [Lines([f"Check of {self.fit.formula}"]), overview, *sections, *self.notes, self.conclusion]
+    def _parts(self, *, detail: bool | None = None, command: bool = False) -> list[Part]:
+        detail = self._detail if detail is None else detail
+        shown = self.values() if detail else map(self.__getitem__, self.problems)
+        sections = [finding.section(detail=detail, command=command) for finding in shown]
+        notes = [note.text for note in self._notes if detail or note.serious]
+        heading = Lines([f"Check of {self.fit.formula}", self.conclusion])
+        return [heading, Grid(*self._overview(), left=3), *sections, *notes, *([] if detail else [self._pointer])]
+
+    @property
+    def _pointer(self) -> str:
+        hints = [Message("detail=True", "--detail") + " shows every finding and test."]
+        if self.problems and not self.focus and len(self.fit.design.formula.columns) > 2:
+            hints.append("Every variable counts here; " + keyword("focus") + " names those that you care about.")
+        return joined(" ", hints)

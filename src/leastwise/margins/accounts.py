@@ -10,6 +10,8 @@ import numpy as np
 from leastwise.document.formatting import number, percent
 from leastwise.errors import in_prose, listing
 from leastwise.margins.contrasts import Answer, Contrast
+from leastwise.margins.cutoffs import Cutoff
+from leastwise.margins.effects import Effects
 from leastwise.margins.estimands import Cases, Estimand
 from leastwise.margins.profile import SampleProfile
 from leastwise.margins.records import Conditional, Effect, Importance
@@ -22,13 +24,23 @@ Interval = tuple[float, float]
 
 @dataclass(frozen=True)
 class Context:
-    """What all the accounts of one fit share. `phrasings` are by slot."""
+    """What all the accounts of one fit share."""
 
     fit: Fit
-    profile: SampleProfile
-    outcome: Outcome
-    phrasings: Mapping[str, Phrasing]
+    effects: Effects
     answers: Mapping[Contrast, Answer]
+
+    @property
+    def profile(self) -> SampleProfile:
+        return self.effects.profile
+
+    @property
+    def outcome(self) -> Outcome:
+        return self.effects.outcome
+
+    @property
+    def phrasings(self) -> Mapping[str, Phrasing]:
+        return self.effects.phrasings
 
     @cached_property
     def held(self) -> str:
@@ -79,13 +91,8 @@ class Account:
         """The second variable of an interaction."""
         return self.context.phrasings[self.estimand.across[0].slot] if self.estimand.across else None
 
-    @property
-    def step(self) -> float:
-        own = self.phrasing.step if self.estimand.kind == "slope" else 1.0
-        return own * self.other.step if self.other and self._continuous(self.other) else own
-
     def convert(self, value: float) -> float:
-        return self.context.outcome.convert(value * self.step)
+        return self.context.effects.quoted(self.estimand, value)
 
     def converted(self, answer: Answer) -> tuple[float, float, float]:
         low, high = self.convert(answer.low), self.convert(answer.high)
@@ -133,7 +140,9 @@ class Account:
             low=low,
             high=high,
             sentence=" ".join(self.sentences()),
+            line=self._line(),
             change=self.change,
+            category=estimand.focal.name if estimand.kind == "level" and not self.other else None,
             scale=self.context.outcome.scale,
             across=self.other.key if self.other else None,
             p=self.answer.p if self.robust_set is None or self.context.fit.variance.kind.inverted else math.nan,
@@ -145,6 +154,22 @@ class Account:
             turning_points=tuple(phrasing.natural(turn.at) for turn in estimand.turns),
             turning_intervals=tuple((phrasing.natural(a), phrasing.natural(b)) for a, b in self._turn_intervals),
         )
+
+    def _line(self) -> str:
+        estimate, (low, high), outcome = self.convert(self.answer.estimate), self.interval, self.context.outcome
+        if math.isnan(estimate):
+            return "no estimate"
+        size = outcome.brief(estimate) + ("" if math.isnan(low) else f" ({outcome.span(low, high)})")
+        if self.other:
+            return f"{size}, an interaction"
+        cutoff = self.context.profile.cutoffs.get(self.estimand.focal.slot)
+        place = f", at {self._at_cutoff(cutoff)}" if cutoff else "" if self.estimand.focal.plain else ", on average"
+        if self.estimand.between is None:
+            return f"{size} for {self.change.removesuffix(f' in {self.phrasing.name}')}{place}"
+        if self.estimand.kind == "jump":
+            return f"{size} for {self.change}"
+        against, level = map(self.phrasing.value, self.estimand.between)
+        return f"{size} for {level} against {against}{place}"
 
     @property
     def change(self) -> str:
@@ -245,7 +270,9 @@ class Account:
         if self.robust_set is not None:
             openings.append("by the unreliable point estimate")
         openings += [f"using only the variation that comes from {context.instruments}"] * self.instrumented
-        if estimand.at_mean:
+        if cutoff := context.profile.cutoffs.get(estimand.focal.slot):
+            openings.append(f"at {self._at_cutoff(cutoff)}, where {self.phrasing.name} switches")
+        elif estimand.at_mean:
             openings.append(f"at the mean of {self.phrasing.name}")
         elif estimand.cases or (estimand.focal.partners and estimand.kind != "jump"):
             openings.append("averaged over the sample")
@@ -264,18 +291,25 @@ class Account:
             return "0 by construction"
         return outcome.brief(estimate) + ("" if math.isnan(low) else f" ({outcome.span(low, high)})")
 
+    def _at_cutoff(self, cutoff: Cutoff) -> str:
+        return self.context.phrasings[cutoff.running].at(cutoff.at)
+
     def _at_means(self, apart_from: str) -> str:
         """Names the variables that had to be set somewhere."""
         focal = self.estimand.focal
         slots = ([focal.slot] if focal.curved and self.estimand.kind == "slope" else []) + focal.partners
-        others = [self.context.phrasings[slot] for slot in slots if slot != apart_from]
+        cutoffs = self.context.profile.cutoffs
+        cutoff = cutoffs.get(focal.slot) or cutoffs.get(apart_from)
+        determined = {apart_from, *cutoffs, *([cutoff.running] if cutoff else [])}
+        others = [self.context.phrasings[slot] for slot in slots if slot not in determined]
         numbers, groups = ([one.name for one in others if (one.focal.levels is None) == kind] for kind in (True, False))
         means = (
             f", with {listing(numbers, prose=True)} at {'its mean' if len(numbers) == 1 else 'their means'}"
             if numbers
             else ""
         )
-        return means + (f", averaged over {listing(groups, prose=True)}" if groups else "")
+        place = f", at {self._at_cutoff(cutoff)}" if cutoff and cutoff.running in slots else ""
+        return place + means + (f", averaged over {listing(groups, prose=True)}" if groups else "")
 
     def _cases(self, cases: Cases) -> str:
         along = self.context.phrasings[cases.along.slot]
@@ -328,7 +362,7 @@ class Account:
             yield self._weakness()
         place = (
             f"with {other.change}"
-            if self._continuous(other)
+            if context.effects.is_continuous(other.focal)
             else f"where {other.at(setting)} than where {other.at(other.focal.reference)}"
         )
         gap = "ratio of" if outcome.mode == "log" else "difference in"
@@ -339,9 +373,6 @@ class Account:
         )
         yield from self._overlap()
         yield from self._certainty("the data does not show that it varies")
-
-    def _continuous(self, phrasing: Phrasing) -> bool:
-        return phrasing.focal.levels is None and not self.context.profile.extents[phrasing.focal.slot].binary
 
     def _size(self) -> Iterator[str]:
         phrasing, outcome = self.phrasing, self.context.outcome

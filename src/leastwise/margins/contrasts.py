@@ -66,8 +66,8 @@ def changes_at(
 
 
 def average_slope(profile: SampleProfile, focal: FocalVariable) -> Contrast:
-    """For a 0/1 number, the change from 0 to 1, which is its slope unless it sits inside a curve."""
-    stepped = focal.curved and profile.extents[focal.slot].binary
+    """For a 0/1 number, the change from 0 to 1, which is its slope unless it sits inside a curve or has a cutoff."""
+    stepped = (focal.curved and profile.extents[focal.slot].binary) or focal.slot in profile.cutoffs
     if not len(focal.columns) or focal.slot in profile.absorbed:
         return Contrast.unknown()
     if focal.plain or stepped:
@@ -81,6 +81,8 @@ def average_difference(profile: SampleProfile, focal: FocalVariable, level: int,
     """Every row at one level of a category, less every row at another."""
     if focal.slot in profile.absorbed:
         return Contrast.unknown()
+    if focal.slot in profile.cutoffs:
+        return Contrast.of(focal.columns, changes_at(profile, focal, {}, (against, level))[:, 0])
     columns, weights = [], []
     for term, mean in zip(focal.terms, profile.averages.get(focal.slot, [np.ones(1)]), strict=True):
         axis = next(at for at, part in enumerate(term.parts) if part.variable == focal.category)

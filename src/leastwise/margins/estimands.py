@@ -59,8 +59,8 @@ class Estimand:
         return [self.contrast, *extra, *(contrast for cases in self.cases for contrast in cases.contrasts)]
 
 
-def estimands_of(profile: SampleProfile, focal: FocalVariable, coef: Array) -> Iterator[Estimand]:
-    """`coef` is by design column."""
+def estimands_of(profile: SampleProfile, focal: FocalVariable) -> Iterator[Estimand]:
+    """One for a slope, and one for each level or jump."""
     if focal.slot in profile.absorbed:
         yield Estimand(focal, "absorbed", Contrast.unknown())
         return
@@ -70,19 +70,15 @@ def estimands_of(profile: SampleProfile, focal: FocalVariable, coef: Array) -> I
             estimand = Estimand(focal, "level", average_difference(profile, focal, level, against), (against, level))
             if against != focal.reference:
                 estimand = replace(estimand, from_first=average_difference(profile, focal, level, 0))
-            yield _with_cases(profile, estimand, coef) if len(focal.levels) <= 2 * MAX_LISTED_GROUPS else estimand
+            yield estimand
         return
     contrast = average_slope(profile, focal)
     if profile.extents[focal.slot].binary:
-        yield _with_cases(profile, Estimand(focal, "indicator", contrast, (0, 1)), coef)
+        yield Estimand(focal, "indicator", contrast, (0, 1))
         return
-    estimand = Estimand(
-        focal, "slope", contrast, turns=find_turns(profile, focal, coef) if focal.curved and len(focal.columns) else ()
-    )
-    if not contrast.finite and len(focal.columns):
-        at_mean = Contrast.of(focal.columns, changes_at(profile, focal, {}, None)[:, 0])
-        estimand = replace(estimand, contrast=at_mean, at_mean=True)
-    yield _with_cases(profile, estimand, coef)
+    if at_mean := not contrast.finite and bool(len(focal.columns)):
+        contrast = Contrast.of(focal.columns, changes_at(profile, focal, {}, None)[:, 0])
+    yield Estimand(focal, "slope", contrast, at_mean=at_mean)
     for bound in _thresholds(profile, focal):
         around = (math.nextafter(bound, -math.inf), math.nextafter(bound, math.inf))
         jump = changes_at(profile, focal, {}, around)[:, 0]
@@ -148,12 +144,22 @@ def _settings(profile: SampleProfile, focal: FocalVariable) -> list[float]:
     return typical_values(extent)
 
 
-def _with_cases(profile: SampleProfile, estimand: Estimand, coef: Array) -> Estimand:
-    focal, found = estimand.focal, []
+def with_variation(profile: SampleProfile, estimand: Estimand, coef: Array) -> Estimand:
+    """With its turns, and its values at other settings. `coef` is by design column."""
+    focal = estimand.focal
+    if estimand.across or estimand.kind in ("absorbed", "jump") or len(focal.levels or ()) > 2 * MAX_LISTED_GROUPS:
+        return estimand
+    if estimand.kind == "slope" and focal.curved and len(focal.columns):
+        estimand = replace(estimand, turns=find_turns(profile, focal, coef))
+    return replace(estimand, cases=tuple(_cases(profile, estimand, coef)))
+
+
+def _cases(profile: SampleProfile, estimand: Estimand, coef: Array) -> Iterator[Cases]:
+    focal, cutoff = estimand.focal, profile.cutoffs.get(estimand.focal.slot)
     own = [focal.slot] if focal.curved and estimand.kind == "slope" else []
     for along in (profile.jacobian.focals[slot] for slot in own + focal.partners[:MAX_PARTNERS]):
         settings = np.array(_settings(profile, along))
-        if len(settings) < 2 or not len(focal.columns):
+        if len(settings) < 2 or not len(focal.columns) or (cutoff and cutoff.running == along.slot):
             continue
         weights = changes_at(profile, focal, {along.slot: settings}, estimand.between)
         finite = np.isfinite(weights).all(axis=0)
@@ -163,5 +169,4 @@ def _with_cases(profile: SampleProfile, estimand: Estimand, coef: Array) -> Esti
         extremes = len(settings) > MAX_LISTED_GROUPS
         shown = np.argsort(coef[focal.columns] @ weights)[[0, -1]] if extremes else np.arange(len(settings))
         contrasts = [Contrast.of(focal.columns, weights[:, at]) for at in shown]
-        found.append(Cases(along, settings[shown].tolist(), contrasts, extremes))
-    return replace(estimand, cases=tuple(found))
+        yield Cases(along, settings[shown].tolist(), contrasts, extremes)

@@ -4,8 +4,9 @@
 """
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from dataclasses import replace
+from typing import TypeAlias
 
 from leastwise.design.derivatives import ARITHMETIC
 from leastwise.design.transforms import LEARNED_FUNCTIONS
@@ -13,6 +14,8 @@ from leastwise.formula.arithmetic import CALENDAR_FUNCTIONS
 from leastwise.formula.expressions import Call, Constant, Expression, Name, Operation, children, columns_of, walk
 
 LOGS = ("log", "log2", "log10")
+# Whether a variable that only enters through its log moves in logs; or else which of them do.
+Logs: TypeAlias = bool | Container[Expression]
 
 
 def is_condition(expression: Expression) -> bool:
@@ -66,8 +69,8 @@ def _smallest(expression: Expression, moving: frozenset[Expression] = frozenset(
             yield from _smallest(child, moving)
 
 
-def numeric_focals(expressions: list[Expression], *, logs: bool) -> list[Expression]:
-    """In order of appearance. With `logs`, a variable that only enters through its log moves in logs."""
+def numeric_focals(expressions: list[Expression], *, logs: Logs) -> list[Expression]:
+    """In order of appearance."""
     moving = frozenset(piece for expression in expressions for piece in _smallest(expression))
     uses = Counter(piece for expression in expressions for piece in _smallest(expression, moving))
     copies = Counter(node for expression in expressions for node in present(expression))
@@ -77,7 +80,8 @@ def numeric_focals(expressions: list[Expression], *, logs: bool) -> list[Express
         if any(uses[piece] != count * copies[node] for piece, count in inside.items()):
             return False
         if isinstance(node, Call):
-            return logs and node.function in LOGS and (node.argument in inside or len(inside) > 1)
+            allowed = logs if isinstance(logs, bool) else node in logs
+            return allowed and node.function in LOGS and (node.argument in inside or len(inside) > 1)
         return len(inside) > 1
 
     def largest(node: Expression) -> Iterator[Expression]:

@@ -96,6 +96,7 @@ def _effect(context: Context, column: int, where: list[str]) -> Effect:
         sentence=capital(
             f"{opening}the estimated {kind}{outcome.statistic} is {number(estimate, 3)}{suffix}{interval}."
         ),
+        line=f"{number(estimate, 3)}{suffix}{interval}",
         change="",
         scale="percent" if suffix == "%" else outcome.units or "units",
         p=fit.p[name],

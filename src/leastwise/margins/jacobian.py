@@ -18,7 +18,7 @@ from leastwise.design.design import Design
 from leastwise.design.evaluate import Learned, evaluate
 from leastwise.formula.expressions import Call, Expression, Name, columns_of, render
 from leastwise.formula.terms import Variable
-from leastwise.margins.focal import numeric_focals, substituted, with_shared_lags
+from leastwise.margins.focal import Logs, numeric_focals, substituted, with_shared_lags
 
 
 @dataclass(eq=False)
@@ -77,11 +77,12 @@ class Jacobian:
     learned: Learned
 
     @classmethod
-    def of(cls, design: Design, *, logs: bool) -> "Jacobian":
+    def of(cls, design: Design, *, logs: Logs, known: Mapping[Expression, Expression] | None = None) -> "Jacobian":
+        """`known` gives the columns that are functions of others."""
         terms = [term for term in design.terms if term.role != "instrument"]
         variables = list(dict.fromkeys(variable for term in terms for variable in term.term))
         numeric = [variable for variable in variables if variable not in design.levels]
-        expressions = with_shared_lags([variable.expression for variable in numeric])
+        expressions = with_shared_lags([substituted(variable.expression, known or {}) for variable in numeric])
         found = numeric_focals(expressions, logs=logs)
         slots: dict[Expression, Expression] = {focal: Name(str(number)) for number, focal in enumerate(found)}
         formulas = {variable: substituted(own, slots) for variable, own in zip(numeric, expressions, strict=True)}
@@ -101,7 +102,7 @@ class Jacobian:
                 focal.terms.append(term)
                 focal.partners += [slot for slot in together if slot != focal.slot and slot not in focal.partners]
                 focal.curved |= len(own) > 1 or not all(is_linear(formula, focal.slot) for formula in own)
-        learned = {substituted(call, slots): transform for call, transform in design.learned.items()}
+        learned = {substituted(substituted(call, known or {}), slots): one for call, one in design.learned.items()}
         return cls(design, focals, formulas, reads, learned)
 
     @cached_property

@@ -13,9 +13,12 @@ from leastwise.design.matrix import Matrix
 from leastwise.engine.demeaning import remove_effects
 from leastwise.engine.rows import Rows
 from leastwise.engine.sample import Sample
-from leastwise.formula.expressions import Call, Expression, Name
+from leastwise.formula.expressions import Call, Constant, Expression, Name, Operation
+from leastwise.margins.cutoffs import Cutoff, find_cutoffs
+from leastwise.margins.focal import Logs
 from leastwise.margins.jacobian import FocalVariable, Jacobian
 from leastwise.model.fit import Fit
+from leastwise.model.squares import matching_squares
 
 # So few variables at a time stay in cache through all the sweeps.
 _TOGETHER = 2
@@ -91,6 +94,28 @@ def raw_rows(fit: Fit) -> Sample:
     return fit.sample.changed(shift=np.zeros(fit.design.width), effects=(), whitening=None, dense=False)
 
 
+def _observed(fit: Fit, jacobian: Jacobian) -> tuple[_Observed, dict[str, Extent], Extent]:
+    """With the extents by slot, and the outcome's."""
+    columns = {focal.slot: name for focal in jacobian.numeric if (name := _column(focal.expression))}
+    found = raw_rows(fit).fold(partial(_observe, jacobian, columns))
+    *numeric, outcome = (extent for part in found.extents.values() for extent in part.extents())
+    pairs = zip(numeric, jacobian.numeric, strict=True)
+    return found, {focal.slot: replace(one, dated=focal.slot in found.dated) for one, focal in pairs}, outcome
+
+
+def _ready_made_squares(jacobian: Jacobian, extents: dict[str, Extent], nobs: int) -> dict[Expression, Expression]:
+    varying = {jacobian.focals[slot].expression: one for slot, one in extents.items() if one.sd}
+    names = list(varying)
+    low, high, mean, sd = np.array([(one.low, one.high, one.mean, one.sd) for one in varying.values()]).reshape(-1, 4).T
+    pairs = matching_squares(low, high, mean, mean**2 + sd**2 * (nobs - 1) / nobs)
+    squares: dict[Expression, Expression] = {}
+    # A fourth power is the square of a square.
+    for square, base in sorted(pairs, key=lambda pair: pair[1] in dict(pairs)):
+        if isinstance(names[square], Name):
+            squares[names[square]] = Operation("^", (squares.get(names[base], names[base]), Constant(2.0)))
+    return squares
+
+
 def _focal_columns(jacobian: Jacobian, means: dict[str, float | None], block: Block, matrix: Matrix) -> Array:
     """Numbers less their means. A category stands in as a number that no pattern in its levels lines up with."""
     settings = jacobian.settings(block)
@@ -121,7 +146,8 @@ class SampleProfile:
     """All by slot. Averages count each row once, or `freq` times; `weights` are precisions and play no part.
 
     `averages` holds `Jacobian.totals` per row, for each variable that is not plain. Those in `absorbed` vary only with
-    the absorbed effects, or not at all, so the fit cannot estimate an effect of their own.
+    the absorbed effects, or not at all, so the fit cannot estimate an effect of their own. Those in `cutoffs` are
+    determined by another variable. `squares` gives the columns that hold another's square, and so move with it.
     """
 
     jacobian: Jacobian
@@ -130,18 +156,21 @@ class SampleProfile:
     shares: dict[str, Array]
     averages: dict[str, list[Array]]
     absorbed: frozenset[str]
+    cutoffs: dict[str, Cutoff]
+    squares: dict[Expression, Expression]
 
     @classmethod
-    def of(cls, fit: Fit, *, logs: bool) -> "SampleProfile":
+    def of(cls, fit: Fit, *, logs: Logs) -> "SampleProfile":
         jacobian = Jacobian.of(fit.design, logs=logs)
-        columns = {focal.slot: name for focal in jacobian.numeric if (name := _column(focal.expression))}
-        found = raw_rows(fit).fold(partial(_observe, jacobian, columns))
-        *numeric, outcome = (extent for part in found.extents.values() for extent in part.extents())
-        extents = {
-            focal.slot: replace(one, dated=focal.slot in found.dated)
-            for one, focal in zip(numeric, jacobian.numeric, strict=True)
+        found, extents, outcome = _observed(fit, jacobian)
+        if squares := _ready_made_squares(jacobian, extents, fit.nobs):
+            jacobian = Jacobian.of(fit.design, logs=logs, known=squares)
+            found, extents, outcome = _observed(fit, jacobian)
+        focals = jacobian.focals
+        constant = {slot for slot, one in extents.items() if one.low == one.high and not focals[slot].plain}
+        two_valued = {
+            slot: len(one.levels) == 2 if one.levels else extents[slot].binary for slot, one in focals.items()
         }
-        constant = {slot for slot, one in extents.items() if one.low == one.high and not jacobian.focals[slot].plain}
         return cls(
             jacobian,
             extents,
@@ -149,10 +178,21 @@ class SampleProfile:
             {slot: count / fit.nobs for slot, count in found.counts.items()},
             {slot: [total / fit.nobs for total in sums] for slot, sums in found.totals.items()},
             _absorbed(fit, jacobian, extents) | constant,
+            find_cutoffs(raw_rows(fit), jacobian, two_valued),
+            squares,
         )
 
     def points(self, focal: FocalVariable, chosen: dict[str, Any]) -> dict[str, Array]:
-        """Settings with the `chosen` values or level numbers, and the variable's other partners at their means."""
+        """Settings with the `chosen` values or level numbers, and the variable's other partners at their means.
+
+        An indicator follows the variable that determines it. If it is chosen itself, that one is at the cutoff.
+        """
+        chosen = dict(chosen)
+        for slot, cutoff in self.cutoffs.items():
+            if slot in chosen:
+                chosen.setdefault(cutoff.running, cutoff.at)
+            else:
+                chosen[slot] = cutoff.side(np.asarray(chosen.get(cutoff.running, self.extents[cutoff.running].mean)))
         count, points = max((np.size(values) for values in chosen.values()), default=1), {}
         for slot in (focal.slot, *focal.partners):
             if slot not in self.shares:

@@ -1,7 +1,7 @@
 """What `explain` returns."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -14,6 +14,7 @@ from leastwise.model.by_term import UnknownTerm
 from leastwise.model.fit import Fit
 
 Importance = Literal["matters", "ruled out", "cannot tell"]
+MAX_LISTED_LEVELS = 6
 
 
 class Record(Displayed):
@@ -37,7 +38,8 @@ class Conditional:
 class Effect(Record):
     """One variable's account. The numbers are changes in the outcome, counted in `scale`, for the stated `change`.
 
-    For an interaction they are how that change differs `across` a second variable.
+    For an interaction they are how that change differs `across` a second variable. A level names its `category`.
+    `line` is the `sentence` cut to a few words.
     Missing numbers are NaN. `per_sd` is the change for one standard deviation, and `importance` compares the interval
     with the smallest effect of interest. `turning_points` are in the variable's own units, as are their
     `turning_intervals`, whose ends are infinite (or 0, for a variable in logs) where they lie outside the data.
@@ -48,8 +50,10 @@ class Effect(Record):
     low: float
     high: float
     sentence: str
+    line: str
     change: str
     scale: str
+    category: str | None = None
     across: str | None = None
     p: float = math.nan
     causal: bool = False
@@ -69,16 +73,19 @@ class Explanation(Record, Mapping[str, Effect]):
     """Effects by variable, or for a category by the level's term. A term such as `log(x)` finds its variable too.
 
     `interactions` can be looked up by key too, such as `x:z`, but are no variables, so iteration leaves them out.
-    `accounts` has both, in the order shown. `fit`, `dag` and `exposure` are as they were given.
+    `accounts` has both, in the order shown. `focus` has the keys that lead, and the rest are controls.
+    `fit`, `dag` and `exposure` are as they were given.
     """
 
     fit: Fit
     dag: Dag | str | None
     exposure: str | None
+    focus: tuple[str, ...]
     notes: tuple[str, ...]
     steps: str | None
     accounts: Mapping[str, Effect]
     _aliases: dict[str, str]
+    _detail: bool
 
     @property
     def formula(self) -> str:
@@ -102,9 +109,31 @@ class Explanation(Record, Mapping[str, Effect]):
 
     def to_dict(self) -> dict[str, Any]:
         """The result as plain values that strict JSON can hold."""
-        record = {"formula": self.formula, "effects": dict(self), "interactions": self.interactions}
+        record = {
+            "formula": self.formula,
+            "focus": self.focus,
+            "effects": dict(self),
+            "interactions": self.interactions,
+        }
         return dict(plain(record | {"notes": self.notes, "steps": self.steps}))
 
+    def lines(self, keys: Iterable[str]) -> list[tuple[str, str]]:
+        """A name and a line for each of these accounts. A category of many levels gets one for them all."""
+        groups: dict[str, list[Effect]] = {}
+        for one in map(self.accounts.__getitem__, keys):
+            groups.setdefault(one.category or one.variable, []).append(one)
+        lines = []
+        for name, effects in groups.items():
+            known = sorted((one for one in effects if not math.isnan(one.estimate)), key=lambda one: one.estimate)
+            if len(known) > MAX_LISTED_LEVELS:
+                lines.append((name, f"{len(effects) + 1:,} levels, from {known[0].line} to {known[-1].line}"))
+            else:
+                lines += [(one.variable, one.line) for one in effects]
+        return lines
+
     def _parts(self) -> list[Part]:
-        accounts = (Section(key, [one.sentence]) for key, one in self.accounts.items())
-        return [Lines([self.formula]), *accounts, Bullets(self.notes), *([Verbatim(self.steps)] if self.steps else [])]
+        full = self.focus if self.focus and not self._detail else self.accounts
+        parts: list[Part] = [Lines([self.formula]), *(Section(key, [self.accounts[key].sentence]) for key in full)]
+        if controls := self.lines(key for key, one in self.accounts.items() if key not in full and one.change):
+            parts.append(Section("Controls", [Lines([f"{name}: {line}" for name, line in controls])]))
+        return [*parts, Bullets(self.notes), *([Verbatim(self.steps)] if self.steps else [])]

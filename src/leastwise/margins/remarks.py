@@ -2,46 +2,31 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 import numpy as np
 
 from leastwise.causal import ControlReview
 from leastwise.document.formatting import number
 from leastwise.errors import in_prose, listing
-from leastwise.formula.expressions import Call, Expression, Name, children, columns_of, walk
+from leastwise.formula.expressions import Call, Expression, Name, children, columns_of, render, walk
 from leastwise.hints import Message, keyword
 from leastwise.margins.accounts import Context
 from leastwise.margins.contrasts import Contrast, answer, average_slope
 from leastwise.margins.focal import present, substituted
-from leastwise.margins.records import Effect
 from leastwise.margins.wording import Phrasing
-from leastwise.model.squares import matching_squares
+from leastwise.model.residuals import median_miss
 
 
-def remarks(context: Context, effects: Sequence[Effect], review: ControlReview | None) -> Iterator[str]:
+def remarks(context: Context, review: ControlReview | None) -> Iterator[str]:
     yield from _ties(context)
-    yield from _ready_made_squares(context)
     yield from _method(context)
     yield from _scale(context)
     yield from _timing(context)
     if context.phrasings:
         yield _causation(context, review)
-    if any(effect.change and effect.low <= 0 <= effect.high for effect in effects):
-        unjudged = all(effect.importance is None for effect in effects)
-        advice = (
-            (" Give " + keyword("smallest") + " to ask whether a size that matters is ruled out.") if unjudged else ""
-        )
-        yield (
-            "An interval that includes zero does not show that a variable is unimportant: every value in it is "
-            "compatible with the data." + advice
-        )
     yield from _r_squared(context)
     yield from _typical_miss(context)
-    yield (
-        f"The estimates generalise only as far as these {context.fit.nobs:,} observations are representative of the "
-        "cases that you care about, and only over the range of values that they cover."
-    )
 
 
 def _method(context: Context) -> Iterator[str]:
@@ -149,18 +134,8 @@ def _ties(context: Context) -> Iterator[str]:
     for column, names in readers.items():
         if len(names) > 1:
             yield f"{listing(names, prose=True)} all move with {column}. Each is read as if the rest could stay fixed."
-
-
-def _ready_made_squares(context: Context) -> Iterator[str]:
-    profile, nobs = context.profile, context.fit.nobs
-    extents = {profile.jacobian.focals[slot].name: one for slot, one in profile.extents.items() if one.sd}
-    names = list(extents)
-    low, high, mean, sd = np.array([(one.low, one.high, one.mean, one.sd) for one in extents.values()]).reshape(-1, 4).T
-    for square, base in matching_squares(low, high, mean, mean**2 + sd**2 * (nobs - 1) / nobs):
-        yield (
-            f"{names[square]} is the square of {names[base]}, so neither can be held fixed while the other moves. "
-            f"Write {names[base]}^2 in its place to get one account of both."
-        )
+    for ready_made, square in context.profile.squares.items():
+        yield f"{render(ready_made)} holds {render(square)}, so one account covers both."
 
 
 def _causation(context: Context, review: ControlReview | None) -> str:
@@ -199,10 +174,7 @@ def _r_squared(context: Context) -> Iterator[str]:
     elif fit.estimator.models_autocorrelation:
         yield f"{lead}: the model accounts for {share} of the variation in {name} once the autocorrelation is removed."
     else:
-        yield (
-            f"{lead}: the model accounts for {share} of the {weighted}variation in {name} in this sample. "
-            "That measures fit, not whether the model is right."
-        )
+        yield f"{lead}: the model accounts for {share} of the {weighted}variation in {name} in this sample."
 
 
 def _typical_miss(context: Context) -> Iterator[str]:
@@ -214,13 +186,12 @@ def _typical_miss(context: Context) -> Iterator[str]:
     if "weights" in fit.specification.options or (fit.estimator.weighs_rows and not autocorrelated):
         yield f"{lead}, for a row of weight 1. Rows of greater weight lie closer to their fitted values."
     elif autocorrelated:
-        yield f"{lead}: the typical size of the part of an error that the previous error does not predict."
+        yield f"{lead}, for the part of an error that the previous error does not predict."
+    elif outcome.mode == "probability" or not fit.ssr:
+        yield f"{lead}."
     elif outcome.mode == "log":
-        with np.errstate(over="ignore"):
-            factor = number(float(np.exp(fit.sigma * abs(outcome.factor))), 3)
-        yield f"{lead} in logs: {outcome.name} typically differs from its fitted value by a factor of about {factor}."
-    elif outcome.mode == "probability":
-        yield f"{lead}: the typical distance from the 0 or 1 to its fitted probability."
+        miss = number(100 * float(np.expm1(min(median_miss(fit, fit.sample) * abs(outcome.factor), 700))), 2)
+        yield f"{lead} in logs. In half of the rows, {outcome.name} lies within about {miss}% of its fitted value."
     else:
-        miss = outcome.amount(outcome.convert(fit.sigma))
-        yield f"{lead}: {outcome.name} typically lies about {miss} from its fitted value."
+        miss = f"{number(outcome.convert(median_miss(fit, fit.sample)), 2)} {outcome.scale}"
+        yield f"{lead}. In half of the rows, {outcome.name} lies within about {miss} of its fitted value."

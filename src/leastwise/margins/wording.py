@@ -17,6 +17,26 @@ from leastwise.margins.jacobian import FocalVariable
 from leastwise.margins.profile import SampleProfile
 from leastwise.model.fit import Fit
 
+# Spelled out, since the calendar module follows the locale and the sentences do not.
+SEASONS = {
+    "weekday": ["Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday"],
+    "month": [
+        "January",
+        "February",
+        "March",
+        "April",
+        "May",
+        "June",
+        "July",
+        "August",
+        "September",
+        "October",
+        "November",
+        "December",
+    ],
+    "quarter": [f"the {rank} quarter" for rank in ("first", "second", "third", "fourth")],
+}
+
 
 def figure(value: float, digits: int = 3) -> str:
     """Without trailing zeros, for a value of a variable."""
@@ -209,9 +229,16 @@ class Phrasing:
         """A setting in the variable's own units."""
         return math.exp(setting * self.log) if self.log else setting
 
+    @property
+    def _seasons(self) -> list[str]:
+        """The names of its levels, if they are parts of the week or the year."""
+        inner = labelled(self.focal.category) if self.focal.category else None
+        return SEASONS.get(inner.function, []) if isinstance(inner, Call) else []
+
     def value(self, setting: float, digits: int = 4) -> str:
         if self.focal.levels is not None:
-            return self.focal.levels.names[int(setting)]
+            level = self.focal.levels.names[int(setting)]
+            return self._seasons[int(level) - 1] if self._seasons else level
         if self.dated:
             return label_text(round(setting), dated=True)
         if self.growth:
@@ -222,6 +249,8 @@ class Phrasing:
         category = self.focal.category
         if is_condition(labelled(category) if category else self.focal.expression):
             return self.name if self.value(setting) == "1" else f"{self.name} is false"
+        if self._seasons and isinstance(inner := labelled(category) if category else None, Call):
+            return f"{render(inner.argument)} {'on a' if inner.function == 'weekday' else 'in'} {self.value(setting)}"
         return f"{self.name} = {self.value(setting)}"
 
 

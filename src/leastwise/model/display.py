@@ -14,12 +14,19 @@ from leastwise.document.parts import Grid, Lines, Part
 from leastwise.errors import DataChanged
 from leastwise.estimators.confidence_set import ConfidenceSet
 from leastwise.hints import Message
-from leastwise.model.results import Results
+from leastwise.model.results import Results, focus_terms
 from leastwise.vcov.distributions import t_critical
 from leastwise.vcov.wald import Inference
 
 
-def coefficient_table(fit: Results) -> tuple[list[str], list[list[str]]]:
+def coefficient_table(fit: Results, focus: Sequence[str]) -> tuple[list[str], list[list[str]]]:
+    """The terms of the focus come first."""
+    header, rows = _in_formula_order(fit)
+    leading = {term: at for at, term in enumerate(focus_terms(fit, focus))}
+    return header, sorted(rows, key=lambda row: leading.get(row[0], len(leading)))
+
+
+def _in_formula_order(fit: Results) -> tuple[list[str], list[list[str]]]:
     if not fit.estimator.has_standard_errors:
         return ["Term", "Estimate"], [[term, number(value)] for term, value in fit.coef.items()]
     level, with_df = percent(fit.level), fit.variance.term_df is not None
@@ -57,7 +64,7 @@ def lead_lines(fit: Results) -> list[str]:
         parts.append(
             "absorbed: " + ", ".join(f"{name} ({count:,})" for name, count in fit.statistics.absorbed_groups.items())
         )
-    lines = ["; ".join(parts)]
+    lines = ["; ".join(parts + ([f"focus: {', '.join(fit.focus)}"] if fit.focus else []))]
     if (instruments := fit.statistics.instruments) and instruments.weak:
         warning = f"The instruments are weak ({instruments.measure})"
         if (found := instruments.robust_set) is None:
@@ -125,4 +132,4 @@ def fit_parts(fit: Results) -> list[Part]:
     except DataChanged:
         changed = "The data has changed since this fit, so its further tests cannot be computed."
         above, below = [f"{fit.nobs:,} observations"], [f"Standard errors: {fit.variance.label}.", *fit.notes, changed]
-    return [Lines([heading, *above]), Grid(*coefficient_table(fit)), Lines(below)]
+    return [Lines([heading, *above]), Grid(*coefficient_table(fit, fit.focus)), Lines(below)]

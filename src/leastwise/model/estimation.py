@@ -11,6 +11,7 @@ from leastwise.errors import LeastwiseError
 from leastwise.estimators.estimator import Estimator
 from leastwise.estimators.solution import Solution
 from leastwise.model.defaults import choose_covariance
+from leastwise.model.focus import focus_names, require_in_model
 from leastwise.model.sampling import open_sample
 from leastwise.model.specification import Specification
 from leastwise.vcov.covariance import Covariance, CovarianceEstimate
@@ -34,6 +35,7 @@ def estimate(specification: Specification) -> Estimation:
     with within_memory(), OneReading():
         sample = open_sample(specification, formula)
         _ = sample.design.names  # Two terms of one name are refused now, and not when the fit is first read.
+        require_in_model(sample.design, focus_names(specification.options.get("focus")))
         kind, notes = choose_covariance(specification, estimator, sample)
         estimator = estimator.for_covariance(kind)
         sample, solution = estimator.fit(sample)

@@ -1,7 +1,7 @@
 """What every estimator returns: its results, joined to the sample for as long as that is at hand."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, overload
@@ -18,7 +18,7 @@ from leastwise.model.keywords import KEPT, Errors, EstimatorName, Vcov, checks_k
 from leastwise.model.prediction import predict, smearing_factor
 from leastwise.model.refitting import with_other_covariance
 from leastwise.model.residuals import aligned
-from leastwise.model.results import Results
+from leastwise.model.results import Results, chosen_focus
 from leastwise.model.specification import Specification
 from leastwise.model.statistics import Statistics
 
@@ -205,6 +205,7 @@ class Fit(Results, Displayed):
         seed: int | None = KEPT,
         exclude: Iterable[int] | None = KEPT,
         where: str | None = KEPT,
+        focus: str | Sequence[str] | None = KEPT,
         errors: Errors | None = KEPT,
         penalty: float | None = KEPT,
         quantile: float | None = KEPT,
@@ -214,7 +215,7 @@ class Fit(Results, Displayed):
 
         Args:
             formula, estimator: The new ones, if they change. Options that the new estimator lacks are left out.
-            vcov, cluster, weights, freq, time, panel, lags, level, draws, seed, exclude, where: As for `ols`.
+            vcov, cluster, weights, freq, time, panel, lags, level, draws, seed, exclude, where, focus: As for `ols`.
                 Each stays as it was unless it is given, and None removes it.
             errors, penalty, quantile, reliability: Likewise, for `gls`, `ridge`, `lad` and `eiv`.
 
@@ -243,6 +244,15 @@ def _fit_of(done: Estimation) -> Fit:
 
 def run(specification: Specification) -> Fit:
     return _fit_of(estimate(specification))
+
+
+def with_focus(fit: Fit, given: Any) -> Fit:
+    """The same fit under the focus that a later call gives, if it gives one."""
+    if (names := chosen_focus(fit, given)) == fit.focus:
+        return fit
+    options = {name: value for name, value in fit.specification.options.items() if name != "focus"}
+    options |= {"focus": names[0] if len(names) == 1 else list(names)} if names else {}
+    return replace(fit, specification=replace(fit.specification, options=options))
 
 
 def require_fit(fit: Any, what: str) -> Fit:

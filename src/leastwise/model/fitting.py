@@ -32,6 +32,7 @@ def ols(
     seed: int | None = None,
     exclude: Iterable[int] | None = None,
     where: str | None = None,
+    focus: str | Sequence[str] | None = None,
 ) -> Fit:
     """Least squares: ordinary, weighted, two-stage, or with absorbed effects.
 
@@ -53,6 +54,8 @@ def ols(
         draws, seed: Of the bootstrap; 9,999 and 0 if not given.
         exclude: Rows to leave out, counted from 0.
         where: A condition such as `"age >= 18 & region != 'west'"`. The fit is that of the rows that meet it.
+        focus: The variables or terms of interest; the rest are controls. It changes no estimate. The table, `check`,
+            `explain`, plots and the report lead with them.
 
     Returns:
         A `Fit`.
@@ -82,6 +85,7 @@ def liml(
     seed: int | None = None,
     exclude: Iterable[int] | None = None,
     where: str | None = None,
+    focus: str | Sequence[str] | None = None,
 ) -> Fit:
     """Limited-information maximum likelihood, for instruments that are many or not very strong.
 
@@ -91,7 +95,7 @@ def liml(
 
     Args:
         formula: With instruments, such as `"y ~ x | d ~ z1 + z2"`.
-        data, vcov, cluster, weights, freq, time, panel, lags, level, draws, seed, exclude, where: As for `ols`.
+        data, vcov, cluster, weights, freq, time, panel, lags, level, draws, seed, exclude, where, focus: As for `ols`.
 
     Returns:
         A `Fit`.
@@ -121,6 +125,7 @@ def gls(
     seed: int | None = None,
     exclude: Iterable[int] | None = None,
     where: str | None = None,
+    focus: str | Sequence[str] | None = None,
 ) -> Fit:
     """Generalised least squares, β = (X'Ω⁻¹X)⁻¹X'Ω⁻¹y for errors of covariance Ω (Aitken 1935).
 
@@ -129,7 +134,7 @@ def gls(
             log squared residuals; or the errors' covariance up to a scale, as a matrix with one row per row of
             the data or a vector of variances.
         formula, data, vcov, cluster, weights, freq, time, panel, lags, level, draws, seed,
-            exclude, where: As for `ols`.
+            exclude, where, focus: As for `ols`.
 
     Returns:
         A `Fit`.
@@ -160,6 +165,7 @@ def ridge(
     seed: int | None = None,
     exclude: Iterable[int] | None = None,
     where: str | None = None,
+    focus: str | Sequence[str] | None = None,
 ) -> Fit:
     """Ridge regression, which minimises SSR + penalty·Σ(βⱼ·sdⱼ)² (Hoerl and Kennard 1970).
 
@@ -168,7 +174,7 @@ def ridge(
     Args:
         penalty: If not given, generalised cross-validation chooses it (Golub, Heath and Wahba 1979).
         formula, data, vcov, cluster, weights, freq, time, panel, lags, level, draws, seed,
-            exclude, where: As for `ols`.
+            exclude, where, focus: As for `ols`.
 
     Returns:
         A `Fit`.
@@ -199,6 +205,7 @@ def lad(
     seed: int | None = None,
     exclude: Iterable[int] | None = None,
     where: str | None = None,
+    focus: str | Sequence[str] | None = None,
 ) -> Fit:
     """Least absolute deviations, or regression at another quantile τ.
 
@@ -208,7 +215,7 @@ def lad(
     Args:
         quantile: τ, between 0 and 1; the median if not given.
         formula, data, vcov, cluster, weights, freq, time, panel, lags, level, draws, seed,
-            exclude, where: As for `ols`.
+            exclude, where, focus: As for `ols`.
 
     Returns:
         A `Fit`.
@@ -239,6 +246,7 @@ def eiv(
     seed: int | None = None,
     exclude: Iterable[int] | None = None,
     where: str | None = None,
+    focus: str | Sequence[str] | None = None,
 ) -> Fit:
     """Regression corrected for measurement error, β = (X'X - D)⁻¹X'y (Fuller 1987).
 
@@ -247,7 +255,7 @@ def eiv(
     Args:
         reliability: For each mismeasured term, the share of its variance that is not noise.
         formula, data, vcov, cluster, weights, freq, time, panel, lags, level, draws, seed,
-            exclude, where: As for `ols`.
+            exclude, where, focus: As for `ols`.
 
     Returns:
         A `Fit`.

@@ -1,31 +1,22 @@
-"""`wald` for linear hypotheses, and `compare` for nested models."""
+"""`wald`, for hypotheses about the coefficients."""
 
 import math
 import re
 from dataclasses import dataclass, replace
-from functools import partial
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from leastwise.blocks.arrays import Array
-from leastwise.blocks.chunks import Block
-from leastwise.design.design import Design
-from leastwise.design.matrix import Matrix
 from leastwise.document import formatting
-from leastwise.document.parts import Displayed, Grid, Lines, Part
-from leastwise.document.plain import plain
-from leastwise.engine.factor import factorise
-from leastwise.errors import DataChanged, LeastwiseError, listing
-from leastwise.formula.hypotheses import Linear, loose, parse_hypothesis
-from leastwise.hints import Message
+from leastwise.errors import LeastwiseError
+from leastwise.formula.hypotheses import Hypothesis, Linear, loose, parse_hypothesis
 from leastwise.model.fit import Fit, require_fit
-from leastwise.vcov.records import Test
-from leastwise.vcov.wald import infer, joint_test
+from leastwise.vcov.records import Test, TestName
+from leastwise.vcov.wald import Inference, infer, joint_test
 
 
-def _require_errors(fit: Any, what: str) -> None:
+def require_errors(fit: Any, what: str) -> None:
     if not (estimator := require_fit(fit, what).estimator).has_standard_errors:
         raise LeastwiseError(f"{estimator.abbreviation} estimates have no standard errors, so {what} cannot test them.")
 
@@ -48,15 +39,17 @@ class Combination(Test):
 
 
 def wald(fit: Fit, *hypotheses: str) -> Test:
-    """Test linear hypotheses jointly, in F form, on the fit's covariance.
+    """Test hypotheses jointly, in F form, on the fit's covariance.
 
     For q restrictions Rβ = r, F = (Rβ - r)'(RVR')⁻¹(Rβ - r) / q (Wald 1943). Under the default errors, its degrees
-    of freedom are those of Pustejovsky and Tipton's (2018) HTZ test.
+    of freedom are those of Pustejovsky and Tipton's (2018) HTZ test. A hypothesis that is not linear is replaced by its
+    tangent at the estimates, which is the delta method.
 
     Args:
         fit: A fit with standard errors.
         hypotheses: Written with the names of the terms: `"a = b"`, `"2*c + d = 1"`, `"a = b = 0"`, or just `"a"` for
-            `a = 0`. A category or spline, such as `"C(year)"`, stands for all its columns.
+            `a = 0`. A category or spline, such as `"C(year)"`, stands for all its columns. `"a / b = 1"` is not
+            linear, nor are `^`, `exp`, `log` and `sqrt`. `"a > 0"` is one-sided, with the null `a <= 0`.
 
     Returns:
         A `Test`. A single restriction also has the `estimate` of its left side minus its right, with `se`, `low`
@@ -67,22 +60,65 @@ def wald(fit: Fit, *hypotheses: str) -> Test:
         >>> round(lw.wald(fit, "education = tenure").estimate, 2)
         0.38
     """
-    _require_errors(fit, "wald")
+    require_errors(fit, "wald")
     texts = [one for entry in hypotheses for one in (entry if isinstance(entry, list | tuple) else [entry])]
     if not texts:
         raise LeastwiseError("wald needs a hypothesis, such as 'a = b'.")
-    forms = [form for text in texts for form in _whole_term(fit, text) or parse_hypothesis(text, fit.terms)]
-    system = np.zeros((len(forms), len(fit.terms) + 1))
-    for row, form in zip(system, forms, strict=True):
-        for position, weight in form.items():
-            row[-1 if position is None else position] = weight
+    parsed = [
+        Hypothesis(forms) if (forms := _whole_term(fit, text)) else parse_hypothesis(text, fit.coef) for text in texts
+    ]
+    system = _system(fit, [form for one in parsed for form in one.forms])
+    if len(system) > 1 and any(one.relation != "=" for one in parsed):
+        raise LeastwiseError("A one-sided hypothesis cannot be tested jointly with others. Test it on its own.")
     values, reduced = np.append(fit.solution.coef, 1.0), _independent(system)
     test = joint_test(fit.variance, reduced[:, :-1], reduced @ values, "Wald", "; ".join(texts))
+    unbounded = _may_divide_by_zero(fit, [divisor for one in parsed for divisor in one.divisors])
+    if not all(one.linear for one in parsed):
+        note = "A divisor may be zero, so the p-value is unreliable. Multiply it out." if unbounded else ""
+        test = replace(test, name=TestName("Wald", "delta method"), note=" ".join(filter(None, [test.note, note])))
     if len(system) > 1:
         return test
     own = infer(fit.variance, system @ values, fit.level, system[:, :-1])
     estimate, se, low, high = (float(part[0]) for part in (own.estimate, own.se, own.low, own.high))
+    if parsed[0].relation != "=":
+        test = _one_sided(test, parsed[0].relation, own)
+    low, high = (-math.inf, math.inf) if unbounded else (low, high)
     return Combination(**vars(test), estimate=estimate, se=se, low=low, high=high, level=fit.level)
+
+
+def _system(fit: Fit, forms: list[Linear]) -> Array:
+    """Restrictions × the terms' weights, and then a constant."""
+    system = np.zeros((len(forms), len(fit.terms) + 1))
+    for row, form in zip(system, forms, strict=True):
+        for position, weight in form.items():
+            row[-1 if position is None else position] = weight
+    return system
+
+
+def _may_divide_by_zero(fit: Fit, divisors: list[Linear]) -> bool:
+    """If a divisor's interval includes zero, a ratio's has no bounds (Fieller 1954)."""
+    if not divisors:
+        return False
+    system = _system(fit, divisors)
+    found = infer(fit.variance, system @ np.append(fit.solution.coef, 1.0), fit.level, system[:, :-1])
+    return bool(((found.low <= 0) & (found.high >= 0)).any())
+
+
+def _one_sided(test: Test, relation: str, own: Inference) -> Test:
+    """A null always includes equality, so ">" and "<" state the alternative, and ">=" and "<=" the null."""
+    null = {">": "<=", "<": ">="}.get(relation, relation)
+    towards = (own.estimate[0] > 0) == (null == "<=")
+    # A term such as I(x > 0) holds the sign too, but inside brackets.
+    sides = re.compile(rf"{relation}(?![^(\[]*[)\]])")
+    return replace(
+        test,
+        name=TestName(test.name, "one-sided"),
+        null=sides.sub(null, test.null, count=1),
+        statistic=float(own.t[0]),
+        df=float(own.df[0]),
+        p=test.p / 2 if towards else 1 - test.p / 2,
+        distribution=test.distribution.replace("F", "t"),
+    )
 
 
 def _whole_term(fit: Fit, text: Any) -> list[Linear]:
@@ -111,147 +147,3 @@ def _independent(system: Array) -> Array:
         rest[position + 1 :] -= change
         sizes[position + 1 :] += np.abs(change)
     return np.asarray(system[kept])
-
-
-@dataclass(frozen=True, repr=False)
-class Comparison(Displayed):
-    """Nested fits, smallest first. `tests[i]` tests the step from `fits[i]` to `fits[i + 1]`."""
-
-    fits: tuple[Fit, ...]
-    tests: tuple[Test, ...]
-
-    @property
-    def r2(self) -> tuple[float, ...]:
-        return tuple(fit.r2 for fit in self.fits)
-
-    @property
-    def r2_change(self) -> tuple[float, ...]:
-        return tuple(after - before for before, after in pairwise(self.r2))
-
-    def to_dict(self) -> dict[str, Any]:
-        values = {
-            "formulas": [fit.formula for fit in self.fits],
-            "r2": self.r2,
-            "r2_change": self.r2_change,
-            "tests": self.tests,
-        }
-        return dict(plain(values))
-
-    def _parts(self) -> list[Part]:
-        def fixed(value: float) -> str:
-            return "." if math.isnan(value) else f"{value:.4f}"
-
-        rows = [["1", str(len(self.fits[0].terms)), fixed(self.r2[0]), "", "", "", ""]]
-        for at, (fit, change, test) in enumerate(zip(self.fits[1:], self.r2_change, self.tests, strict=True), 2):
-            df = ", ".join(f"{round(part, 1):,.10g}" for part in np.atleast_1d(np.asarray(test.df)))
-            result = [formatting.number(test.statistic), df, formatting.p_value(test.p)]
-            rows.append([str(at), str(len(fit.terms)), fixed(fit.r2), fixed(change), *result])
-        last = self.fits[-1]
-        above = [f"{at}: {fit.formula}" for at, fit in enumerate(self.fits, 1)]
-        below = [
-            f"Each F tests what that model adds. {last.nobs:,} observations; standard errors {last.variance.label}."
-        ]
-        below += dict.fromkeys(test.note for test in self.tests if test.note)
-        return [Lines(above), Grid(["Model", "Terms", "R²", "Change in R²", "F", "df", "p"], rows), Lines(below)]
-
-
-def compare(*fits: Fit) -> Comparison:
-    """Test each fit against the one before it, by `wald` on what the larger one adds, with its covariance.
-
-    With classical errors that is F = ((SSR₀ - SSR₁)/q) / (SSR₁/(n - k)).
-
-    Args:
-        fits: Nested fits to the same rows, the smallest first.
-
-    Returns:
-        A `Comparison`, with `tests`, `r2` and `r2_change`.
-
-    Example:
-        >>> small = lw.ols("wage ~ education", lw.example("wages"))
-        >>> lw.compare(small, small.refit("wage ~ education + tenure")).tests[0].p < 0.001
-        True
-    """
-    fits = tuple(fits[0]) if len(fits) == 1 and isinstance(fits[0], list | tuple) else fits
-    if len(fits) < 2:
-        raise LeastwiseError("compare needs at least two fits, the smallest first.")
-    for fit in fits:
-        _require_errors(fit, "compare")
-    return Comparison(fits, tuple(_step(smaller, larger) for smaller, larger in pairwise(fits)))
-
-
-def _raw_checksums(fit: Fit) -> dict[str, float]:
-    """Fingerprints of the rows used ("Intercept") and of each column, or set of indicators."""
-    design, checksum = fit.design, fit.solution.factor.moments.checksum
-    names = [design.names[column] for column in design.dense_columns]
-    sums = dict(zip([*names, *(term for term in design.terms if term.sparse)], checksum.tolist(), strict=False))
-    return {name: total for key, total in sums.items() for name in ([key] if isinstance(key, str) else key.names)}
-
-
-def require_same_rows(first: Fit, second: Fit) -> None:
-    """And the same outcome and weights."""
-    a, b = _raw_checksums(first), _raw_checksums(second)
-    if first.nobs != second.nobs or not math.isclose(a["Intercept"], b["Intercept"], rel_tol=1e-12):
-        counts = f" ({first.nobs:,} and {second.nobs:,})" if first.nobs != second.nobs else ""
-        raise LeastwiseError(
-            f"The models were fitted to different rows{counts}. Drop the rows that either lacks, and fit both again."
-        )
-    if not math.isclose(a[first.design.names[-1]], b[second.design.names[-1]]):
-        raise LeastwiseError("The models have different outcomes, or were fitted to different rows of data.")
-    if any(
-        first.specification.options.get(name) != second.specification.options.get(name) for name in ("weights", "freq")
-    ):
-        raise LeastwiseError("The models have different weights. Fit both with the same.")
-
-
-def _step(smaller: Fit, larger: Fit) -> Test:
-    require_same_rows(smaller, larger)
-    if type(smaller.estimator) is not type(larger.estimator) or smaller.estimator.quantile != larger.estimator.quantile:
-        raise LeastwiseError("The models come from different estimators, so one is not nested in the other.")
-    if set(smaller.design.formula.effects) != set(larger.design.formula.effects):
-        raise LeastwiseError("The models absorb different effects. To test an effect, add it as C(...) instead.")
-    if (smaller.vcov, smaller.variance.groups) != (larger.vcov, larger.variance.groups):
-        raise LeastwiseError(
-            f"The models have different standard errors ({smaller.variance.label}; {larger.variance.label}). "
-            + "Give them the same with "
-            + Message("with_vcov", "--vcov or --cluster")
-            + "."
-        )
-    if len(smaller.terms) >= len(larger.terms):
-        raise LeastwiseError(f"{smaller.formula!r} is not nested in {larger.formula!r}, which must have more terms.")
-    a, b = _raw_checksums(smaller), _raw_checksums(larger)
-    if all(term in larger.terms and math.isclose(a.get(term, 0.0), b.get(term, 0.0)) for term in smaller.terms):
-        added = [term for term in larger.terms if term not in smaller.terms]
-        weights = np.eye(len(larger.terms))[[larger.terms.index(term) for term in added]]
-        null = f"the coefficients of {listing(added)} are zero"
-    else:
-        weights, null = _restrictions(smaller, larger), "the smaller model is enough"
-    return joint_test(larger.variance, weights, weights @ larger.solution.coef, "Nested F", null)
-
-
-def _columns_of(design: Design, columns: list[int], block: Block, _: Matrix) -> Array:
-    return np.nan_to_num(design.build(block, regressors_only=True)[0].toarray()[columns])
-
-
-def _restrictions(smaller: Fit, larger: Fit) -> Array:
-    """Nesting that the names do not show, such as x within poly(x, 2), found from the columns themselves."""
-    refusal = LeastwiseError(
-        f"{smaller.formula!r} is not nested in {larger.formula!r}: it has a term that the other cannot make."
-    )
-    if not set(smaller.design.formula.columns) <= set(larger.design.formula.columns):
-        raise refusal
-    try:
-        # The smaller model's columns are rebuilt from the larger one's data, so they must come out the same.
-        replace(smaller.sample, source=larger.sample.source).fold(lambda rows: rows.count)
-    except (DataChanged, KeyError):
-        raise LeastwiseError(
-            "The models are not nested: a column of the same name differs between their data."
-        ) from None
-    factor = factorise(larger.sample.extended(partial(_columns_of, smaller.design, smaller.solution.columns)))[1]
-    inner = factor.coordinates[:, larger.design.width :]
-    axes, triangle = np.linalg.qr(factor.coordinates[:, larger.solution.columns])
-    varying = np.linalg.norm(inner[int(larger.design.formula.intercept) :], axis=0) + 1e-5 * np.linalg.norm(
-        inner, axis=0
-    )
-    if (np.linalg.norm(inner - axes @ (axes.T @ inner), axis=0) > 1e-8 * varying).any():
-        raise refusal
-    return np.asarray(np.linalg.qr(axes.T @ inner, mode="complete")[0][:, inner.shape[1] :].T @ triangle)

@@ -89,6 +89,6 @@ def first_stage_specifications(call: Specification, solution: Solution, vcov: st
             outcome = reduce(lambda left, right: Operation("*", (right, left)), factors)
             outcome = Call("I", outcome) if isinstance(outcome, Operation) else outcome
             if name in solution.terms:
-                changed = call.changed(str(replace(stage, outcome=Variable.of(outcome))), "ols", vcov=vcov)
+                changed = call.changed(str(replace(stage, outcome=Variable.of(outcome))), "ols", vcov=vcov, focus=None)
                 stages[name] = replace(changed, within=solution.design)
     return stages

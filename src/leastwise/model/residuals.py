@@ -15,6 +15,9 @@ from leastwise.hints import keyword
 from leastwise.io.frames import Series, build_frame
 from leastwise.model.results import Results
 
+# Residuals are binned from this many halvings of their standard deviation up to four times it.
+_DOUBLINGS, _BINS_PER_DOUBLING = 40, 128
+
 
 class _Placed(NamedTuple):
     """Values for the input rows `where`, counted from the chunk's `offset`."""
@@ -56,3 +59,18 @@ def residual_batches(fit: Results, sample: Sample) -> Iterator[dict[str, Array]]
         for part in parts or ():
             values[:, part.where] = part.values
         yield dict(zip(kinds, values, strict=True))
+
+
+def _binned_sizes(model: RowModel, sigma: float, rows: Rows) -> Array:
+    with np.errstate(divide="ignore"):
+        doublings = np.log2(np.abs(RowView(model, rows).residual / sigma).astype(np.float32))
+    bins = ((doublings.clip(-_DOUBLINGS, 2) + _DOUBLINGS) * _BINS_PER_DOUBLING).astype(np.intp)
+    return np.bincount(bins, rows.frequencies, (_DOUBLINGS + 2) * _BINS_PER_DOUBLING + 1)
+
+
+def median_miss(fit: Results, sample: Sample) -> float:
+    """The median size of the residuals, to within 0.3%. A pass counts them in bins, and so holds nothing per row."""
+    sample, model = unwhitened(fit, sample)
+    counts = sample.fold(partial(_binned_sizes, model, fit.sigma)).cumsum()
+    middle = np.array([np.searchsorted(counts, counts[-1] / 2, side) for side in ("left", "right")])
+    return float(fit.sigma * np.where(middle > 0, 2 ** ((middle + 0.5) / _BINS_PER_DOUBLING - _DOUBLINGS), 0.0).mean())

@@ -1,7 +1,7 @@
 """The results of a fit, as data that needs no rows."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from types import MappingProxyType
@@ -18,6 +18,7 @@ from leastwise.io.frames import Frame
 from leastwise.model.absorbed import effects_columns
 from leastwise.model.anova import anova_columns
 from leastwise.model.by_term import ByTerm
+from leastwise.model.focus import focus_columns, focus_names, require_in_model
 from leastwise.model.specification import Specification
 from leastwise.model.statistics import Statistics
 from leastwise.vcov.covariance import CovarianceEstimate
@@ -62,6 +63,11 @@ class Results:
     def level(self) -> float:
         """Of the intervals."""
         return self.specification.level
+
+    @property
+    def focus(self) -> tuple[str, ...]:
+        """The variables or terms of interest, as they were given. It is empty if all count alike."""
+        return focus_names(self.specification.options.get("focus"))
 
     @property
     def terms(self) -> tuple[str, ...]:
@@ -261,3 +267,15 @@ class Results:
 def tidy_columns(terms: list[str], inference: Inference) -> dict[str, Any]:
     values = (inference.estimate, inference.se, inference.t, inference.p, inference.low, inference.high)
     return {"term": terms, **{name: column.copy() for name, column in zip(TIDY_COLUMNS, values, strict=True)}}
+
+
+def chosen_focus(fit: Results, given: Any) -> tuple[str, ...]:
+    """The focus that a later call gives, or else the fit's own. An empty list makes every variable count."""
+    names = fit.focus if given is None else focus_names(given)
+    require_in_model(fit.design, names)
+    return names
+
+
+def focus_terms(fit: Results, focus: Sequence[str]) -> list[str]:
+    """The names of the coefficients that the focus enters."""
+    return [name for column in focus_columns(fit.design, focus) if (name := fit.design.names[column]) in fit.coef]

@@ -46,6 +46,15 @@ def open_columns(
     return source, meanings.universal, notes
 
 
+def with_columns(call: Specification, sample: Sample, names: Sequence[str]) -> Sample:
+    """The same rows, with further columns to group them by."""
+    formula, call = sample.design.formula, replace(call, data=call.input.including(names))
+    source = open_columns(call, formula, [*formula.columns, *call.option_columns, *names], names)[0]
+    if sample.timeline and formula.has_lags:
+        source = replace(sample.timeline, source=source).ordered
+    return replace(sample, source=source)
+
+
 def _timeline(call: Specification, formula: Formula, keys: GroupIndexes, source: Source) -> Timeline:
     """A series is one unit of the panel or else, if times repeat, a group of an absorbed effect."""
     time, where = call.options["time"], call.expression("where")

@@ -21,6 +21,7 @@ from leastwise.hints import keyword
 from leastwise.io.frames import build_frame
 from leastwise.io.inputs import Input
 from leastwise.io.origin import Origin
+from leastwise.model.focus import focus_names
 from leastwise.vcov.catalog import covariance_named
 from leastwise.vcov.covariance import Covariance
 from leastwise.vcov.distributions import checked_level
@@ -38,6 +39,7 @@ COMMON_OPTIONS = (
     "seed",
     "exclude",
     "where",
+    "focus",
 )
 MAX_EXCLUDED = 5_000_000
 _WHOLE = {"lags": (0, 10**8), "draws": (99, 1_000_000), "seed": (0, 2**63 - 1)}
@@ -78,6 +80,9 @@ def _checked(family: type[Estimator], name: str, value: Any) -> Any:
         if len(names) > (2 if name == "cluster" else 1):
             raise LeastwiseError(f"{name} takes {'at most two columns' if name == 'cluster' else 'one column'}.")
         return list(names) if len(names) == 2 else names[0] if names else None
+    if name == "focus":
+        names = focus_names(value)
+        return list(names) if len(names) > 1 else names[0] if names else None
     if name == "where" and not isinstance(value, str):
         raise LeastwiseError(f"where takes a condition as text, such as 'age >= 18'; not {type(value).__name__}.")
     if name in _WHOLE:

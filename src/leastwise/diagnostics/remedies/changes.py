@@ -1,19 +1,21 @@
-"""How far the results move from one fit to another."""
+"""What a remedy does to the answer, and whether that matters."""
 
-from typing import Any, NamedTuple
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Literal
 
-import numpy as np
-
-from leastwise.design.transforms import LEARNED_FUNCTIONS
+from leastwise.diagnostics import thresholds as limits
+from leastwise.diagnostics.question import Answers, Question
 from leastwise.document.formatting import number
 from leastwise.errors import LeastwiseError, listing
-from leastwise.formula.expressions import Call, walk
+from leastwise.margins.contrasts import Answer
 from leastwise.model.fit import Fit
 from leastwise.model.keywords import EstimatorName, Vcov
 
-_REVERSED = "changes sign", "change sign"
-_LOST = "is no longer significant", "are no longer significant"
-_GAINED = "becomes significant", "become significant"
+Ground = Literal["conclusion", "estimate", "interval"]
+# How far an estimate must move to be beyond noise, given it before and after.
+Noise = Callable[[Answer, Answer], float]
 
 
 def try_refit(
@@ -33,98 +35,129 @@ def try_vcov(fit: Fit, vcov: Vcov | None = None, **options: Any) -> Fit | None:
         return None
 
 
-def slopes_of(fit: Fit) -> list[str]:
-    """The terms that conclusions rest on: all but the intercept, unless it is alone."""
-    return list(fit.terms[int(fit.design.formula.intercept) :] or fit.terms)
+def between_models(before: Answer, after: Answer) -> float:
+    """One standard error. If the second model is more precise, the two differ by √(SE₁² - SE₂²) by chance alone
+    (Hausman 1978), as when a curve in a control is fitted beside a randomised treatment."""
+    return max(before.se, after.se, limits.BEYOND_CHANCE * math.sqrt(max(before.se**2 - after.se**2, 0.0)))
 
 
-def comparable_terms(before: Fit, after: Fit) -> list[str]:
-    """Slopes that mean the same in both fits: not those whose levels, knots or scale were learned anew."""
-    changed: set[str] = set()
-    for term in before.design.terms:
-        calls = (node for variable in term.term for node in walk(variable.expression) if isinstance(node, Call))
-        relearned = any(call.function in LEARNED_FUNCTIONS - {"center"} for call in calls)
-        levels = [(part.levels, after.design.levels.get(part.variable)) for part in term.parts if part.levels]
-        if relearned or any(new is None or old.names[0] != new.names[0] for old, new in levels):
-            changed.update(term.names)
-    kept = set(after.terms) - changed
-    return [term for term in slopes_of(before) if term in kept]
+def clearly_apart(before: Answer, after: Answer) -> float:
+    """For a remedy that is noisy, or that was picked from many."""
+    return max(limits.CLEAR_MOVE * max(before.se, after.se), between_models(before, after))
 
 
-class ErrorChange(NamedTuple):
-    """The largest change of a standard error: `ratio` is the robust one over the other.
+def between_samples(before: Answer, after: Answer) -> float:
+    """A row that pulls an estimate also swells its robust standard error, so only the later one tells noise."""
+    return limits.CLEAR_MOVE * (after.se or before.se)
 
-    Fixed-b critical values make up for a standard error that is too small. With them, `width` is the intervals' ratio.
+
+def _side(found: Answer) -> int:
+    return (found.low > 0) - (found.high < 0)
+
+
+def _shown(found: Answer) -> str:
+    ends = [number(end, 3).replace("inf", "infinity") for end in (found.low, found.high)]
+    return number(found.estimate, 3) + ("" if math.isnan(found.low) else f" ({' to '.join(ends)})")
+
+
+@dataclass(frozen=True)
+class Change:
+    """One effect `before` and `after` a remedy, each with `estimate`, `se`, `low` and `high`.
+
+    `grounds` say why the change matters, and are empty if it does not. It also matters for the `others`.
     """
 
-    term: str
-    ratio: float
-    width: float | None
+    variable: str
+    before: Answer
+    after: Answer
+    grounds: tuple[Ground, ...] = ()
+    others: tuple["Change", ...] = ()
 
     @property
-    def size(self) -> float:
-        return abs(self.ratio - 1)
+    def move(self) -> float:
+        """In the smaller of the two standard errors."""
+        error = min((one.se for one in (self.before, self.after) if one.se > 0), default=math.inf)
+        return abs(self.after.estimate - self.before.estimate) / error
+
+    @property
+    def widening(self) -> float:
+        """The ratio of the intervals' widths."""
+        first, second = (one.high - one.low for one in (self.before, self.after))
+        return second / first if 0 < first < math.inf and second > 0 else 1.0
+
+    @property
+    def _outcome(self) -> str:
+        old, new = _side(self.before), _side(self.after)
+        if "conclusion" in self.grounds:
+            return ", and " + ("changes sign" if old and new else f"{'is no longer' if old else 'becomes'} significant")
+        return ", with an interval that ends close to zero either way" if old != new and self.on_edge else ""
+
+    @property
+    def on_edge(self) -> bool:
+        above = _side(self.before) > 0 or _side(self.after) > 0
+        first, second = (one.low if above else one.high for one in (self.before, self.after))
+        return not abs(second - first) >= limits.KNIFE_EDGE * min(self.before.se, self.after.se)
 
     def __str__(self) -> str:
-        ratio, words = self.ratio, ("the standard error of", "large", "larger", "smaller")
-        if self.width is not None:
-            ratio, words = self.width, ("the interval for", "wide", "wider", "narrower")
-        what, plain, more, less = words
-        size = f"{ratio:.1f} times as {plain}" if ratio >= 2 else f"{abs(ratio - 1):.0%} {more if ratio > 1 else less}"
-        return f"{what} {self.term} is {size}"
+        size = ""
+        if "interval" in self.grounds and math.isfinite(ratio := self.widening):
+            size = f", an interval {ratio:.1f} times as wide" if ratio >= 2 else f", an interval {ratio - 1:.0%} wider"
+        names = listing((other.variable for other in self.others), 4, prose=True)
+        also = f". It also matters for {names}" if self.others else ""
+        return f"{self.variable} goes from {_shown(self.before)} to {_shown(self.after)}{size}{self._outcome}{also}"
+
+    def to_dict(self) -> dict[str, Any]:
+        fields = ("estimate", "se", "low", "high")
+        pair = {when: {name: getattr(getattr(self, when), name) for name in fields} for when in ("before", "after")}
+        return {
+            "variable": self.variable,
+            **pair,
+            "grounds": self.grounds,
+            "others": [one.to_dict() for one in self.others],
+        }
 
 
-def error_change(plain: Fit, robust: Fit, noise: float = 0.0) -> ErrorChange | None:
-    """Among the slopes whose change exceeds `noise` times the sampling error of a robust standard error."""
-    first = len(plain.terms) - len(slopes_of(plain))
-    with np.errstate(divide="ignore", invalid="ignore"):
-        ratios = (
-            robust.variance.se / robust.variance.fixed_b_scale / (plain.variance.se / plain.variance.fixed_b_scale)
-        )[first:]
-        sizes = np.abs(np.log(ratios))
-        usable = np.isfinite(sizes) & (sizes >= noise / np.sqrt(2 * robust.statistics.inference.df[first:]))
-    if not usable.any():
+def _judged(question: Question, key: str, before: Answer, after: Answer, noise: Noise | None) -> Change:
+    change, grounds = Change(question.name(key), before, after), list[Ground]()
+    if question.is_negligible(key, before) and question.is_negligible(key, after):
+        return change
+    if _side(before) != _side(after) and not change.on_edge and not math.isnan(before.se + after.se):
+        grounds.append("conclusion")
+    if noise is None:
+        grounds += ["interval"] if change.widening >= 1 + limits.MATERIAL_CHANGE else []
+    elif abs(after.estimate - before.estimate) > noise(before, after):
+        grounds += ["estimate"] if question.matters(key, before.estimate, after.estimate) else []
+    return replace(change, grounds=tuple(grounds))
+
+
+def changes(
+    question: Question, after: Answers, noise: Noise | None, before: Answers | None = None
+) -> dict[str, Change]:
+    """By key. Without `noise` the remedy changes only the standard errors, so the intervals are judged."""
+    before = question.answers if before is None else before
+    return {key: _judged(question, key, before[key], after[key], noise) for key in before if key in after}
+
+
+def gravest(found: Sequence[Change]) -> Change | None:
+    """The one to tell, which names the others that matter."""
+
+    def gravity(change: Change) -> tuple[bool, bool, float]:
+        size = change.move + abs(math.log(change.widening))
+        # Rounded, so that the first of two that are equal is told whatever the units.
+        return "estimate" in change.grounds, "conclusion" in change.grounds, float(f"{size:.6g}")
+
+    material = [change for change in found if change.grounds]
+    if (first := max(material or found, key=gravity, default=None)) is None:
         return None
-    at = int(np.argmax(np.where(usable, np.abs(ratios - 1), -1)))
-    term, width = plain.terms[first + at], None
-    if robust.variance.kind.serial:
-        width = (robust.ci_high[term] - robust.ci_low[term]) / (plain.ci_high[term] - plain.ci_low[term])
-    return ErrorChange(term, float(ratios[at]), width)
+    return replace(first, others=tuple(change for change in material if change is not first))
 
 
-class Move(NamedTuple):
-    """The largest move of an estimate, with its size in the later fit's standard errors."""
-
-    term: str
-    before: float
-    after: float
-    errors: float
-
-    def __str__(self) -> str:
-        values = f"from {number(self.before, 3)} to {number(self.after, 3)}"
-        return (
-            f"the estimate for {self.term} moves {values} (a move of {self.errors:,.1f} times its new standard error)"
-        )
+def change_under(question: Question, after: Answers, noise: Noise | None) -> Change | None:
+    return gravest(list(changes(question, after, noise).values()))
 
 
-def largest_move(before: Fit, after: Fit, terms: list[str]) -> Move | None:
-    moves = [
-        Move(term, before.coef[term], after.coef[term], abs(after.coef[term] - before.coef[term]) / error)
-        for term in terms
-        if (error := after.se[term] or before.se[term]) > 0
-    ]
-    return max(moves, key=lambda move: move.errors, default=None)
-
-
-def changed_conclusions(before: Fit, after: Fit, terms: list[str]) -> list[str]:
-    """Phrases for the terms whose interval gains or loses zero, or crosses it."""
-
-    def side(fit: Fit, term: str) -> int:
-        return (fit.ci_low[term] > 0) - (fit.ci_high[term] < 0)
-
-    changed: dict[tuple[str, str], list[str]] = {}
-    for term in terms:
-        old, new = side(before, term), side(after, term)
-        if old != new and not np.isnan(before.se[term] + after.se[term]):
-            changed.setdefault(_REVERSED if old and new else _LOST if old else _GAINED, []).append(term)
-    return [f"{listing(names, prose=True)} {verbs[len(names) > 1]}" for verbs, names in changed.items()]
+def beyond_noise(found: Change, clear: bool) -> Change:
+    """Unless the fault is `clear`, a robust standard error must differ by more than its own sampling error."""
+    ratio, df = found.after.se / found.before.se if found.before.se > 0 else 1.0, found.after.df
+    real = clear or (ratio > 0 and abs(math.log(ratio)) * math.sqrt(2 * df) >= limits.NOISE_MULTIPLE)
+    return found if real else replace(found, grounds=())

@@ -30,7 +30,8 @@ MIN_RESIDUAL_DF = 2
 # Beyond this many rows × groups, only the largest absorbed effect counts towards leverage.
 EXACT_LEVERAGE_CELLS = 2e6
 # A pass makes dozens of columns per block, which should stay in cache.
-BLOCK_ROWS = 8192
+BLOCK_ROWS = 16_384
+INDEPENDENT = Heteroskedastic(leverage_power=2)
 
 
 class Untestable(LeastwiseError):
@@ -123,7 +124,7 @@ class ResidualAnalysis:
     @cached_property
     def dependence(self) -> Covariance:
         """A covariance for the dependence between rows that the call describes, even if the fit's own ignores it."""
-        fit, independent = self.fit, Heteroskedastic(leverage_power=2)
+        fit = self.fit
         if fit.variance.kind.allows_dependence:
             return fit.variance.kind
         try:
@@ -131,8 +132,8 @@ class ResidualAnalysis:
             if kind.serial:
                 self.sample.in_time_order()
         except LeastwiseError:
-            return independent
-        return kind if kind.allows_dependence else independent
+            return INDEPENDENT
+        return kind if kind.allows_dependence else INDEPENDENT
 
     def extended(self, extra: Extra) -> Sample:
         """The sample with more columns, weighted, whitened and absorbed like the rest."""

@@ -101,7 +101,16 @@ class Curvature:
 
     @classmethod
     def of(cls, tests: CurveTests, terms: list[CodedTerm]) -> "Curvature":
-        """`terms` are those whose curves were added."""
+        """`terms` are those whose curves were added.
+
+        Allowing for serial correlation takes a pass and only ever weakens the evidence, so it waits until there is any.
+        """
+        if tests.kind.serial and (first := cls._of(tests.as_independent(), terms)).tests[0].p >= ALPHA:
+            return first
+        return cls._of(tests, terms)
+
+    @classmethod
+    def _of(cls, tests: CurveTests, terms: list[CodedTerm]) -> "Curvature":
         reset, powers = tests.reset(cautious=True), tests.powers
         named = {f"{shape} {term.name}": term for shape, term in product(("Square of", "Bend in"), terms)}
         found = tests.singles(list(named))

@@ -15,7 +15,9 @@ from leastwise.diagnostics.tests.scores import (
     more_cautious,
     new_directions,
     regression_sums,
+    unless_plain,
 )
+from leastwise.diagnostics.thresholds import ALPHA
 from leastwise.estimators.row_view import RowView
 from leastwise.model.fit import Fit
 from leastwise.vcov.covariance import Covariance
@@ -116,7 +118,7 @@ class VarianceTests:
         centred[:, 0] -= combinations @ gram[0] / self._nobs
         return new_directions(gram, centred, ((combinations @ gram) * combinations).sum(axis=1))
 
-    def _test(self, directions: Array, name: str, *, cautious: bool = False) -> Test:
+    def _test(self, directions: Array, name: str, *, cautious: bool = False, classical: bool = False) -> Test:
         sums = self._sums
         count, total = len(directions), sums.squares - sums.totals[0] ** 2 / self._nobs
         if not count:
@@ -129,7 +131,7 @@ class VarianceTests:
         independent = Test(
             TestName(name, "Koenker's n·R²"), NULL, statistic, count, chi2_p_value(statistic, count), "χ²"
         )
-        if not self._dependence:
+        if classical or not self._dependence:
             return independent
         dependent = self._dependence.test(directions, name, NULL)
         return more_cautious(dependent, independent) if cautious else dependent
@@ -144,8 +146,17 @@ class VarianceTests:
         reason = "The regressors have too many products, so it uses the fitted values and their square."
         return noted(test, reason) if test.p >= 0 else test
 
-    def deciding(self) -> Test:
-        """Breusch-Pagan, with columns for a variance that grows in both directions. Few clusters get a short list."""
+    def deciding(self, textbook: Test) -> Test:
+        """Breusch-Pagan, with columns for a variance that grows in both directions.
+
+        Allowing for dependence only ever weakens the evidence, so a pass for that is spared where there is none.
+        """
+        classical = self._test(self._every_direction, "Breusch-Pagan with curvature", classical=True)
+        spared = self._dependence.takes_a_pass and classical.p >= ALPHA
+        return unless_plain(classical if spared else self._robust(), classical, textbook)
+
+    def _robust(self) -> Test:
+        """Few clusters get a short list of columns."""
         test = self._test(self._every_direction, "Breusch-Pagan with curvature", cautious=True)
         if test.p >= 0 and not (isinstance(test.df, tuple) and test.df[1] < 2 * test.df[0]):
             return test

@@ -12,6 +12,7 @@ from leastwise.estimators.row_view import RowView
 from leastwise.hints import function
 from leastwise.io.frames import Frame
 from leastwise.model.fit import Fit, require_fit
+from leastwise.model.focus import focus_columns
 from leastwise.vcov.covariance import unit_rows
 from leastwise.vcov.distributions import t_p_value
 from leastwise.vcov.leverage import Leverage
@@ -46,54 +47,63 @@ def _deletions(
     return Deletions(leverage, cooks, studentised, contrasts @ basis * (studentised * np.sqrt(inflation)))
 
 
+def focus_directions(analysis: ResidualAnalysis) -> Array | None:
+    """Those of the focus's coefficients in the basis, if there is a focus."""
+    wanted = set(focus_columns(analysis.fit.design, analysis.fit.focus))
+    places = [at for at, column in enumerate(analysis.solution.columns) if column in wanted]
+    return unit_rows(analysis.estimate.bread_factor[places]) if places else None
+
+
 class Extremes:
     """The rows that move the coefficients most, the largest e²/(1 - h), and the rows that are fitted exactly.
 
-    Rows are ranked by their pull on all the coefficients together. The one that moves a single slope most is kept too.
+    Rows are ranked by their pull on all the coefficients together, or else on those of the `focus`. The one that moves
+    a single slope most is kept too, and so is the one with the largest residual.
     """
 
-    def __init__(self, view: RowView) -> None:
+    def __init__(self, view: RowView, focus: Array | None = None) -> None:
         deleted_square, nobs = np.square(view.scaled_residual) * view.inflation, view.model.estimate.nobs
-        own = view.leverage if view.absorbed_leverage is None else view.leverage - view.absorbed_leverage
+        self._slopes = view.model.slopes if focus is None else focus
+        if focus is not None:
+            own = np.square(focus @ view.basis).max(axis=0)
+        else:
+            own = view.leverage if view.absorbed_leverage is None else view.leverage - view.absorbed_leverage
         pull = deleted_square * view.inflation * own
         top = np.argpartition(pull, -MOST_ROWS)[-MOST_ROWS:] if len(pull) > MOST_ROWS else np.arange(len(pull))
         scale = deleted_square * view.inflation / np.maximum(nobs - deleted_square, 1e-16 * nobs)
 
         def on_one_slope(rows: Array) -> Array:
             """In proportion to the square of the largest DFBETAS, which cannot exceed `scale * own`."""
-            return np.asarray(np.square(view.model.slopes @ view.basis[:, rows]).max(axis=0, initial=0.0) * scale[rows])
+            return np.asarray(np.square(self._slopes @ view.basis[:, rows]).max(axis=0, initial=0.0) * scale[rows])
 
         rivals = np.append(top, np.flatnonzero(scale * own > on_one_slope(top).max()))
-        top = np.union1d(top, rivals[np.argmax(on_one_slope(rivals))])
+        top = np.union1d(top, [rivals[np.argmax(on_one_slope(rivals))], np.argmax(deleted_square)])
         block = view.block
-        self.largest = float(deleted_square.max())
         self.exact: list[int] = block.take(np.flatnonzero(view.inflation == 0)[:MOST_ROWS]).positions.tolist()
         parts = [view.scaled_residual[top], view.leverage[top], view.inflation[top], view.basis[:, top]]
-        self._table = np.vstack([pull[top], on_one_slope(top), block.take(top).positions, *parts])
+        self._table = np.vstack([pull[top], on_one_slope(top), deleted_square[top], block.take(top).positions, *parts])
 
     def merge(self, other: "Extremes") -> "Extremes":
-        self.largest, self.exact = max(self.largest, other.largest), sorted(self.exact + other.exact)[:MOST_ROWS]
+        self.exact = sorted(self.exact + other.exact)[:MOST_ROWS]
         self._table = np.hstack([self._table, other._table])
         self._table = self._ranked()
         return self
 
     def _ranked(self) -> Array:
-        pull, on_one_slope, positions = self._table[:3]
-        kept = np.lexsort([positions, -pull])[:MOST_ROWS]
-        if (strongest := np.lexsort([positions, -on_one_slope])[0]) not in kept:
-            kept = np.append(kept, strongest)
-        return self._table[:, kept]
+        pull, *others, positions = self._table[:4]
+        firsts = (np.lexsort([positions, -size])[0] for size in others)
+        return self._table[:, list(dict.fromkeys([*np.lexsort([positions, -pull])[:MOST_ROWS], *firsts]))]
 
     def rows(self, analysis: ResidualAnalysis) -> tuple[Array, Deletions]:
         """Input row numbers, the strongest pull first, and their measures, with DFBETAS for the slopes."""
         table, estimate = self._ranked(), analysis.estimate
-        return table[2].astype(np.int64), _deletions(
-            estimate.nobs, estimate.df_resid, analysis.row_model.slopes, table[3], table[4], table[5], table[6:]
+        return table[3].astype(np.int64), _deletions(
+            estimate.nobs, estimate.df_resid, self._slopes, table[4], table[5], table[6], table[7:]
         )
 
     def test(self, analysis: ResidualAnalysis) -> Test:
         nobs, df = analysis.estimate.nobs, analysis.estimate.df_resid
-        statistic = float(_studentised(nobs, df, self.largest))
+        statistic = float(_studentised(nobs, df, self._table[2].max()))
         p = float(outlier_p(analysis, statistic))
         note = f"The p-value is adjusted for the choice among {nobs:,} rows."
         return Test(TestName(LARGEST_RESIDUAL, BONFERRONI), NULL, statistic, df - 1, p, "t", note)

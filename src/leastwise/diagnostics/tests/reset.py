@@ -11,7 +11,7 @@ from leastwise.blocks.levels import GroupIndex
 from leastwise.blocks.products import cross
 from leastwise.design.coding import CodedTerm
 from leastwise.design.matrix import Matrix
-from leastwise.diagnostics.tests.analysis import ResidualAnalysis, Scope, guarded, noted, unavailable
+from leastwise.diagnostics.tests.analysis import INDEPENDENT, ResidualAnalysis, Scope, guarded, noted, unavailable
 from leastwise.diagnostics.tests.scores import (
     NEW_SHARE,
     Dependence,
@@ -35,13 +35,13 @@ NO_CURVE = "No curve can be added: the model already fits a separate mean for ea
 POWERS = [0, 1]
 
 
-def numeric_terms(analysis: ResidualAnalysis) -> list[CodedTerm]:
-    """The exogenous terms that are one numeric variable."""
-    kept = set(analysis.solution.columns)
+def numeric_terms(analysis: ResidualAnalysis, *, instrumented: bool = False) -> list[CodedTerm]:
+    """The exogenous terms that are one numeric variable, and perhaps the `instrumented` ones."""
+    kept, roles = set(analysis.solution.columns), ("exogenous", "endogenous") if instrumented else ("exogenous",)
     return [
         term
         for term in analysis.fit.design.terms
-        if term.role == "exogenous" and term.size == len(term.parts) == 1 and term.parts[0].levels is None
+        if term.role in roles and term.size == len(term.parts) == 1 and term.parts[0].levels is None
         if term.start in kept
     ]
 
@@ -128,7 +128,7 @@ class CurveTests:
 
     def __init__(self, analysis: ResidualAnalysis, scope: Scope, kind: Covariance, summary: CurveSums) -> None:
         self.analysis, self.kind, self.sums, self._meat = analysis, kind, summary.regression, summary.meat.matrix
-        self.scope = scope
+        self.scope, self._summary = scope, summary
         self._dependence = Dependence(analysis, scope, kind, curve_regression, self.sums)
         rank, gram = len(analysis.estimate.coef), self.sums.gram
         overlap = gram[rank:, :rank] if summary.overlap is None else summary.overlap
@@ -143,6 +143,9 @@ class CurveTests:
         analysis.require_residuals()
         scope = analysis.scope(Curves.of(analysis, [term.start for term in terms]))
         return cls(analysis, scope, kind, analysis.measure(CurveAccumulator(kind.clusters), scope))
+
+    def as_independent(self) -> "CurveTests":
+        return CurveTests(self.analysis, self.scope, INDEPENDENT, self._summary)
 
     def directions(self, curves: list[int]) -> Array:
         """What these curves add to the regressors, as orthonormal combinations of `curve_regression`'s columns."""
@@ -197,6 +200,13 @@ class CurveTests:
         return Test(
             TestName(name, "classical F"), NULL, statistic, (count, df - count), f_p_value(statistic, count, df - count)
         )
+
+    def textbook(self) -> Test:
+        """The classical RESET, whatever the covariance."""
+        count = len(self.powers)
+        if not 0 < count < self.analysis.estimate.df_resid:
+            return self.reset()
+        return self._classical(self.explained(self.powers), count, "RESET")
 
     def reset(self, *, cautious: bool = False) -> Test:
         test = self._powers_test(cautious)

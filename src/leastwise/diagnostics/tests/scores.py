@@ -13,6 +13,7 @@ from leastwise.blocks.levels import GroupIndex
 from leastwise.blocks.products import cross
 from leastwise.design.matrix import Matrix
 from leastwise.diagnostics.tests.analysis import ResidualAnalysis, Scope, unavailable
+from leastwise.diagnostics.thresholds import PLAIN
 from leastwise.engine.rows import Rows
 from leastwise.estimators.row_view import RowModel, RowView
 from leastwise.vcov.covariance import Covariance, CovarianceEstimate
@@ -184,6 +185,10 @@ class Dependence:
     def __bool__(self) -> bool:
         return self.kind.allows_dependence
 
+    @property
+    def takes_a_pass(self) -> bool:
+        return self.kind.allows_dependence and not self.kind.clusters
+
     @cached_property
     def by_cluster(self) -> list[Array]:
         return [occupied(grouped) for grouped in self.sums.clusters]
@@ -238,3 +243,9 @@ class Dependence:
 def more_cautious(dependent: Test, independent: Test) -> Test:
     """An estimate of dependence is noisy, so it may weaken the evidence but never strengthen it."""
     return independent if independent.p > dependent.p else dependent
+
+
+def unless_plain(robust: Test, *classical: Test) -> Test:
+    """The robust test, unless a classical one shows plainly what it misses."""
+    plainest = min((test for test in classical if test.p < PLAIN), key=lambda test: test.p, default=None)
+    return plainest if plainest and not robust.p < PLAIN else robust

@@ -18,7 +18,7 @@ from leastwise.blocks.levels import GroupIndex, index_groups
 from leastwise.blocks.products import cross
 from leastwise.diagnostics.tests import durbin
 from leastwise.diagnostics.tests.analysis import ResidualAnalysis, Untestable, guarded, noted, unavailable
-from leastwise.diagnostics.tests.scores import clustered_test, independent_test, new_directions, occupied
+from leastwise.diagnostics.tests.scores import clustered_test, independent_test, new_directions, occupied, unless_plain
 from leastwise.engine.rows import Rows
 from leastwise.engine.sample import Sample, Timeline
 from leastwise.errors import LeastwiseError, counted
@@ -27,7 +27,7 @@ from leastwise.hints import keyword
 from leastwise.model.fit import Fit
 from leastwise.vcov.covariance import unit_rows
 from leastwise.vcov.distributions import chi2_p_value
-from leastwise.vcov.records import Test, TestName
+from leastwise.vcov.records import BONFERRONI, Test, TestName
 
 NULL = "the errors are not serially correlated"
 GODFREY_LAGS, BOX_LAGS, MAX_LAGS = 4, 10, 1000
@@ -55,7 +55,7 @@ def _numbered(used: Array, chunk: Chunk) -> Chunk:
     return Chunk(columns, ticks=np.arange(len(used)), positions=used)
 
 
-def _in_order(analysis: ResidualAnalysis) -> Sample:
+def in_order(analysis: ResidualAnalysis) -> Sample:
     """The sample with a timeline that works. Where times repeat and no panel is named, clusters are the units."""
     sample = analysis.sample
     if "freq" in analysis.fit.specification.options:
@@ -78,14 +78,26 @@ def _in_order(analysis: ResidualAnalysis) -> Sample:
     raise Untestable(reasons[0])
 
 
-def _earlier(ticks: Array, lag: int) -> tuple[Array, Array, Array]:
-    """For each row, the row `lag` steps before it and whether there is one; and the rows with a gap in between."""
-    usual = np.arange(len(ticks)) - lag
-    found = np.maximum(usual, 0)
-    missed = np.flatnonzero(ticks[found] != ticks - lag)
-    found[missed] = np.searchsorted(ticks, ticks[missed] - lag)
-    present = ticks[found] == ticks - lag
-    return found, present, np.flatnonzero(present & (found != usual))
+def _earlier(values: Array, ticks: Array, lag: int) -> tuple[Array, Array]:
+    """Along the last axis, each row's value `lag` steps before, or 0; and whether it has one."""
+    earlier, present = np.empty_like(values), np.ones(len(ticks))
+    earlier[..., :lag], earlier[..., lag:], present[:lag] = 0, values[..., :-lag], 0
+    if ticks[-1] - ticks[0] >= len(ticks):
+        # After a gap, the row that is so many steps back is nearer, or there is none.
+        missed = np.flatnonzero(np.append(np.ones(min(lag, len(ticks)), bool), ticks[lag:] - ticks[:-lag] != lag))
+        found = np.searchsorted(ticks, ticks[missed] - lag)
+        present[missed] = there = ticks[found] == ticks[missed] - lag
+        earlier[..., missed] = values[..., found] * there
+    return earlier, present
+
+
+def _shared_leverage(basis: Array, ticks: Array, lag: int) -> Array:
+    """The entry of the hat matrix between each row and the one `lag` steps before, or 0."""
+    if ticks[-1] - ticks[0] >= len(ticks):
+        return np.asarray(np.einsum("ij,ij->j", basis, _earlier(basis, ticks, lag)[0]))
+    shared = np.zeros(len(ticks))
+    np.einsum("ij,ij->j", basis[:, lag:], basis[:, :-lag], out=shared[lag:])
+    return shared
 
 
 class _SerialSums(NamedTuple):
@@ -130,39 +142,45 @@ class _SerialAccumulator:
             )
         basis, squares = view.basis, residual**2
         free = 1 - np.einsum("ij,ij->j", basis, basis)
+        # Both rows of a pair have about the same room, so the later one's serves.
+        half_per_room = 0.5 / np.maximum(free, 0.01)
         for lag in range(self.lags):
-            before, present[lag], gapped = _earlier(block.ticks, lag + 1)
-            shared, room = np.zeros(block.length), free.copy()
-            shared[lag + 1 :] = np.einsum("ij,ij->j", basis[:, lag + 1 :], basis[:, : -lag - 1])
-            shared[gapped] = np.einsum("ij,ij->j", basis[:, gapped], basis[:, before[gapped]])
+            lagged[lag], present[lag] = _earlier(residual, block.ticks, lag + 1)
+            shared, room = _shared_leverage(basis, block.ticks, lag + 1), free
             for codes, share in shares:
-                together = (codes == codes[before]) * share
-                shared += together * share[before]
-                room -= together * share
-            # Both rows of a pair have about the same room, so the later one's serves.
-            variance = (squares + squares[before]) / 2 / np.maximum(room, 0.01)
-            lagged[lag], correction[lag] = residual[before] * present[lag], shared * variance * present[lag]
+                together = (codes == _earlier(codes, block.ticks, lag + 1)[0]) * present[lag] * share
+                shared += together * _earlier(share, block.ticks, lag + 1)[0]
+                room = room - together * share
+            np.square(lagged[lag], out=correction[lag])
+            correction[lag] += squares
+            correction[lag] *= shared
+            correction[lag] *= 0.5 / np.maximum(room, 0.01) if shares else half_per_room
         return lagged, present, correction
 
     def __call__(self, rows: Rows, first: int) -> _SerialSums:
         view = RowView(self.model, rows)
         lagged, present, correction = self._lagged(view)
-        changes = np.diff(np.vstack([view.basis, view.scaled_residual]), axis=1, prepend=0.0) * present[0]
+        changes = np.zeros((len(view.basis) + 1, rows.block.length))
+        np.subtract(view.basis[:, 1:], view.basis[:, :-1], out=changes[:-1, 1:])
+        changes[-1] = view.scaled_residual - lagged[0]
+        changes[:, np.flatnonzero(present[0] == 0)] = 0.0
         turns = np.einsum("ij,ij->j", changes[:-1, 1:], changes[:-1, :-1])[max(first - 1, 0) :].sum()
         triples = (present[0, 1:] * present[0, :-1])[max(first - 1, 0) :].sum()
         lagged, present, correction, changes = (part[:, first:] for part in (lagged, present, correction, changes))
         basis, residual, actual = view.basis[:, first:], view.scaled_residual[first:], view.actual
-        scores = np.vstack([basis, lagged]) * residual
+        scores = np.empty((len(basis) + self.lags, len(residual)))
+        np.multiply(basis, residual, out=scores[: len(basis)])
+        np.multiply(lagged, residual, out=scores[len(basis) :])
         scores[len(basis) :] += correction
         codes = self.cluster.codes(rows.block)[first:] if self.cluster else None
         return _SerialSums(
             overlap=cross(lagged, basis),
             actual=None if actual is None else lagged @ actual[:, first:].T,
             lagged=cross(lagged),
-            products=lagged @ residual,
+            products=lagged.dot(residual),
             pairs=present.sum(axis=1),
-            pair_sums=present @ residual + lagged.sum(axis=1),
-            pair_squares=present @ residual**2,
+            pair_sums=present.dot(residual) + lagged.sum(axis=1),
+            pair_squares=present.dot(residual**2),
             total=residual.sum(),
             changes=cross(changes),
             turns=turns,
@@ -193,7 +211,7 @@ class SerialTests:
     """All three tests. `lags` is the most that any will be asked for; None stands for the defaults."""
 
     def __init__(self, analysis: ResidualAnalysis, lags: int | None, *, robust: bool) -> None:
-        model, sample, estimate = analysis.row_model, _in_order(analysis), analysis.estimate
+        model, sample, estimate = analysis.row_model, in_order(analysis), analysis.estimate
         timeline, fixed_effects = sample.timeline, sample.fixed_effects
         assert timeline is not None
         self._subject, self._row_order = analysis, isinstance(timeline, _RowOrder)
@@ -259,23 +277,33 @@ class SerialTests:
         changes = ((contrasts @ self._sums.changes[:-1, :-1]) * contrasts).sum(axis=1)
         return float(1 - changes.min() * estimate.nobs / max(self._sums.pairs[0], 1) / 2) if len(changes) else 1.0
 
-    def breusch_godfrey(self, lags: int | None = None) -> Test:
+    def breusch_godfrey(self, lags: int | None = None, *, classical: bool = False) -> Test:
         lags = lags or self._default(GODFREY_LAGS)
         name, sums = TestName("Breusch-Godfrey", counted(lags, "lag")), self._sums
         directions = new_directions(self._gram, self._leftovers[:lags], sums.lagged.diagonal()[:lags])
         if not 0 < len(directions) < self._subject.estimate.df_resid:
             return unavailable(name, NULL, "Too few rows are left over for this many lags.")
-        if self._robust:
+        if self._robust and not classical:
             return self._finished(self._score_test(directions, name))
         statistic = float(np.square(directions[:, -len(sums.products) :] @ sums.products).sum())
         p = chi2_p_value(statistic, len(directions))
         return self._finished(Test(TestName(name, "n·R²"), NULL, statistic, len(directions), p, "χ²"))
 
     def deciding(self) -> Test:
-        """Breusch-Godfrey, at one lag if the groups are too few for more."""
-        test = self.breusch_godfrey()
-        crowded = np.isnan(test.p) or (isinstance(test.df, tuple) and test.df[1] < 3 * test.df[0])
-        return self.breusch_godfrey(1) if crowded else test
+        """Breusch-Godfrey, at one lag or at several, whichever is stronger. Few groups can bear only the one.
+
+        In one series, the robust form has little power against a few large swings, so the classical one may decide.
+        """
+        first, several = self.breusch_godfrey(1), self.breusch_godfrey()
+        if not (self.unit or self._subject.sample.fixed_effects):
+            first = unless_plain(first, self.breusch_godfrey(1, classical=True))
+        crowded = np.isnan(several.p) or (isinstance(several.df, tuple) and several.df[1] < 3 * several.df[0])
+        if crowded or self._default(GODFREY_LAGS) == 1:
+            return first
+        best = first if first.p < several.p else several
+        assert isinstance(best.name, TestName)
+        name = TestName(best.family, *best.name.variants, BONFERRONI)
+        return noted(replace(best, name=name, p=min(2 * best.p, 1.0)), "The p-value is doubled for the choice of lags.")
 
     def ljung_box(self, lags: int | None = None) -> Test:
         lags = lags or self._default(BOX_LAGS)
@@ -317,9 +345,9 @@ class SerialTests:
         return self._finished(Test(TestName("Durbin-Watson", variant), NULL, statistic, None, p, "DW"))
 
 
-def _checked(lags: Any) -> int | None:
-    if lags is not None and not (isinstance(lags, Integral) and 1 <= int(lags) <= MAX_LAGS):
-        raise LeastwiseError(f"lags must be a whole number from 1 to {MAX_LAGS:,}, not {lags!r}.")
+def checked_lags(lags: Any, fewest: int = 1) -> int | None:
+    if lags is not None and not (isinstance(lags, Integral) and fewest <= int(lags) <= MAX_LAGS):
+        raise LeastwiseError(f"lags must be a whole number from {fewest} to {MAX_LAGS:,}, not {lags!r}.")
     return None if lags is None else int(lags)
 
 
@@ -366,7 +394,7 @@ def breusch_godfrey(fit: Fit, lags: int | None = None) -> Test:
         >>> 0 <= lw.diagnostics.breusch_godfrey(fit).p <= 1
         True
     """
-    lags = _checked(lags)
+    lags = checked_lags(lags)
     return guarded(fit, "breusch_godfrey", "Breusch-Godfrey", NULL, lambda s: _tests(lags, s).breusch_godfrey(lags))
 
 
@@ -389,5 +417,5 @@ def ljung_box(fit: Fit, lags: int | None = None) -> Test:
         >>> 0 <= lw.diagnostics.ljung_box(fit).p <= 1
         True
     """
-    lags = _checked(lags)
+    lags = checked_lags(lags)
     return guarded(fit, "ljung_box", "Ljung-Box", NULL, lambda analysis: _tests(lags, analysis).ljung_box(lags))

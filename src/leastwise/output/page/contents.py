@@ -1,7 +1,8 @@
 """Everything that the page shows, as plain text and images."""
 
 import json
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -13,21 +14,25 @@ from leastwise.diagnostics import Check, check
 from leastwise.errors import LeastwiseError, listing
 from leastwise.formula.expressions import columns_of
 from leastwise.margins.explanation import explain
-from leastwise.margins.records import Explanation
+from leastwise.margins.records import MAX_LISTED_LEVELS, Explanation
 from leastwise.model.display import coefficient_table, lead_lines, summary_lines
 from leastwise.model.fit import Fit
 from leastwise.model.spelling import as_python
 from leastwise.output.page.findings import finding_view, first_panel, signed
 from leastwise.output.page.methods import methods
 from leastwise.output.page.pictures import Image, image_of
+from leastwise.output.plots.coefficients import MAX_TERMS, chosen_terms
 from leastwise.output.plots.curves import curved, prediction_panel
+from leastwise.output.plots.panel import Panel
 from leastwise.output.plots.request import PlotRequest
 from leastwise.output.plots.response import Response
 
-MAX_SENTENCES, MAX_TABLE_ROWS, MAX_CURVES = 24, 300, 3
+MAX_LEADING, MAX_SENTENCES, MAX_TABLE_ROWS, MAX_CURVES, MAX_CHARTS = 3, 12, 300, 3, 8
+# A category of more columns than this has a chart of its own.
+FEW_LEVELS = 2
 _MEANINGS: dict[Verdict, str] = {
     "no evidence": "the test saw nothing wrong, which does not prove the assumption",
-    "minor": "it fails, but too little to matter",
+    "minor": "it fails, but the remedy leaves the answer as it is",
     "handled": "the fit does not rely on it",
 }
 
@@ -36,35 +41,70 @@ def _title(request: PlotRequest) -> str:
     formula = request.fit.design.formula
     expressions = (variable.expression for term in formula.endogenous + formula.terms for variable in term)
     columns = dict.fromkeys(request.label(name) for expression in expressions for name in columns_of(expression))
+    columns = dict.fromkeys([*(name for name in map(request.label, request.fit.focus) if name in columns), *columns])
     return f"Regression of {request.outcome_label}" + (f" on {listing(columns, 4, prose=True)}" if columns else "")
 
 
+def _coefficient_charts(request: PlotRequest) -> Iterator[Panel | None]:
+    """One for the numbers, in parts if they are many, and one for each category. No scale then hides another."""
+    fit, categories = request.fit, {}
+    for term in fit.design.terms:
+        if (
+            any(part.levels for part in term.parts)
+            and len(own := [n for n in term.names if n in fit.coef]) > FEW_LEVELS
+        ):
+            categories[term.name] = own
+    apart = {name for own in categories.values() for name in own}
+    numbers = [term for term in chosen_terms(request) if term not in apart]
+    parts = np.array_split(np.array(numbers, dtype=object), max(-(-len(numbers) // MAX_TERMS), 1))
+    for part in (part for part in parts[:MAX_CHARTS] if len(part)):
+        yield first_panel("coefficients", replace(request, terms=tuple(part)))
+    for name, own in list(categories.items())[:MAX_CHARTS]:
+        # The lowest and the highest stand for levels too many to draw.
+        ranked = sorted(own, key=fit.coef.__getitem__)
+        shown = own if len(own) <= 2 * MAX_TERMS else ranked[:MAX_TERMS] + ranked[-MAX_TERMS:]
+        if panel := first_panel("coefficients", replace(request, terms=tuple(shown), standardised=False)):
+            rest = f" The lowest and highest of {len(own):,}." if len(shown) < len(own) else ""
+            yield replace(panel, title=f"Levels of {request.label(name)}", note=panel.note + rest)
+
+
 def _pictures(request: PlotRequest) -> list[Image]:
-    """The data under the line if there is one variable, else the coefficients; then whatever bends or interacts."""
-    response = Response.of(request.fit, logs=True)
-    if len(response.focals) == 1:
-        panels = [first_panel("fit", request)]
-    else:
-        curves = (prediction_panel(request, response, focal) for focal in curved(response)[:MAX_CURVES])
-        panels = [first_panel("coefficients", request), *curves]
+    """The data under the line of the focus or the only variable, the coefficients, and whatever bends or interacts."""
+    response, focus = Response.of(request.fit, logs=True), request.fit.focus
+    bent, several = curved(response), len(response.focals) > 1
+    panels = [first_panel("fit", request)] if not several or (focus and response.focals[0].plain) else []
+    if several:
+        curves = [prediction_panel(request, response, focal) for focal in bent[:MAX_CURVES]]
+        charts = list(_coefficient_charts(request))
+        panels += [*curves, *charts] if focus and not panels else [*charts, *curves]
     panels.append(first_panel("ridge_path", request))
     return [image_of(panel) for panel in panels if panel]
 
 
 def _sentences(request: PlotRequest, explained: Explanation) -> dict[str, Any]:
-    """Causal effects come first, so that they are never among those left out."""
-    keys = sorted(explained.accounts, key=lambda key: not explained[key].causal)
-    rest = len(keys) - MAX_SENTENCES
+    """Every variable has a place: a paragraph if it is in the focus or one of a few, and else a line."""
+    accounts, rest = explained.accounts, [key for key in explained.accounts if key not in explained.focus]
+    sizes = Counter(accounts[key].category for key in accounts)
+    brief = {key for key, one in accounts.items() if one.category and sizes[one.category] > MAX_LISTED_LEVELS}
+    full = [key for key in explained.focus or rest if key not in brief]
+    full = full if len(full) <= MAX_SENTENCES else []
+    lines = explained.lines(key for key, one in accounts.items() if key not in full and one.change)
     return {
-        "sentences": [(request.label(key), explained[key].sentence) for key in keys[:MAX_SENTENCES]],
-        "more_sentences": f"lw.explain(fit) has {rest:,} more." if rest > 0 else "",
+        "sentences": [
+            (request.label(key), explained[key].sentence) for key in full[MAX_LEADING * bool(explained.focus) :]
+        ],
+        "lines_title": "Controls" if explained.focus and len(full) == len(explained.focus) else "",
+        "brief": [(request.label(name), line) for name, line in lines[:MAX_TABLE_ROWS]],
+        "more_sentences": f"lw.explain(fit) has {len(lines) - MAX_TABLE_ROWS:,} more."
+        if lines[MAX_TABLE_ROWS:]
+        else "",
         "remarks": explained.notes,
     }
 
 
 def _estimates(request: PlotRequest) -> dict[str, Any]:
     fit = request.fit
-    header, rows = coefficient_table(fit)
+    header, rows = coefficient_table(fit, fit.focus)
     cut = (
         [f"The first {MAX_TABLE_ROWS} of {len(rows):,} terms; fit.tidy() has all."]
         if len(rows) > MAX_TABLE_ROWS
@@ -106,7 +146,7 @@ def _same_fit(first: Fit, second: Fit) -> bool:
             fit.method,
             fit.terms,
             fit.formula,
-            {k: getattr(v, "shape", None) or v for k, v in fit.specification.options.items()},
+            {k: getattr(v, "shape", None) or v for k, v in fit.specification.options.items() if k != "focus"},
         )
         for fit in (first, second)
     ]
@@ -127,16 +167,17 @@ def _require_own(request: PlotRequest, option: str, given: Any, kind: type[Check
         raise LeastwiseError(f"{option} was not made with the report's dag and exposure. {way_out}")
 
 
-def _conclusion(request: PlotRequest, checked: Check, explained: Explanation) -> list[str]:
-    """The estimate of chief interest, then how far to trust it."""
+def _conclusion(request: PlotRequest, checked: Check, explained: Explanation) -> dict[str, Any]:
+    """The answer, and then what could change it."""
     fit = request.fit
-    chief = [key for key, effect in explained.items() if effect.causal]
-    for name in (request.exposure, fit.terms[-1] if fit.estimator.instrumented else None):
-        chief += [name] if name is not None and name in explained else []
+    chief = [key for key in fit.terms[-1:] if fit.estimator.instrumented and key in explained]
     chief += [key for key, effect in explained.accounts.items() if not np.isnan(effect.estimate)]
-    remedies = [one.remedy.description for one in checked.values() if one.remedy and one.verdict == "problem"]
-    advice = f" Suggested: {remedies[0][0].lower()}{remedies[0][1:]}" if remedies else ""
-    return [*(explained[key].sentence for key in [*chief, *explained][:1]), checked.conclusion + advice]
+    leading = explained.focus[:MAX_LEADING] or [*chief, *explained][:1]
+    threats = [
+        (one.assumption, one.title, " ".join([one.summary, *([one.remedy.description] if one.remedy else [])]))
+        for one in map(checked.__getitem__, checked.problems)
+    ]
+    return {"conclusion": [*(explained[key].sentence for key in leading), checked.conclusion], "threats": threats}
 
 
 def _legend(checked: Check) -> str:
@@ -152,22 +193,28 @@ def contents(
     fit: Fit, title: str | None, options: Mapping[str, Any], checked: Check | None, explained: Explanation | None
 ) -> dict[str, Any]:
     """`options` are those of `explain` that were given."""
-    request = PlotRequest.of(fit, **{name: options.get(name) for name in ("dag", "exposure", "labels")})
+    request = PlotRequest.of(fit, **{name: options.get(name) for name in ("focus", "dag", "exposure", "labels")})
     _require_own(request, "checked", checked, Check)
     _require_own(request, "explained", explained, Explanation)
-    if checked is not None and checked.dag is not None and request.dag is None:
-        # The verdict on exogeneity rests on that graph, so its picture and its remedy must too.
-        request = PlotRequest.of(fit, dag=checked.dag, exposure=checked.exposure, labels=options.get("labels"))
-    explained = explain(fit, **options) if explained is None else explained
-    checked = check(fit, dag=request.dag, exposure=request.exposure) if checked is None else checked
-    sample, *warnings = lead_lines(fit)
+    if checked is None:
+        checked = check(
+            fit, request.dag, request.exposure, focus=options.get("focus"), smallest=options.get("smallest")
+        )
+    elif "focus" in options and checked.focus != request.fit.focus:
+        raise LeastwiseError("checked was not made with the report's focus. Leave it out to compute it.")
+    # The verdicts rest on that graph and focus, so the pictures and the remedies must too.
+    request = PlotRequest.of(
+        fit, focus=checked.focus, dag=checked.dag, exposure=checked.exposure, labels=options.get("labels")
+    )
+    explained = explain(fit, **{**options, "focus": checked.focus}) if explained is None else explained
+    sample, *warnings = lead_lines(request.fit)
     request = replace(request, most=1, standardised=True)
     return {
         "title": _title(request) if title is None else str(title),
         "formula": " ".join(fit.formula.split()),
         "method": fit.estimator.title,
         "sample": sample,
-        "conclusion": _conclusion(request, checked, explained),
+        **_conclusion(request, checked, explained),
         "warnings": warnings,
         "legend": _legend(checked),
         "pictures": _pictures(request),

@@ -9,8 +9,10 @@ from leastwise.diagnostics import Finding, Remedy, check
 from leastwise.diagnostics.tests.analysis import uses_stand_in
 from leastwise.document.formatting import number, percent
 from leastwise.errors import LeastwiseError
+from leastwise.margins.contrasts import Answer
 from leastwise.margins.sensitivity import sensitivity
 from leastwise.model.fit import Fit
+from leastwise.model.results import focus_terms
 from leastwise.output.page.pictures import Image, image_of
 from leastwise.output.plots.kinds import panels_for
 from leastwise.output.plots.panel import WIDTH, Panel
@@ -99,49 +101,45 @@ def signed(text: str) -> str:
     return text.replace("-", "−")
 
 
-def _estimate(fit: Fit, term: str) -> tuple[str, str]:
-    if term not in fit.coef:
-        return "–", ""
-    low, high = fit.ci_low[term], fit.ci_high[term]
-    interval = "" if math.isnan(low) else f"{number(low, 3)} to {number(high, 3)}"
-    return signed(number(fit.coef[term], 3)), signed(interval)
+def _estimate(found: Answer) -> tuple[str, str]:
+    ends = (number(end, 3).replace("inf", "∞") for end in (found.low, found.high))
+    return signed(number(found.estimate, 3)), "" if math.isnan(found.low) else signed(" to ".join(ends))
 
 
-def _compared_terms(before: Fit, after: Fit) -> tuple[list[str], int]:
-    """New and removed terms, then those that move most against their standard error; in the formula's order."""
-    slopes = [fit.terms[int(fit.design.formula.intercept) :] or fit.terms for fit in (before, after)]
-    terms = list(dict.fromkeys(slopes[0] + slopes[1]))
+def _compared_terms(before: Fit, after: Fit) -> list[str]:
+    """Of those that both fits have: the focus, or else those that move most against their standard error."""
+    shared = [term for term in before.terms[int(before.design.formula.intercept) :] if term in after.coef]
 
     def movement(term: str) -> float:
-        if term not in before.coef or term not in after.coef:
-            return math.inf
         change = abs(after.coef[term] - before.coef[term]) + abs(after.se[term] - before.se[term])
         return change / before.se[term] if before.se[term] > 0 and math.isfinite(change) else 0.0
 
-    shown = set(sorted(terms, key=movement, reverse=True)[:MAX_COMPARED])
-    return [term for term in terms if term in shown], len(terms)
+    leading = [term for term in focus_terms(before, before.focus) if term in shared]
+    shown = set(sorted(leading or shared, key=movement, reverse=True)[:MAX_COMPARED])
+    return [term for term in shared if term in shown]
 
 
 def _remedy(request: PlotRequest, finding: Finding, remedy: Remedy) -> RemedyView:
+    """Only that of a problem is shown at work, since a minor one changes nothing."""
+    if finding.verdict != "problem":
+        return RemedyView(remedy.description, remedy.portable_call, "")
     before, graph = request.fit, (request.dag, request.exposure) if finding.assumption == "exogeneity" else ()
     try:
         after = remedy.apply()
         outcome = check(after, *graph)[finding.assumption]
     except LeastwiseError as error:
         return RemedyView(remedy.description, remedy.portable_call, f"It could not be fitted here. {error}")
-    terms, count = _compared_terms(before, after)
-    both = replace(request, fits={"Before": before, "After": after}, terms=tuple(terms))
-    rows = [(both.label(term), [_estimate(before, term), _estimate(after, term)]) for term in terms]
-    notes = [f"Under each estimate is its {percent(before.level)} interval."]
-    if len(terms) < count:
-        notes.append(f"These are the {len(terms)} of {count:,} terms that change most.")
+    both = replace(request, fits={"Before": before, "After": after}, terms=tuple(_compared_terms(before, after)))
+    changes = [finding.change, *finding.change.others][:MAX_COMPARED] if finding.change else []
+    rows = [(request.label(one.variable), [_estimate(one.before), _estimate(one.after)]) for one in changes]
+    note = f"Each is an average slope, on the first fit's scale, above its {percent(before.level)} interval."
     if before.nobs != after.nobs:
         rows.append(("Observations", [(f"{fit.nobs:,}", "") for fit in (before, after)]))
-    if (new := after.design.names[-1]) != before.design.names[-1]:
-        notes.append(f"The outcome becomes {both.label(new)}, so the two columns are on different scales.")
     panel = _changed_panel(both, outcome)
     image = image_of(panel) if panel else None
-    return RemedyView(remedy.description, remedy.portable_call, " ".join(notes), Badge.of(outcome), tuple(rows), image)
+    return RemedyView(
+        remedy.description, remedy.portable_call, note if changes else "", Badge.of(outcome), tuple(rows), image
+    )
 
 
 def _changed_panel(both: PlotRequest, outcome: Finding) -> Panel | None:

@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING
 
 from leastwise.diagnostics.tests.collinearity import LARGEST_VIF
 from leastwise.diagnostics.tests.outliers import LARGEST_RESIDUAL
+from leastwise.diagnostics.verdicts.influence import LARGEST_PULL
+from leastwise.diagnostics.verdicts.serial import LINEAR_TREND
 from leastwise.document.formatting import number, percent
 from leastwise.errors import counted, in_prose, listing
 from leastwise.formula.terms import Term, term_name
@@ -68,7 +70,11 @@ def _errors(fit: Fit) -> str:
 
 def _test_name(test: Test) -> str:
     """In lower case unless it starts with a proper name."""
-    return test.family.lower() if test.family in (LARGEST_RESIDUAL, LARGEST_VIF) else test.family
+    return (
+        test.family.lower()
+        if test.family in (LARGEST_RESIDUAL, LARGEST_PULL, LARGEST_VIF, LINEAR_TREND)
+        else test.family
+    )
 
 
 def _checks(checked: "Check", graph: bool) -> Iterator[str]:
@@ -85,6 +91,8 @@ def _checks(checked: "Check", graph: bool) -> Iterator[str]:
     ]
     if tested:
         yield f"We checked {in_prose(tested)}, with Holm's correction for the number of tests."
+        if checked.focus:
+            yield f"We judged each fault by what its remedy did to the estimate for {in_prose(list(checked.focus))}."
         yield f"The checks showed {', and '.join(found) or 'no departure that the model does not allow for'}."
     if any(finding.remedy and finding.verdict == "problem" for finding in checked.values()):
         yield "The estimates are those of the model as first specified, before any remedy."

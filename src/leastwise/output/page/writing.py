@@ -1,7 +1,7 @@
 """Fill the template and write the file."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cache
 from importlib.resources import files
 from pathlib import Path
@@ -44,6 +44,7 @@ def report(
     fit: "Fit",
     path: str | os.PathLike[str],
     *,
+    focus: str | Sequence[str] | None = None,
     title: str | None = None,
     dag: "Dag | str | None" = None,
     exposure: str | None = None,
@@ -57,9 +58,10 @@ def report(
 
     Args:
         fit, path: The fit, and a file name that ends in .html.
+        focus: The variables or terms of interest; the fit's own if not given. The report opens with their answer.
         title: The heading; by default it names the outcome and the regressors.
         dag, exposure: As for `check` and `explain`.
-        labels, units, smallest: As for `explain`. Plots and tables use the labels too.
+        labels, units, smallest: As for `explain` and `check`. Plots and tables use the labels too.
         checked, explained: The results of `check` and `explain` for this same fit, if they are at hand.
 
     Returns:
@@ -81,7 +83,7 @@ def report(
 
     from leastwise.output.page.contents import contents
 
-    given = {"dag": dag, "exposure": exposure, "labels": labels, "units": units, "smallest": smallest}
+    given = {"focus": focus, "dag": dag, "exposure": exposure, "labels": labels, "units": units, "smallest": smallest}
     page = _template().render(
         contents(fit, title, {k: v for k, v in given.items() if v is not None}, checked, explained)
     )

@@ -9,10 +9,12 @@ from leastwise.errors import LeastwiseError
 from leastwise.estimators.ridge import RidgePath
 from leastwise.hints import Message, function
 from leastwise.model.fit import Fit
+from leastwise.model.results import focus_terms
 from leastwise.output.plots.panel import (
     COLOURS,
     DASHES,
     MARKERS,
+    NAME_WIDTH,
     PALE,
     Panel,
     legend,
@@ -29,7 +31,7 @@ NAMED_PATHS = 8
 
 
 def chosen_terms(request: PlotRequest) -> list[str]:
-    """Those asked for, where a category stands for all its levels; else every slope."""
+    """Those asked for, where a category stands for all its levels; else every slope, the focus first."""
     known: dict[str, list[str]] = {}
     for fit in request.fits.values():
         for term in fit.design.terms:
@@ -40,7 +42,9 @@ def chosen_terms(request: PlotRequest) -> list[str]:
     if request.terms:
         return list(dict.fromkeys(term for name in request.terms for term in named(name, known, "term")))
     slopes = (term for fit in request.fits.values() for term in fit.terms[int(fit.design.formula.intercept) :])
-    return list(dict.fromkeys(slopes))
+    return list(
+        dict.fromkeys([*(term for fit in request.fits.values() for term in focus_terms(fit, fit.focus)), *slopes])
+    )
 
 
 def _interval_note(fits: list[Fit]) -> str:
@@ -113,7 +117,8 @@ def coefficient_panels(request: PlotRequest) -> list[Panel]:
     )
     note += " Each is multiplied by its term's standard deviation in the fit." if standardised else ""
     outcomes = dict.fromkeys(request.label(fit.design.names[-1]) for fit in fits)
-    height = 1.4 + max(len(terms), 2) * (0.2 + 0.1 * len(fits))
+    wraps = any(len(request.label(term)) > NAME_WIDTH for term in terms)
+    height = 1.4 + max(len(terms), 2) * ((0.2 if wraps or len(terms) < 15 else 0.1) + 0.1 * len(fits))
     label = f"Estimate{' per standard deviation' if standardised else ''}, for {' or '.join(outcomes)}"
     return [Panel(draw, "Coefficients", label, "", note, 4.8 + 0.7 * (len(fits) > 1), height, margin=1.8)]
 

@@ -34,9 +34,14 @@ _COLOURS = {
 }
 
 
+def _focus_in(request: PlotRequest, dag: Dag) -> str | None:
+    focus = request.fit.focus if len(request.fits) == 1 else ()
+    return focus[0] if len(focus) == 1 and focus[0] in dag.nodes else None
+
+
 def _ends(request: PlotRequest, dag: Dag) -> tuple[str | None, str | None]:
     """The exposure and outcome: those named, else the fit's outcome, else those marked in the graph."""
-    exposure, outcome = request.exposure or dag.exposure, request.outcome
+    exposure, outcome = request.exposure or _focus_in(request, dag) or dag.exposure, request.outcome
     if outcome is None and request.fits:
         variable = request.fit.design.formula.outcome
         outcome = next((name for name in (variable.name, *columns_of(variable.expression)) if name in dag.nodes), None)

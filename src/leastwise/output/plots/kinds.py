@@ -106,6 +106,7 @@ def plot(
     *,
     ax: "Axes | None" = None,
     term: str | Sequence[str] | None = None,
+    focus: str | Sequence[str] | None = None,
     output: str | os.PathLike[str] | None = None,
     by: str | None = None,
     dag: "Dag | str | None" = None,
@@ -121,6 +122,7 @@ def plot(
         kind: By default "residuals" for a fit, "coefficients" for several, and "graph" for a graph.
         ax: Axes to draw on. A kind with one panel per variable then draws the first.
         term: The variables or terms to show.
+        focus: The variables or terms to lead with; each fit's own if not given.
         output: A PNG, SVG or PDF file to write.
         by: For "predictions", the variable that gets one curve per value.
         dag, exposure, outcome: For "graph". The outcome is the fit's unless it is named.
@@ -138,7 +140,7 @@ def plot(
     from leastwise.output.plots.request import PlotRequest
 
     options = {"term": term, "by": by, "dag": dag, "exposure": exposure, "outcome": outcome, "benchmark": benchmark}
-    request = PlotRequest.of(fit, labels=labels, **options)
+    request = PlotRequest.of(fit, labels=labels, focus=focus, **options)
     usual = "coefficients" if len(request.fits) > 1 else "graph" if request.dag else "residuals"
     chosen = _checked_kind(usual if kind is None else kind, options)
     suffix = None if output is None else _checked_format(output)

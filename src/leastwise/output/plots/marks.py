@@ -7,7 +7,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from leastwise.blocks.arrays import Array
 from leastwise.output.plots.cloud import Cloud
-from leastwise.output.plots.panel import BLUE, INK, RED, SMALL
+from leastwise.output.plots.panel import BLUE, INK, RED, SMALL, fitted_text
 from leastwise.output.plots.smoother import slice_quantiles, smooth
 
 if TYPE_CHECKING:
@@ -69,14 +69,14 @@ def draw_level_means(ax: "Axes", cloud: Cloud, quantile: float | None = None) ->
     ax.hlines(middle, at - 0.36, at + 0.36, color=RED, linewidth=2, zorder=3, gid="smoother")
 
 
-def name_rows(ax: "Axes", named: Array) -> None:
-    """Ring each row, and write its number on the first side that is free."""
+def name_rows(ax: "Axes", named: Array, labels: list[str] | None = None) -> None:
+    """Ring each row, and write its label or number on the first side that is free."""
     ax.plot(named[0], named[1], "o", markersize=6.5, markerfacecolor="none", color=INK, markeredgewidth=0.8, zorder=4)
     limits = np.array([ax.get_xlim(), ax.get_ylim()])
     places = (named[:2].T - limits[:, 0]) / (limits[:, 1] - limits[:, 0]) * (270, 170)
     taken = [(*place, 4.0) for place in places]
-    for (x, y, row), place in zip(named.T, places, strict=True):
-        text = f"{row:.0f}"
+    texts = [fitted_text(label, 16) for label in labels] if labels else [f"{row:.0f}" for row in named[2]]
+    for (x, y, _), place, text in zip(named.T, places, texts, strict=True):
         half = 2.7 * len(text)
         sides = [(side * (half + 6), rise) for rise in (0, 10, -10, 20, -20, 30, -30) for side in (1, -1)]
         free = (

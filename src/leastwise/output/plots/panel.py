@@ -19,6 +19,8 @@ MARKERS = "osD^vPX*"
 DASHES: tuple[Any, ...] = ("-", (0, (5, 2)), (0, (1, 1.3)), (0, (6, 1.5, 1, 1.5)))
 SMALL = 8.5
 WIDTH, HEIGHT = 4.8, 3.4
+# The characters in one line of a row's name.
+NAME_WIDTH = 22
 
 
 @dataclass(frozen=True)
@@ -58,7 +60,7 @@ def name_ticks(axis: Any, names: Sequence[str], width: int, lines: int = 2) -> N
 
 def name_rows_of_chart(ax: "Axes", names: Sequence[str]) -> None:
     """One row per name, from the top down."""
-    name_ticks(ax.yaxis, names, 22)
+    name_ticks(ax.yaxis, names, NAME_WIDTH)
     ax.tick_params(axis="y", length=0, labelcolor=INK)
     ax.set_ylim(len(names) - 0.4, -0.6)
 

@@ -8,7 +8,8 @@ from typing import Any, TypeVar
 from leastwise.causal import Dag
 from leastwise.errors import LeastwiseError, suggestion
 from leastwise.hints import keyword
-from leastwise.model.fit import Fit, require_fit
+from leastwise.model.fit import Fit, require_fit, with_focus
+from leastwise.model.focus import focus_names, named_columns, require_in_model
 from leastwise.output.naming import file_labels, relabelled
 
 T = TypeVar("T")
@@ -35,7 +36,15 @@ class PlotRequest:
 
     @classmethod
     def of(
-        cls, subject: Any, *, term: Any = None, dag: Any = None, benchmark: Any = None, labels: Any = None, **names: Any
+        cls,
+        subject: Any,
+        *,
+        term: Any = None,
+        dag: Any = None,
+        benchmark: Any = None,
+        labels: Any = None,
+        focus: Any = None,
+        **names: Any,
     ) -> "PlotRequest":
         terms = () if term is None else tuple(term) if isinstance(term, list | tuple) else (term,)
         for option, name in (*names.items(), *(("term", name) for name in terms)):
@@ -44,7 +53,7 @@ class PlotRequest:
         if not isinstance(labels, Mapping | None):
             raise LeastwiseError("labels takes a dict from name to text, such as {'wage': 'Hourly wage'}.")
         dag = subject if isinstance(subject, Dag) else dag
-        fits = {} if isinstance(subject, Dag) else _by_name(subject)
+        fits = {} if isinstance(subject, Dag) else _focused(_by_name(subject), focus)
         given = file_labels(fits.values()) | {str(name): str(text) for name, text in (labels or {}).items()}
         shown = {name: text for name, text in given.items() if text}
         graph = dag if isinstance(dag, Dag | None) else Dag(dag)
@@ -80,6 +89,16 @@ def _by_name(subject: Any) -> dict[str, Fit]:
     if not (fits := subject if isinstance(subject, Mapping) else {"": subject}):
         raise LeastwiseError("There is nothing to plot. Pass at least one fit.")
     return {str(name): require_fit(fit, "plot") for name, fit in fits.items()}
+
+
+def _focused(fits: dict[str, Fit], focus: Any) -> dict[str, Fit]:
+    """Of several fits, only one needs to have each name."""
+    if focus is None:
+        return fits
+    own = {key: [name for name in focus_names(focus) if named_columns(fit.design, name)] for key, fit in fits.items()}
+    unknown = [name for name in focus_names(focus) if not any(name in names for names in own.values())]
+    require_in_model(next(iter(fits.values())).design, unknown)
+    return {key: with_focus(fit, own[key]) for key, fit in fits.items()}
 
 
 def named(name: str, known: Mapping[str, T], what: str) -> T:

@@ -21,6 +21,7 @@ from leastwise.hints import keyword
 from leastwise.margins.jacobian import FocalVariable
 from leastwise.margins.profile import Extent, SampleProfile
 from leastwise.model.fit import Fit
+from leastwise.model.focus import focus_columns
 from leastwise.output.plots.request import PlotRequest, named
 from leastwise.output.plots.row_values import jitter, row_model
 
@@ -59,6 +60,7 @@ class Response:
     """It holds no data, so it can go to a worker.
 
     `centre` is the mean and `coef` the coefficient of each design column. `level` is the mean fitted value.
+    `leading` are the columns of the focus.
     """
 
     profile: SampleProfile
@@ -66,6 +68,7 @@ class Response:
     centre: Array
     coef: Array
     level: float
+    leading: tuple[int, ...]
 
     @classmethod
     def of(cls, fit: Fit, *, logs: bool) -> "Response":
@@ -73,14 +76,22 @@ class Response:
         totals = fit.sample.changed(whitening=None).fold(partial(_totals, row_model(fit)))
         sums, coef = totals.columns, fit.solution.coef_by_column
         level = float((sums[-1] - totals.residuals) / sums[0])
-        return cls(SampleProfile.of(fit, logs=logs), frozenset(fit.solution.columns), sums / sums[0], coef, level)
+        return cls(
+            SampleProfile.of(fit, logs=logs),
+            frozenset(fit.solution.columns),
+            sums / sums[0],
+            coef,
+            level,
+            tuple(focus_columns(fit.design, fit.focus)),
+        )
 
     @cached_property
     def focals(self) -> list[FocalVariable]:
         """Those that have a coefficient."""
-        return [
-            one for one in self.profile.jacobian.focals.values() if self.estimated.intersection(one.columns.tolist())
-        ]
+        focals = self.profile.jacobian.focals.values()
+        estimated = [one for one in focals if self.estimated.intersection(one.columns.tolist())]
+        # A variable of the focus has only the focus's columns, and its partner has others too.
+        return sorted(estimated, key=lambda one: -np.isin(one.columns, self.leading).mean())
 
     def extent(self, focal: FocalVariable) -> Extent:
         return self.profile.extents[focal.slot]

@@ -10,6 +10,7 @@ from leastwise.formula.expressions import columns_of
 from leastwise.hints import keyword
 from leastwise.margins.sensitivity import Sensitivity, sensitivity
 from leastwise.model.fit import Fit
+from leastwise.model.results import focus_terms
 from leastwise.output.plots.panel import BLUE, DASHES, GREY, INK, MARKERS, RED, SMALL, Panel, legend
 from leastwise.output.plots.request import PlotRequest
 
@@ -32,7 +33,7 @@ def treatment(request: PlotRequest) -> str:
     if names:
         own = _terms_of(fit, names[0])
         return own[0] if len(own) == 1 else names[0]
-    if not (slopes := fit.terms[int(fit.design.formula.intercept) :]):
+    if not (slopes := focus_terms(fit, fit.focus) or fit.terms[int(fit.design.formula.intercept) :]):
         raise LeastwiseError("The model has no regressor whose estimate a confounder could change.")
     return slopes[0]
 

@@ -1,8 +1,7 @@
-"""What the data says apart from the residuals: who is missing, piles at a limit, and trends."""
+"""Who is missing: how many rows were dropped, how they differ from the rest, and how the loss varies with the focus."""
 
 import math
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -14,85 +13,22 @@ from leastwise.blocks.chunks import Block
 from leastwise.design.design import Design
 from leastwise.design.learning import unusable
 from leastwise.design.selection import outside
-from leastwise.diagnostics.remedies.changes import comparable_terms, largest_move, try_refit
-from leastwise.diagnostics.thresholds import ALPHA, MATERIAL_MOVE
+from leastwise.diagnostics.findings import Note
+from leastwise.diagnostics.thresholds import ALPHA
 from leastwise.document.formatting import number
 from leastwise.engine.rows import Recipe
-from leastwise.errors import listing
-from leastwise.estimators.row_view import RowView
-from leastwise.formula.expressions import Call, Name, columns_of, walk
+from leastwise.errors import in_prose, listing
+from leastwise.formula.expressions import columns_of
 from leastwise.formula.terms import Variable
 from leastwise.model.fit import Fit
-from leastwise.vcov.distributions import t_p_value
+from leastwise.model.focus import named_variables
+from leastwise.vcov.distributions import chi2_p_value, t_p_value
 
-# A pile holds this share of the rows, at least this many, and this many times those at the next value.
-PILE_SHARE, PILE_ROWS, PILE_RATIO = 0.02, 5, 4
 # Dropped and kept rows differ if their means are this many standard deviations apart, beyond chance.
 NOTABLE_DIFFERENCE = 0.2
-MOST_LEVELS = 12
-
-
-def _lowest_two(values: Array, frequencies: Array | None) -> dict[float, float]:
-    counts, floor = {}, values.min()
-    for value in (floor, values.min(where=values > floor, initial=np.inf)):
-        if np.isfinite(value):
-            counts[float(value)] = float(
-                np.count_nonzero(values == value) if frequencies is None else frequencies @ (values == value)
-            )
-    return counts
-
-
-class OutcomeEnds:
-    """The rows at the outcome's two lowest values, and at its two highest, which are held negated."""
-
-    def __init__(self, view: RowView) -> None:
-        outcome = view.design.outcome(view.block)
-        self._ends = [_lowest_two(values, view.frequencies) for values in (outcome, -outcome)]
-
-    def merge(self, other: "OutcomeEnds") -> "OutcomeEnds":
-        self._ends = [
-            {value: own.get(value, 0) + new.get(value, 0) for value in sorted({*own, *new})[:2]}
-            for own, new in zip(self._ends, other._ends, strict=True)
-        ]
-        return self
-
-    @property
-    def lowest(self) -> float:
-        return min(self._ends[0])
-
-    @property
-    def two_valued(self) -> bool:
-        return max(self._ends[0]) == -min(self._ends[1])
-
-    def piles(self, fit: Fit) -> Iterator[str]:
-        for counts, sign, side in zip(self._ends, (1, -1), ("lowest", "highest"), strict=True):
-            count, beside = counts[min(counts)], counts[max(counts)]
-            if not self.two_valued and count >= max(
-                PILE_SHARE * fit.nobs, PILE_ROWS, PILE_RATIO * beside + 4 * beside**0.5
-            ):
-                yield (
-                    f"Possible censoring: {count:,.0f} rows ({count / fit.nobs:.0%}) have {fit.design.names[-1]} at "
-                    f"its {side} value, {sign * min(counts) + 0.0:g}. If that is a limit on what could be recorded, "
-                    "the slopes are biased, usually towards zero, and a censored (Tobit) model is needed."
-                )
-
-
-def omitted_trend(fit: Fit) -> Iterator[str]:
-    """Series that trend look related, whether or not they are."""
-    formula, time = fit.design.formula, fit.specification.options["time"]
-    seasons = {Call(part, Name(time)) for part in ("quarter", "month", "weekday")}
-    seasonal = any(not seasons.isdisjoint(walk(variable.expression)) for variable in formula.variables)
-    if (time in formula.columns and not seasonal) or time in fit.sample.source.text_columns:
-        return
-    trended = try_refit(fit, str(replace(formula, terms=(*formula.terms, (Variable.of(Name(time)),)))))
-    if trended is None or not trended.p.get(time, 1.0) < ALPHA:
-        return
-    move = largest_move(fit, trended, comparable_terms(fit, trended))
-    if move and move.errors >= MATERIAL_MOVE:
-        yield (
-            f"Possible shared trend: with {time} added to the formula, {move}. Unless the regressors cause that "
-            "trend, add it."
-        )
+# Rates of loss differ if they are this far apart, beyond chance.
+NOTABLE_RATE = 0.05
+MOST_LEVELS, MOST_SPLITS = 12, 3
 
 
 def _observed(design: Design, numeric: list[str], block: Block) -> Iterator[tuple[str, Array]]:
@@ -116,7 +52,8 @@ class _Missingness(NamedTuple):
     variances: dict[tuple[str, str], RunningVariance]
 
 
-def _compare(recipe: Recipe, numeric: list[str], block: Block) -> _Missingness:
+def _fates(recipe: Recipe, block: Block) -> tuple[dict[str, Array], Array, Array]:
+    """Where each column is missing, and the rows lost and kept."""
     design, selection = recipe.design, recipe.selection
     names = dict.fromkeys([*design.formula.columns, *selection.required, *selection.weight_columns])
     wanted = True if selection.where is None else ~outside(selection.where, block)
@@ -124,6 +61,11 @@ def _compare(recipe: Recipe, numeric: list[str], block: Block) -> _Missingness:
     lost = wanted & np.any([*gaps.values(), *([] if design.formula.has_lags else [unusable(design, block)])], axis=0)
     unwanted = selection.weigh(block)[2]
     kept = ~lost if unwanted is None else ~(lost | unwanted)
+    return gaps, lost, kept
+
+
+def _compare(recipe: Recipe, numeric: list[str], block: Block) -> _Missingness:
+    design, selection, (gaps, lost, kept) = recipe.design, recipe.selection, _fates(recipe, block)
     frequencies = block.floats(selection.freq) if selection.freq else None
     variances = {}
     for name, values in _observed(design, numeric, block):
@@ -150,11 +92,69 @@ def _differences(variances: dict[tuple[str, str], RunningVariance]) -> list[str]
             gap = abs(lost.mean - kept.mean) / pooled_sd
             p = t_p_value(gap / math.sqrt(1 / lost.count + 1 / kept.count), df)
             if gap >= NOTABLE_DIFFERENCE and p * len(pairs) < ALPHA:
-                found.append((gap, f"{name} (mean {number(lost.mean, 3)} against {number(kept.mean, 3)})"))
+                base = f"mean {number(lost.mean, 3)} in the {lost.count:,.0f} that have it"
+                found.append((gap, f"{name} ({base}, against {number(kept.mean, 3)})"))
     return [phrase for _, phrase in sorted(found, reverse=True)] if pairs else None
 
 
-def missing_data(fit: Fit) -> Iterator[str]:
+class _Split(NamedTuple):
+    """The rows by level of a category, or else by whether a column is above `middle`."""
+
+    variable: Variable
+    groups: list[str]
+    middle: float | None = None
+
+
+def _splits(fit: Fit, variances: dict[tuple[str, str], RunningVariance]) -> Iterator[_Split]:
+    design, seen = fit.design, set[str]()
+    for variable in (v for name in fit.focus for v in design.formula.variables if v in named_variables(design, name)):
+        column, *others = columns_of(variable.expression)
+        if others or column in seen:
+            continue
+        seen.add(column)
+        if (levels := design.levels.get(variable)) and len(levels) <= MOST_LEVELS:
+            yield _Split(variable, [f"{column} = {name}" for name in levels.names])
+        elif kept := variances.get((column, "kept")):
+            # Only 0 and 1 have a variance that the mean gives.
+            if math.isclose(kept.squares, kept.count * kept.mean * (1 - kept.mean)):
+                yield _Split(variable, [f"{column} = 0", f"{column} = 1"], 0.5)
+            else:
+                middle = number(kept.mean, 3)
+                yield _Split(variable, [f"{column} ≤ {middle}", f"{column} > {middle}"], float(middle.replace(",", "")))
+
+
+def _counts(recipe: Recipe, splits: list[_Split], block: Block) -> tuple[Array, ...]:
+    """For each split, the rows lost and kept in each group."""
+    (_, *fates), counts = _fates(recipe, block), []
+    for variable, groups, middle in splits:
+        if middle is None:
+            codes = recipe.design.codes(variable, block)
+        else:
+            values = block.floats(columns_of(variable.expression)[0])
+            codes = np.where(np.isnan(values), -1, values > middle)
+        counts.append(np.array([np.bincount(codes[fate & (codes >= 0)], minlength=len(groups)) for fate in fates]))
+    return tuple(counts)
+
+
+def _rates(fit: Fit, variances: dict[tuple[str, str], RunningVariance]) -> Iterator[Note]:
+    splits = list(_splits(fit, variances))[:MOST_SPLITS]
+    found = fit.sample.source.fold(partial(_counts, fit.sample.recipe, splits)) if splits else None
+    for split, (lost, kept) in zip(splits, found or (), strict=False):
+        if not lost.any() or not (rows := lost + kept).all():
+            continue
+        rates, overall = lost / rows, lost.sum() / rows.sum()
+        statistic = float(rows @ np.square(rates - overall) / (overall * (1 - overall)))
+        differ = bool(np.ptp(rates) >= NOTABLE_RATE and chi2_p_value(statistic, len(rows) - 1) < ALPHA)
+        shares = (
+            f"{number(100 * rate, 2)}% of the {count:,} rows with {group}"
+            for rate, count, group in zip(rates, rows, split.groups, strict=True)
+        )
+        yield Note(
+            f"The loss is {in_prose(list(shares))}{', which can bias the comparison' if differ else ''}.", differ
+        )
+
+
+def missing_data(fit: Fit) -> Iterator[Note]:
     every = fit.solution.dropped_rows
     causes = {cause: count for cause, count in every.items() if cause.code in ("missing", "not finite")}
     if not causes:
@@ -176,13 +176,12 @@ def missing_data(fit: Fit) -> Iterator[str]:
     ]
     differences = _differences(found.variances)
     if differences:
-        comparison = (
-            f"They differ from the rows kept in {listing(differences, 3, prose=True)}. The results describe "
-            "the rows kept, and are biased if being dropped depends on the outcome."
-        )
+        comparison = f"They differ from the rows kept in {listing(differences, 3, prose=True)}."
     elif differences is None:
         comparison = "Too little of them is observed to compare them with the rows kept."
     else:
         comparison = "In what is observed of them, they do not differ detectably from the rows kept."
     dropped = f"{lost:,} of {total:,} rows ({number(100 * lost / total, 2)}%) dropped"
-    yield f"Missing data: {dropped}; {listing(through, prose=True)}. {comparison}"
+    rates = list(_rates(fit, found.variances))
+    text = [f"Missing data: {dropped}; {listing(through, prose=True)}.", *(rate.text for rate in rates), comparison]
+    yield Note(" ".join(text), any(rate.serious for rate in rates))
