@@ -62,7 +62,7 @@ def main():
     title = "`leastwise fit` on a small CSV, whole process"
     show(title, process("-m", "leastwise", "fit", path, wages), process("-c", script), "a statsmodels script", 3)
     text = formula(8)
-    for rows, target in ((100, 2), (10_000, 2), (400_000, 10)):
+    for rows, target in ((100, 2), (10_000, 2), (400_000, 30)):
         frame = pd.DataFrame(data(rows, 8) | {"t": np.arange(rows)})
         show(
             f"Fit and `check`, {rows:,} × 8, with `time`",

@@ -241,3 +241,19 @@ def test_units_and_row_order_change_no_verdict(data, focus):
 
     assert verdicts(data.assign(y=data.y * 1e7, x=data.x * 1e-5, z=data.z * 30)) == verdicts(data)
     assert verdicts(data.sample(frac=1, random_state=0).reset_index(drop=True)) == verdicts(data)
+
+
+def test_a_nine_among_zeros_and_ones_is_wild(data):
+    fit = ols("y ~ s", data.assign(s=np.where(data.t % 10 == 0, 9, data.d)), data.d + data.e)
+    assert "s is 9 in 200 rows" in finding(fit, "influence").summary
+
+
+def test_the_graph_may_drop_a_part_of_the_focus(data):
+    fit = ols("y ~ x + z", data.assign(z=data.x + data.z), data.x + data.e, focus=["x", "z"])
+    assert lw.check(fit, "x -> z -> y; x -> y", "x")["exogeneity"].remedy.apply().formula == "y ~ x"
+
+
+def test_the_verdicts_stay_one_table_in_eighty_columns(data, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "80")
+    text = str(lw.check(ols("y ~ x", data, 3 * data.x**2 + data.e**3 * np.exp(data.x / 3), vcov="iid", time="t")))
+    assert text.count("Assumption") == 1 and "* Provisional" in text

@@ -14,7 +14,8 @@ from leastwise.blocks import sources
 
 TESTS = [
     "reset", "breusch_pagan", "white", "durbin_watson", "breusch_godfrey", "ljung_box", "shapiro_wilk",
-    "kolmogorov_smirnov", "jarque_bera", "wu_hausman", "weak_instruments", "sargan",
+    "kolmogorov_smirnov", "jarque_bera", "wu_hausman", "weak_instruments", "sargan", "dickey_fuller",
+    "engle_granger",
 ]  # fmt: skip
 VERDICTS = {"no evidence", "minor", "handled", "problem", "not testable"}
 
@@ -62,7 +63,15 @@ def fitted(estimator, formula, data, options):
 
 
 def examine(fit):
-    check = lw.check(fit)
+    for focus in [None, *fit.design.formula.columns[1:2], *fit.terms[-1:]]:
+        if focus is None or any(focus in term for term in fit.terms if term != "Intercept"):
+            examine_check(fit, lw.check(fit, focus=focus))
+    for name in TESTS:
+        test = getattr(lw.diagnostics, name)(fit)
+        assert 0 <= test.p <= 1 or (np.isnan(test.statistic) and test.note), test
+
+
+def examine_check(fit, check):
     json.dumps(check.to_dict(), allow_nan=False)
     assert not re.search(r"\bnan\b", check.text(detail=True) + check._repr_html_())
     assert len(check) == 7 + fit.estimator.instrumented
@@ -71,9 +80,6 @@ def examine(fit):
         assert finding.summary.endswith(".")
         if finding.remedy:
             assert finding.remedy.apply().nobs > 0
-    for name in TESTS:
-        test = getattr(lw.diagnostics, name)(fit)
-        assert 0 <= test.p <= 1 or (np.isnan(test.statistic) and test.note), test
 
 
 def random_fits(seed, count):

@@ -125,3 +125,17 @@ def test_the_error_at_a_value_is_that_of_the_combination(running, tmp_path):
 def test_bad_cases_are_refused(running, options, message):
     with pytest.raises(lw.LeastwiseError, match=message):
         lw.slopes(lw.ols("y ~ x * g", running), **options)
+
+
+def test_at_takes_a_date(running):
+    data = running.assign(day=pd.Timestamp("2020-01-01") + pd.to_timedelta(running.index, "D"), days=running.index)
+    dated = lw.slopes(lw.ols("y ~ z * day", data), at={"day": "2020-01-11"})
+    assert dated.day[0] == pd.Timestamp("2020-01-11")
+    assert dated.estimate[0] == approx(lw.slopes(lw.ols("y ~ z * days", data), at={"days": 10}).estimate[0])
+
+
+def test_the_picture_of_a_discontinuity_is_one_curve_with_a_jump(running):
+    fit = lw.ols("y ~ over * (x + x^2)", running)
+    (ax,) = lw.plot(fit, "predictions").axes
+    ((x, y),) = (line.get_data() for line in ax.lines if line.get_gid() == "fit")
+    assert y == approx(fit.predict({"x": x, "over": 1 * (x > 50)})["fit"].to_numpy())

@@ -289,9 +289,9 @@ def check(
         A `Check`, which maps each assumption to its `Finding`.
 
     Example:
-        >>> fit = lw.ols("log(wage) ~ education + experience", lw.example("wages"))
-        >>> [lw.check(fit, focus=name)["linearity"].verdict for name in ("experience", "education")]
-        ['problem', 'problem']
+        >>> fit = lw.ols("log(wage) ~ gender + experience", lw.example("wages"))
+        >>> [lw.check(fit, focus=name)["linearity"].verdict for name in ("experience", "gender")]
+        ['problem', 'minor']
     """
     focused, review = with_focus(require_fit(fit, "check"), focus), None
     if exposure is not None and dag is None:

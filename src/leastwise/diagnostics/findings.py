@@ -1,12 +1,15 @@
 """What `check` returns, and how it is shown."""
 
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from leastwise.causal import Dag
 from leastwise.causal.review import Verdict, in_words
+from leastwise.diagnostics.question import Question
 from leastwise.diagnostics.remedies.changes import Change
+from leastwise.diagnostics.tests.outliers import LARGEST_RESIDUAL
 from leastwise.document.formatting import (
     number,
     printable,
@@ -31,6 +34,7 @@ TITLES = {
     "normality": "Normal errors",
     "influence": "Influential rows",
 }
+PROVISIONAL = "* Provisional until the functional form is mended."
 # These change the residuals, and so what the other tests see.
 _FIRST_TO_MEND = ("exogeneity", "instruments", "linearity", "autocorrelation", "influence")
 
@@ -81,12 +85,14 @@ class Ruling(NamedTuple):
 
 
 def by_remedy(
-    fault: str, change: Change | None, description: str, better: Fit, lead: str = "With the remedy"
+    question: Question, fault: str, change: Change | None, description: str, better: Fit, lead: str = "With the remedy"
 ) -> Ruling:
     """A `problem` if the remedy's change matters, and else `minor`."""
     remedy = Remedy.of(description, better.specification)
     if change is None:
-        return Ruling("minor", f"{fault}. The remedy leaves no estimate to compare.", remedy)
+        if question.answers and question.estimands:
+            return Ruling("problem", f"{fault}. {lead}, the answer cannot be estimated at all.", remedy)
+        return Ruling("minor", f"{fault}, but there is no estimate to compare.", remedy)
     if change.grounds:
         return Ruling("problem", f"{fault}. {lead}, {change}.", remedy, change)
     return Ruling("minor", f"{fault}, but the answer stands. {lead}, {change}.", remedy, change)
@@ -158,7 +164,8 @@ def _brief(test: Test) -> str:
     if test.family == FIRST_STAGE_F:
         return f"{FIRST_STAGE_F} = {number(test.statistic, 3)}"
     adjusted = isinstance(test.name, TestName) and BONFERRONI in test.name.variants
-    return f"{test.family}: {'adjusted ' if adjusted else ''}{test.figures[-1]}"
+    family = "Largest residual" if test.family == LARGEST_RESIDUAL else re.split(" with | on ", test.family)[0]
+    return f"{family}: {'adjusted ' if adjusted else ''}{test.figures[-1]}"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -234,7 +241,11 @@ class Check(Displayed, Mapping[str, Finding]):
 
     def _overview(self) -> tuple[tuple[str, ...], list[tuple[str, ...]]]:
         rows: list[tuple[str, ...]] = [
-            (one.title, one.label, _brief(one.tests[0]) if one.tests and one.verdict != "not testable" else "")
+            (
+                one.title,
+                in_words(one.verdict) + ("*" if one.provisional else ""),
+                _brief(one.tests[0]) if one.tests and one.verdict != "not testable" else "",
+            )
             for one in self.values()
         ]
         return ("Assumption", "Verdict", "Deciding test"), rows
@@ -249,7 +260,15 @@ class Check(Displayed, Mapping[str, Finding]):
         sections = [finding.section(detail=detail, command=command) for finding in shown]
         notes = [note.text for note in self._notes if detail or note.serious]
         heading = Lines([f"Check of {self.fit.formula}", self.conclusion])
-        return [heading, Grid(*self._overview(), left=3), *sections, *notes, *([] if detail else [self._pointer])]
+        legend = [PROVISIONAL] if any(finding.provisional for finding in self.values()) else []
+        return [
+            heading,
+            Grid(*self._overview(), left=3),
+            *legend,
+            *sections,
+            *notes,
+            *([] if detail else [self._pointer]),
+        ]
 
     @property
     def _pointer(self) -> str:

@@ -107,7 +107,7 @@ class Question:
         ends = [
             [one.focal.levels.names[int(at)] for at in one.between] for one in pair if one.focal.levels and one.between
         ]
-        return pair[0].kind == pair[1].kind and ends[:1] == ends[1:]
+        return ends[:1] == ends[1:]
 
     def carried_to(self, other: Fit, rename: Callable[[str], str]) -> Answers:
         """From a fit whose coefficients mean the same under other names, as those of differences do."""

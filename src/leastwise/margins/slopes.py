@@ -101,7 +101,11 @@ def _cases(
     columns = dict(key.label_columns(groups)) if key else {}
     for name, (focal, _) in chosen.items():
         settings = np.array([scenarios[number][focal.slot] for number in numbers])
-        columns[name] = np.array(focal.levels.names, dtype=object)[settings] if focal.levels else settings
+        if focal.levels:
+            settings = np.array(focal.levels.names, dtype=object)[settings]
+        elif profile.extents[focal.slot].dated:
+            settings = np.round(settings * 86_400_000).astype(np.int64).astype("datetime64[ms]")
+        columns[name] = settings
     return columns, list(profiles.values())
 
 
@@ -119,18 +123,22 @@ def _chosen(profile: SampleProfile, at: Any) -> dict[str, tuple[FocalVariable, l
         values = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
         if not values:
             raise LeastwiseError(f"at gives no value for {name}.")
-        chosen[name] = known[own], [_setting(known[own], value) for value in values]
+        chosen[name] = known[own], [_setting(profile, known[own], value) for value in values]
     return chosen
 
 
-def _setting(focal: FocalVariable, value: Any) -> float:
+def _setting(profile: SampleProfile, focal: FocalVariable, value: Any) -> float:
     if focal.levels is not None:
         if (level := focal.levels.position(value)) is None:
             raise LeastwiseError(f"{focal.name} has no level {value!r}. Its levels are {listing(focal.levels.names)}.")
         return level
+    dated = profile.extents[focal.slot].dated
     try:
-        if math.isfinite(number := float(value)):
+        number = (np.datetime64(value, "ms") - np.datetime64(0, "ms")) / np.timedelta64(1, "D") if dated else value
+        if math.isfinite(number := float(number)):
             return number
     except (TypeError, ValueError):
         pass
-    raise LeastwiseError(f"{focal.name} is a number, so it cannot be set to {value!r}.")
+    raise LeastwiseError(
+        f"{focal.name} is a {'date, such as 2024-03-31' if dated else 'number'}, so it cannot be set to {value!r}."
+    )

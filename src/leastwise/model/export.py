@@ -14,7 +14,11 @@ def fit_record(fit: Results) -> dict[str, Any]:
     record = {name: getattr(fit, name) for name in (*_MEMBERS, *_MORE_MEMBERS)}
     record["coefficients"] = records(tidy_columns(list(fit.terms), inference) | {"df": inference.df})
     record["standard_errors"] = fit.variance.label
-    optional = {"instruments": fit.statistics.instruments, "absorbed": fit.statistics.absorbed_groups}
+    optional = {
+        "instruments": fit.statistics.instruments,
+        "absorbed": fit.statistics.absorbed_groups,
+        "focus": fit.focus,
+    }
     return dict(
         plain(record | fit.solution.extras.statistics() | {name: part for name, part in optional.items() if part})
     )

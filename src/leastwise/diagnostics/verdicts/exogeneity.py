@@ -4,6 +4,7 @@ import math
 from dataclasses import replace
 
 from leastwise.causal import ControlReview
+from leastwise.causal.review import exposure_as_focus
 from leastwise.diagnostics.findings import Remedy, Ruling
 from leastwise.diagnostics.question import Question
 from leastwise.diagnostics.remedies.changes import between_models, change_under, changes, gravest, try_refit, try_vcov
@@ -37,8 +38,12 @@ def with_graph(question: Question, review: ControlReview, instruments: Ruling | 
     """The graph's verdict, or the instruments' if that is graver."""
     fit, ruling = question.fit, Ruling(review.verdict, review.summary)
     if review.formula:
-        remedy = Remedy.of("Fit the model that the graph calls for.", fit.specification.changed(review.formula))
-        better = try_refit(fit, review.formula) if fit.estimator.linear else None
+        # The graph may drop any variable but the exposure.
+        focus = exposure_as_focus(fit, review) if fit.focus else ()
+        remedy = Remedy.of(
+            "Fit the model that the graph calls for.", fit.specification.changed(review.formula, focus=focus)
+        )
+        better = try_refit(fit, review.formula, focus=focus) if fit.estimator.linear else None
         change = change_under(question, question.under(better), between_models) if better else None
         ruling = Ruling(
             review.verdict, review.summary + (f" In that model, {change}." if change else ""), remedy, change

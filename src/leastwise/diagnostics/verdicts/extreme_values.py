@@ -9,7 +9,7 @@ from leastwise.diagnostics.question import Question
 from leastwise.diagnostics.remedies.changes import between_samples, change_under, try_refit
 from leastwise.diagnostics.tests.ends import Ends, Lowest
 from leastwise.errors import counted, in_prose
-from leastwise.formula.expressions import Call, Expression, Name, children, quote
+from leastwise.formula.expressions import Call, Expression, Name, children, columns_of, quote
 from leastwise.margins.cutoffs import roundest
 from leastwise.margins.focal import LOGS
 from leastwise.model.fit import Fit
@@ -79,10 +79,14 @@ class Wild(NamedTuple):
         return all(_CODE.fullmatch(_spelled(value)) for value in self.values)
 
     @property
+    def recurs(self) -> bool:
+        return self.rows > len(self.values)
+
+    @property
     def unlikely(self) -> bool:
         """Whether it is hardly a true value."""
         gap = abs(self.values[-1] - self.near) / abs(self.far - self.near)
-        return self.coded or self.rows > len(self.values) or gap > UNLIKELY_GAP
+        return self.coded or self.recurs or gap > UNLIKELY_GAP
 
     @property
     def condition(self) -> str:
@@ -122,7 +126,9 @@ def wild_values(fit: Fit, ends: Mapping[Expression, Ends]) -> list[Wild]:
         for name, logged in measured_columns(fit).items()
         for end, opposite, sign in ((*ends[name], 1), (*ends[name][::-1], -1))
     )
-    return list(filter(None, found))
+    # A lone extreme outcome may follow from its regressors, which the test for outliers allows for.
+    outcome = columns_of(fit.design.formula.outcome.expression)
+    return [one for one in found if one and (one.column not in outcome or one.coded or one.recurs)]
 
 
 def judge_wild(question: Question, wild: list[Wild]) -> Ruling | None:
@@ -133,6 +139,6 @@ def judge_wild(question: Question, wild: list[Wild]) -> Ruling | None:
         return None
     change = change_under(question, question.under(without), between_samples)
     step = "Correct these values, or mark them as missing. Until then, leave their rows out."
-    return by_remedy("; ".join(map(str, wild)), change, step, without, "Without those rows")._replace(
+    return by_remedy(question, "; ".join(map(str, wild)), change, step, without, "Without those rows")._replace(
         cause="wild values"
     )

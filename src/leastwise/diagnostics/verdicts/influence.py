@@ -48,7 +48,7 @@ def judge_influence(question: Question, analysis: ResidualAnalysis, extremes: Ex
         return Ruling("problem", f"{fault}. Without {which}, the model cannot be fitted.")
     change = change_under(question, question.under(without), between_samples)
     advice = ADVICE + (" The call counts rows by position, from 0." if index_labels(fit, rows) else "")
-    ruling = by_remedy(fault, change, advice, without, f"Without {which}")
+    ruling = by_remedy(question, fault, change, advice, without, f"Without {which}")
     if outlying[named].any() or (measures.leverage[named] > SELF_FITTING).any():
         return ruling._replace(summary=ruling.summary + exact)
     # In a small sample some row always pulls hard. If it fits the model, leaving it out only loses information.

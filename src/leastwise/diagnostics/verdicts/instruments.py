@@ -20,8 +20,9 @@ def judge_strength(question: Question, summary: InstrumentSummary) -> Ruling:
     if found is None:
         return Ruling("problem", f"{fault} Only stronger instruments avoid this.")
     if found.intervals == ((-np.inf, np.inf),):
-        return Ruling("problem", f"{fault} The {found.test} interval excludes no value at all.")
-    advice = f"{fault} Report the {found.test} interval, {found}, which holds however weak they are."
+        advice = f"{fault} The {found.test} interval excludes no value at all."
+    else:
+        advice = f"{fault} Report the {found.test} interval, {found}, which holds however weak they are."
     if inverted or (better := try_vcov(fit)) is None:
         return Ruling("problem", advice)
     change = change_under(question, question.under(better), None)

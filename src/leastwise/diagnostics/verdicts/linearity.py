@@ -161,4 +161,4 @@ def judge_linearity(
         summary = f"{fault}, and {trial.misdescribed}." + (f" {lead}, {trial.change}." if trial.change else "")
         return Ruling("problem", summary, Remedy.of(description, better.specification), trial.change)
     fault += f", and {trial.misdescribed}" if trial.misdescribed else ""
-    return by_remedy(fault, trial.change, description, better, lead)
+    return by_remedy(question, fault, trial.change, description, better, lead)

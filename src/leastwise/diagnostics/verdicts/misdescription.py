@@ -23,8 +23,9 @@ def misdescriptions(question: Question, remedied: Question) -> Iterator[tuple[st
         if new is None or key not in question.answers or not old.focal.plain or new.kind != old.kind:
             continue
         for first, second, clause in (*_halves(question, remedied, new), *_by_partner(question, remedied, new)):
-            whole = question.answers[key].estimate
-            large = abs(second - first) > MISDESCRIBED * abs(whole)
+            # A few far rows can make the one slope steeper than either half, which is no excuse.
+            whole = min(abs(question.answers[key].estimate), max(abs(first), abs(second)))
+            large = abs(second - first) > MISDESCRIBED * whole
             if question.matters(key, first, second) if key in question.thresholds else large:
                 noun = "slope" if old.kind == "slope" else "number"
                 yield key, f"one {noun} misdescribes {question.name(key)}: {clause}"

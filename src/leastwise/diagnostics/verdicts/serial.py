@@ -125,7 +125,7 @@ class SerialCase:
                 if (further := rest._correlated()).verdict == "problem" and further.remedy:
                     step, better = f"{step} {further.remedy.description}", further.remedy.apply()
                     change = change_under(self.question, self.question.under(better), between_models)
-        return by_remedy(fault, change, step, better)._replace(
+        return by_remedy(self.question, fault, change, step, better)._replace(
             decided_by=self.trend_test if proven else None, cause="a shared trend"
         )
 
@@ -155,7 +155,7 @@ class SerialCase:
             if (found := with_another_lag(fit)) is None:
                 return Ruling("problem", f"{fault}.")
             change = change_under(self.question, self.question.under(found[1]), between_models)
-            return by_remedy(fault, change, f"Add {found[0]}.", found[1])
+            return by_remedy(self.question, fault, change, f"Add {found[0]}.", found[1])
         ruling = self._spurious() or self._unstable() or self._by_errors()
         if self._is_cointegrated and not ruling.cause:
             together = " The series wander, but together: they are cointegrated, so the relation is not spurious."
@@ -199,7 +199,7 @@ class SerialCase:
             return Ruling("problem", summary, further=self._roots, cause=WANDERING)
         found = changes(self.question, self.question.carried_to(better, "diff({})".format), between_models)
         wandering = [one for one in found.values() if self._wanders(one.variable)]
-        if wandering and all(not one.grounds and one.after.p < limits.ALPHA for one in wandering):
+        if wandering and all(not one.grounds and one.after.p < limits.COINTEGRATED for one in wandering):
             return None
         change = gravest(wandering or list(found.values()))
         remedy = Remedy.of("Fit the changes instead of the levels.", better.specification)
@@ -257,7 +257,14 @@ class SerialCase:
         robust, step = self._robust
         if robust is None:
             return Ruling("problem", f"{fault}, which these standard errors ignore.")
-        return by_remedy(fault, gravest(self._own_part(self.question.under(robust))), step, robust, "Allowing for that")
+        return by_remedy(
+            self.question,
+            fault,
+            gravest(self._own_part(self.question.under(robust))),
+            step,
+            robust,
+            "Allowing for that",
+        )
 
     def _own_part(self, after: Answers) -> list[Change]:
         """The changes, less the grounds that unequal variance alone would give."""

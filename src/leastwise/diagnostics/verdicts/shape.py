@@ -40,8 +40,8 @@ def _remedied(question: Question, fault: str, may_log: bool) -> Ruling:
     if formula and (logged := try_refit(fit, str(formula))) and shapiro_wilk(logged).p >= ALPHA:
         change = change_under(question, question.under(logged), between_models)
         step = f"Take the log of {fit.design.formula.outcome.name}; its residuals look normal."
-        return by_remedy(fault, change, step, logged, "With the log, in the original units")
+        return by_remedy(question, fault, change, step, logged, "With the log, in the original units")
     if not fit.variance.kind.serial and (resampled := try_vcov(fit, "bootstrap")):
         change = change_under(question, question.under(resampled), lambda before, after: before.se)
-        return by_remedy(fault, change, "Use bootstrap intervals.", resampled, "With the bootstrap")
+        return by_remedy(question, fault, change, "Use bootstrap intervals.", resampled, "With the bootstrap")
     return Ruling("minor", f"{fault}, so p-values close to a threshold are in doubt.")

@@ -38,7 +38,7 @@ def judge_variance(question: Question, analysis: ResidualAnalysis, tests: Varian
         return Ruling("problem", f"{fault}, which these standard errors ignore.")
     clear = tests.variation >= CLEAR_VARIATION
     change = gravest([beyond_noise(one, clear) for one in changes(question, question.under(robust), None).values()])
-    ruling = by_remedy(fault, change, "Use robust standard errors.", robust, "With robust errors")
+    ruling = by_remedy(question, fault, change, "Use robust standard errors.", robust, "With robust errors")
     if fit.estimator.models_variance and ruling.verdict == "minor":
         return Ruling("handled", "The estimated weights leave too little unequal variance to matter.")
     return ruling

@@ -11,6 +11,7 @@ import numpy as np
 from leastwise.causal import Dag
 from leastwise.causal.review import Verdict, in_words
 from leastwise.diagnostics import Check, check
+from leastwise.diagnostics.findings import PROVISIONAL
 from leastwise.errors import LeastwiseError, listing
 from leastwise.formula.expressions import columns_of
 from leastwise.margins.explanation import explain
@@ -186,7 +187,7 @@ def _legend(checked: Check) -> str:
         f"{in_words(verdict).capitalize()}: {meaning}." for verdict, meaning in _MEANINGS.items() if verdict in used
     ]
     provisional = any(finding.provisional for finding in checked.values())
-    return " ".join(parts + ["* Provisional until the functional form is fixed."] * provisional)
+    return " ".join(parts + ([PROVISIONAL] if provisional else []))
 
 
 def contents(

@@ -195,7 +195,7 @@ def _settings(response: Response, other: FocalVariable) -> list[tuple[float, str
 def curved(response: Response) -> list[FocalVariable]:
     """The variables whose effect no one coefficient tells: those in powers, logs, splines and interactions."""
     found: list[FocalVariable] = []
-    for focal in response.focals:
+    for focal in (one for one in response.focals if one.slot not in response.profile.cutoffs):
         if focal.levels is None:
             # A yes/no variable is better seen as two curves along its partner.
             beside = response.extent(focal).binary and any(other in found for other in response.partners(focal))
@@ -223,7 +223,11 @@ def prediction_panel(
     request: PlotRequest, response: Response, focal: FocalVariable, by: FocalVariable | None = None
 ) -> Panel:
     fit = request.fit
-    by = by or next(iter(sorted(response.partners(focal), key=lambda other: not other.category)), None)
+    # An indicator that another variable determines cannot be held at one value along it.
+    free = [] if focal.slot in (cutoffs := response.profile.cutoffs) else response.partners(focal)
+    by = by or next(
+        iter(sorted((one for one in free if one.slot not in cutoffs), key=lambda other: not other.category)), None
+    )
     settings = [({by: value}, name) for value, name in _settings(response, by)] if by else [({}, "")]
     curves = [_curve(fit, response, focal, held, name) for held, name in settings]
 

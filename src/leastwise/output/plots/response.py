@@ -128,7 +128,9 @@ class Response:
     def _moves(self, at: Mapping[FocalVariable, Array]) -> Iterator[tuple[Array, Array]]:
         """The design columns that move, each once, and their values less their means."""
         chosen, seen = {focal.slot: values for focal, values in at.items()}, np.zeros(len(self.coef), bool)
-        for focal in at:
+        focals, cutoffs = self.profile.jacobian.focals, self.profile.cutoffs
+        following = (focals[slot] for slot, cutoff in cutoffs.items() if cutoff.running in chosen)
+        for focal in (*at, *following):
             with np.errstate(all="ignore"):
                 values = self.profile.jacobian.values_at(focal, self.profile.points(focal, chosen))
             new = ~seen[focal.columns]
