@@ -14,6 +14,7 @@ nav:
       - standard-errors.md
       - remedies.md
       - panels.md
+      - binary-and-counts.md
   - Assumptions:
       - checking.md
       - assumptions/linearity.md

@@ -65,6 +65,21 @@ def instrument(generator, rows, columns):
     return columns["x1"] + generator.normal(size=rows)
 
 
+def events(generator, rows, columns):
+    return 1.0 * (columns["y"] - columns["y"].mean() > 2 * generator.logistic(size=rows))
+
+
+def counts(generator, rows, columns):
+    return 1.0 * generator.poisson(np.exp((columns["y"] - columns["y"].mean()) / 3))
+
+
+def with_outcome(make, *arguments, **extras):
+    """The outcome is remade last, from the linear one."""
+    columns = data(*arguments, **extras, outcome=make)
+    columns["y"] = columns.pop("outcome")
+    return columns
+
+
 def with_gaps(generator, rows, columns):
     return np.where(generator.random(rows) < 0.03, np.nan, np.exp(columns["x2"]))
 
@@ -121,6 +136,7 @@ def absorbed(title, target, rows, text_keys=False, hard=False, **keys):
 
 EVERYDAY = "y ~ x1 + log(x2) + x3 + I(x3**2) + g"
 F4, F6, F8 = formula(4), formula(6), formula(8)
+THREE_EFFECTS = f"{F4} | worker + firm + year"
 IV = "y ~ x2 + x3 + x4 + x5 + x6 + x7 + x8 | x1 ~ z1 + z2"
 ZIPF = (lambda sizes: sizes / sizes.sum())(1 / np.arange(1, 50_001))
 WORKERS = groups(300_000, ordered=True)
@@ -253,6 +269,29 @@ CASES = {
     ),
     "absorbed-text": absorbed(
         "1M × 4, shuffled text keys", 1, 1_000_000, text_keys=True, worker=groups(100_000), firm=groups(5000)
+    ),
+    "glm-logit": Case(
+        "1.5M × 10, logit, HC1",
+        4,
+        partial(with_outcome, events, 1_500_000, 10),
+        ours(formula(10), lw.logit, vcov="HC1"),
+        {
+            "glum": peers.glum_logit(formula(10)),
+            "polars-reg": peers.polars_reg(formula(10), "logit", vcov="HC1"),
+            "fixest": peers.fixest(formula(10), 'family = "logit", vcov = "hc1"', function="feglm"),
+        },
+        tolerance=1e-4,
+    ),
+    "glm-poisson": Case(
+        "1.2M × 4, Poisson with 60k workers, 3k firms and year",
+        3,
+        partial(with_outcome, counts, 1_200_000, 4, worker=groups(60_000, True), firm=groups(3000), year=groups(20)),
+        ours(THREE_EFFECTS, lw.poisson, cluster="worker"),
+        {
+            "fixest": peers.fixest(THREE_EFFECTS, "cluster = ~worker", function="fepois"),
+            "pyfixest": peers.pyfixest_poisson(THREE_EFFECTS, vcov={"CRV1": "worker"}),
+        },
+        tolerance=2e-3,
     ),
     "groups": Case(
         "`ols_by`: 1M × 3, 5,000 groups, `iid`",

@@ -127,6 +127,17 @@ def levels(rng, sizes, cluster_rows=1):
     return {"level": level[g], "g": g, "y": rng.normal(size=len(level))[g] + rng.normal(size=len(g))}
 
 
+def events(rng, draw, cutoff=0.0, **design):
+    data = draw(rng, **design)
+    return data | {"y": 1.0 * (data["y"] > cutoff)}
+
+
+def counts(rng, draw, **design):
+    """Overdispersed, with a mean of about 2."""
+    data = draw(rng, **design)
+    return data | {"y": 1.0 * rng.poisson(1.5 * np.exp(data["y"] / 2))}
+
+
 class Cell(NamedTuple):
     estimator: str
     design: str
@@ -261,6 +272,18 @@ INTERVALS = [
         {"reliability": {"x": 0.9}, "cluster": "g"},
         "CR1",
     ),
+    Cell("logit", "normal, n = 50", P(events, draw=rows, n=50)),
+    Cell("logit", "skewed, n = 100", P(events, draw=rows, n=100, skewed=True)),
+    Cell("logit", "5% events, n = 400", P(events, draw=rows, n=400, cutoff=1.645)),
+    Cell("logit", "10 unequal clusters", P(events, draw=clustered, sizes=UNEQUAL), **by("g")),
+    Cell("logit", "panel of 200 × 4", P(events, draw=panel, units=200, periods=4), **PANEL),
+    Cell("probit", "normal, n = 50", P(events, draw=rows, n=50)),
+    Cell("probit", "panel of 200 × 8", P(events, draw=panel, units=200, periods=8), **PANEL),
+    Cell("poisson", "normal, n = 30", P(counts, draw=rows, n=30)),
+    Cell("poisson", "skewed, n = 100", P(counts, draw=rows, n=100, skewed=True)),
+    Cell("poisson", "10 unequal clusters", P(counts, draw=clustered, sizes=UNEQUAL), **by("g")),
+    Cell("poisson", "panel of 30 × 10, 3 treated", P(counts, draw=panel, units=30, periods=10, treated=3), **PANEL),
+    Cell("poisson", "series, ρ = 0.7, n = 200", P(counts, draw=series, n=200, rho=0.7), **TIMED),
 ]
 LEVELS = "y ~ C(level)"
 JOINT_TESTS = [

@@ -52,8 +52,8 @@ def polars_ols(formula, by=None):
     return run
 
 
-def fixest(formula, arguments, keep=2):
-    return R("fixest", f'coeftable(feols({formula}, d, lean = TRUE, {arguments}))["x1", 1:{keep}]')
+def fixest(formula, arguments, keep=2, function="feols"):
+    return R("fixest", f'coeftable({function}({formula}, d, lean = TRUE, {arguments}))["x1", 1:{keep}]')
 
 
 def lm(formula):
@@ -111,5 +111,27 @@ def wildboottest(formula, cluster):
         model = smf.ols(formula, pandas)
         wildboottest(model, B=9999, cluster=pandas[cluster], seed=0, show=False)
         return (model.fit().params["x1"],)
+
+    return run
+
+
+def glum_logit(formula):
+    def run(pandas, polars):
+        from glum import GeneralizedLinearRegressor
+
+        model = GeneralizedLinearRegressor(family="binomial", alpha=0, gradient_tol=1e-8)
+        regressors = pandas[formula.split("~")[1].replace("+", " ").split()]
+        model.fit(regressors, pandas["y"])
+        return model.coef_[0], model.std_errors(regressors, pandas["y"], robust=True)[1]
+
+    return run
+
+
+def pyfixest_poisson(formula, **options):
+    def run(pandas, polars):
+        import pyfixest
+
+        fit = pyfixest.fepois(formula, pandas, lean=True, store_data=False, copy_data=False, **options)
+        return fit.coef()["x1"], fit.se()["x1"]
 
     return run

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from leastwise.model.comparison import compare
     from leastwise.model.fit import Fit
     from leastwise.model.fitting import eiv, gls, lad, liml, ols, ridge
+    from leastwise.model.fitting_glm import logit, poisson, probit
     from leastwise.model.groups import ols_by
     from leastwise.model.hypothesis_tests import wald
     from leastwise.output.page import report
@@ -42,6 +43,9 @@ _HOMES = {
     "explain": "margins.explanation",
     "gls": "model.fitting",
     "lad": "model.fitting",
+    "logit": "model.fitting_glm",
+    "poisson": "model.fitting_glm",
+    "probit": "model.fitting_glm",
     "ols": "model.fitting",
     "ols_by": "model.groups",
     "omitted_variable_bias": "margins.omitted",
@@ -72,10 +76,13 @@ __all__ = [
     "gls",
     "lad",
     "liml",
+    "logit",
     "ols",
     "ols_by",
     "omitted_variable_bias",
     "plot",
+    "poisson",
+    "probit",
     "read",
     "report",
     "ridge",

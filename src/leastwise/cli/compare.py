@@ -34,6 +34,7 @@ def _levels(context: click.Context, parameter: click.Parameter, text: str | None
 @options.label
 @click.option("--term", multiple=True, metavar="TERM", help="Show only this term or category. Repeatable.")
 @click.option("--drop", multiple=True, metavar="TERM", help="Hide this term or category. Repeatable.")
+@click.option("--slopes", is_flag=True, help="Show average marginal effects in place of the coefficients.")
 @click.option("--digits", type=int, metavar="N", help="Decimal places. Default: as the standard errors support.")
 @click.option("--stars", is_flag=True, help="Mark p < 0.05, 0.01 and 0.001.")
 @click.option("--star-levels", metavar="LIST", callback=_levels, help="Mark these instead, such as 0.1,0.05,0.01.")
@@ -84,7 +85,7 @@ def _table(request: Request, fits: Sequence["Fit"]) -> "Table":
         statistics=request.get("statistic"),
         rows={label: cells.split(",") for label, cells in request.get("row", {}).items()},
         notes=request.get("note"),
-        **request.given("drop", "digits", "title"),
+        **request.given("drop", "slopes", "digits", "title"),
     )
 
 

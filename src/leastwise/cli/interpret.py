@@ -68,13 +68,14 @@ def describe(**parameters: Any) -> None:
 @options.formats("text", "json")
 @click.option("--steps", is_flag=True, help="Show the arithmetic of a simple regression.")
 @click.option("--detail", is_flag=True, help="With --focus, give the controls' accounts in full too.")
+@click.option("--odds", is_flag=True, help="After logit, give odds ratios in place of probabilities.")
 @options.wording
 @options.graph
 @options.model
 def explain(**parameters: Any) -> None:
     """Say what each estimate means, in a sentence."""
     request = Request(parameters)
-    destination, keywords = Destination(request), request.causal | request.wording
+    destination, keywords = Destination(request), request.causal | request.wording | request.given("odds")
     destination.show(lw.explain(request.fit(), steps=request.get("steps"), detail=request.get("detail"), **keywords))
 
 

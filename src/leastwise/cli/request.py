@@ -150,8 +150,10 @@ def _family(given: Mapping[str, Any]) -> type[Estimator]:
     for name in dict.fromkeys(option.name for family in ESTIMATORS.values() for option in family.options):
         takers = [family for family in ESTIMATORS.values() if name in option_names(family)]
         if name in given and chosen not in takers:
+            owners = in_prose([family.name for family in takers], "or")
+            if chosen is None and len(takers) > 1:
+                raise LeastwiseError(f"{flag(name)} goes with {owners}. Say which, with --estimator.")
             if chosen is not None:
-                owners = in_prose([family.name for family in takers], "or")
                 raise LeastwiseError(f"{flag(name)} belongs to {owners}, so it cannot go with {reason}. Drop one.")
             chosen, reason = takers[0], flag(name)
     chosen = chosen or DEFAULT_ESTIMATOR

@@ -28,6 +28,8 @@ class Cause(NamedTuple):
         "excluded",
         "unusable in the full model",
         "singleton",
+        "in a group whose outcome never varies",
+        "predicted perfectly",
     ]
     subject: str = ""
 
@@ -35,6 +37,9 @@ class Cause(NamedTuple):
         if self.code in ("not finite", "not available"):
             return f"{self.subject} {self.code}"
         return f"{self.code} {self.subject}".rstrip()
+
+
+CONSTANT_GROUP, SEPARATED = Cause("in a group whose outcome never varies"), Cause("predicted perfectly")
 
 
 def either(*masks: Array | None) -> Array | None:
@@ -67,7 +72,10 @@ def _decided(condition: Expression, truth: bool, block: Block) -> Array:
 class Selection:
     """Rows must meet `where`, and `required` columns must be present. `alive` marks, for each absorbed effect, the
     groups that are not singletons. `excluded` lists input rows, from zero, to leave out. `undefined` marks the rows
-    that another model cannot use, so that two models share their rows."""
+    that another model cannot use, so that two models share their rows.
+
+    The `offset` must be finite. A likelihood learns nothing from the groups marked `constant`, or the `separated` rows.
+    """
 
     weights: Expression | None = None
     freq: str | None = None
@@ -77,6 +85,9 @@ class Selection:
     alive: tuple[tuple[GroupIndex, Array], ...] = ()
     excluded: tuple[int, ...] = ()
     undefined: Callable[[Block], Array] | None = None
+    offset: Expression | None = None
+    constant: tuple[tuple[GroupIndex, Array], ...] = ()
+    separated: tuple[Array, ...] = ()
     token: int = field(init=False, default_factory=new_token)
 
     @property
@@ -90,7 +101,18 @@ class Selection:
     def weigh(self, block: Block) -> tuple[Array | None, Array | None, Array | None]:
         """Each row's total weight, its number of copies, and a mask of the rows to leave out."""
         unwanted = None
-        if self.required or self.alive or self.excluded or self.undefined or self.where:
+        if any(
+            (
+                self.required,
+                self.alive,
+                self.excluded,
+                self.undefined,
+                self.where,
+                self.offset,
+                self.constant,
+                self.separated,
+            )
+        ):
             whole = block.chunk.derived(self.token, lambda: self._unwanted(Block.whole(block.chunk)))
             unwanted = None if whole is None else whole[block.rows]
         if self.weights is None and self.freq is None:
@@ -127,6 +149,7 @@ class Selection:
             masks.append(np.isin(block.positions, self.excluded))
         if self.undefined:
             masks.append(self.undefined(block))
+        masks += (mask for _, mask in self._useless_to_likelihood(block))
         return either(*(mask for mask in masks if mask.any()))
 
     def causes(self, block: Block) -> Iterator[tuple[Cause, Array]]:
@@ -141,5 +164,14 @@ class Selection:
             yield Cause("excluded"), np.isin(block.positions, self.excluded)
         if self.undefined:
             yield Cause("unusable in the full model"), self.undefined(block)
+        yield from self._useless_to_likelihood(block)
         for key, alive in self.alive:
             yield Cause("singleton"), ~alive[key.codes(block)]
+
+    def _useless_to_likelihood(self, block: Block) -> Iterator[tuple[Cause, Array]]:
+        if self.offset:
+            yield Cause("not finite", render(self.offset)), ~np.isfinite(evaluate(self.offset, block, {}))
+        for positions in self.separated:
+            yield SEPARATED, np.isin(block.positions, positions)
+        for key, constant in self.constant:
+            yield CONSTANT_GROUP, np.append(constant, False).take(np.maximum(key.codes(block), -1))

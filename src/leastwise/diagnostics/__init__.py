@@ -4,6 +4,7 @@ from leastwise.diagnostics.checking import check
 from leastwise.diagnostics.findings import Check, Finding, Remedy
 from leastwise.diagnostics.remedies.changes import Change
 from leastwise.diagnostics.tests.collinearity import condition_index, vif
+from leastwise.diagnostics.tests.dispersion import overdispersion
 from leastwise.diagnostics.tests.heteroskedasticity import breusch_pagan, white
 from leastwise.diagnostics.tests.instruments import effective_f, sargan, weak_instruments, wu_hausman
 from leastwise.diagnostics.tests.normality import jarque_bera, kolmogorov_smirnov, shapiro_wilk
@@ -29,6 +30,7 @@ __all__ = [
     "jarque_bera",
     "kolmogorov_smirnov",
     "ljung_box",
+    "overdispersion",
     "reset",
     "sargan",
     "shapiro_wilk",

@@ -12,11 +12,12 @@ from leastwise.blocks.one_reading import OneReading
 from leastwise.causal import ControlReview, Dag, review_controls
 from leastwise.causal.review import exposure_as_focus
 from leastwise.design.coding import CodedTerm
-from leastwise.diagnostics.findings import TITLES, Check, Finding, Note, Ruling
+from leastwise.diagnostics.findings import OPTIONAL, TITLES, Check, Finding, Note, Ruling
 from leastwise.diagnostics.question import Question
 from leastwise.diagnostics.remedies.dynamics import has_lagged_outcome
 from leastwise.diagnostics.tests.analysis import INDEPENDENT, ResidualAnalysis, Untestable, uses_stand_in
 from leastwise.diagnostics.tests.curvature import Curvature
+from leastwise.diagnostics.tests.dispersion import Calibration, DispersionSums, dispersion_sums
 from leastwise.diagnostics.tests.ends import Ends, ends_of
 from leastwise.diagnostics.tests.heteroskedasticity import VarianceAccumulator, VarianceTests
 from leastwise.diagnostics.tests.normality import Shape, ShapeAccumulator, ShapeSums
@@ -30,13 +31,16 @@ from leastwise.diagnostics.verdicts.collinearity import judge_collinearity
 from leastwise.diagnostics.verdicts.extreme_values import judge_wild, measured_columns, piles, wild_values
 from leastwise.diagnostics.verdicts.influence import judge_influence
 from leastwise.diagnostics.verdicts.instruments import judge_strength
+from leastwise.diagnostics.verdicts.likelihood import judge_calibration, judge_dispersion
 from leastwise.diagnostics.verdicts.linearity import judge_linearity
 from leastwise.diagnostics.verdicts.missing import missing_data
+from leastwise.diagnostics.verdicts.outcome import judge_outcome
 from leastwise.diagnostics.verdicts.serial import SerialCase, clusters_over_time
 from leastwise.diagnostics.verdicts.shape import judge_shape
 from leastwise.diagnostics.verdicts.variance import judge_variance
 from leastwise.document.formatting import number, p_value
 from leastwise.errors import LeastwiseError
+from leastwise.estimators.likelihoods import Likelihood
 from leastwise.estimators.row_view import RowView
 from leastwise.hints import keyword
 from leastwise.model.fit import Fit, require_fit, with_focus
@@ -63,6 +67,7 @@ class _Case(NamedTuple):
     deciding: int = 1
     size: str = ""
     allowed_for: bool = False
+    applies: bool = True
 
 
 def _settled(ruling: Ruling, tests: tuple[Test, ...] = ()) -> _Case:
@@ -71,6 +76,10 @@ def _settled(ruling: Ruling, tests: tuple[Test, ...] = ()) -> _Case:
 
 def _untestable(reason: str) -> _Case:
     return _settled(Ruling("not testable", reason))
+
+
+def _inapplicable(reason: str) -> _Case:
+    return _untestable(reason)._replace(applies=False)
 
 
 def _case(tests: tuple[Test, ...], judge: Callable[[bool], Ruling], size: str = "") -> _Case:
@@ -125,7 +134,7 @@ def _autocorrelation(question: Question, analysis: ResidualAnalysis) -> _Case:
 
 def _normality(question: Question, shape: Shape, ends: Ends) -> _Case:
     if ends.two_valued:
-        return _untestable(
+        return _inapplicable(
             "The outcome takes two values, so the errors cannot be normal. Large samples do not need it."
         )
     tests = (shape.shapiro_wilk(), shape.jarque_bera(), shape.kolmogorov_smirnov())
@@ -136,7 +145,7 @@ def _normality(question: Question, shape: Shape, ends: Ends) -> _Case:
 def _influence(question: Question, analysis: ResidualAnalysis, extremes: Extremes, ends: Ends) -> _Case:
     test, judge = extremes.test(analysis), partial(judge_influence, question, analysis, extremes)
     # A rare value of a two-valued outcome is far from the fit without being an outlier.
-    return _settled(judge(False)) if ends.two_valued else _case((test,), judge)
+    return _settled(judge(False)) if ends.two_valued and question.fit.estimator.linear else _case((test,), judge)
 
 
 class _SharedPass(NamedTuple):
@@ -186,6 +195,50 @@ def _residual_cases(question: Question, analysis: ResidualAnalysis, ends: Ends) 
     }
 
 
+class _LikelihoodPass(NamedTuple):
+    form: CurveSums
+    dispersion: DispersionSums
+    extremes: Extremes
+
+
+def _accumulate_likelihood(
+    form: CurveAccumulator, likelihood: Likelihood, focus: Array | None, view: RowView
+) -> _LikelihoodPass:
+    return _LikelihoodPass(form(view), dispersion_sums(likelihood, view), Extremes(view, focus))
+
+
+def _calibration(question: Question, analysis: ResidualAnalysis) -> _Case:
+    if analysis.sample.fixed_effects:
+        return _inapplicable("The absorbed effects are fitted to these very outcomes, so they cannot test the fit.")
+    found = Calibration.of(analysis)
+    if not found.test.p >= 0:
+        return _inapplicable(found.test.note)
+    return _case((found.test,), partial(judge_calibration, question, found))
+
+
+def _likelihood_cases(
+    question: Question, analysis: ResidualAnalysis, likelihood: Likelihood, ends: Ends
+) -> dict[str, _Case]:
+    """The tests are those of the last reweighted regression."""
+    kind, terms = analysis.dependence, numeric_terms(analysis)
+    scope = analysis.scope(Curves.of(analysis, [term.start for term in terms]))
+    accumulate = partial(
+        _accumulate_likelihood, CurveAccumulator(kind.clusters), likelihood, focus_directions(analysis)
+    )
+    found = analysis.measure(accumulate, scope)
+    test, judge = found.dispersion.test(), partial(judge_dispersion, question, analysis, found.dispersion)
+    return {
+        "linearity": _linearity(question, analysis, CurveTests(analysis, scope, kind, found.form), terms, False),
+        "calibration": _calibration(question, analysis),
+        "homoskedasticity": _case((test,), judge) if found.dispersion.inside else _inapplicable(test.note),
+        "autocorrelation": _autocorrelation(question, analysis),
+        "normality": _inapplicable(
+            f"It does not apply: {analysis.fit.estimator.description} assumes no normal errors."
+        ),
+        "influence": _influence(question, analysis, found.extremes, ends),
+    }
+
+
 def _model_cases(question: Question, notes: list[Note]) -> dict[str, _Case]:
     """Those that rest on least squares. It adds to `notes`."""
     fit, analysis = question.fit, ResidualAnalysis.of(question.fit)
@@ -196,7 +249,7 @@ def _model_cases(question: Question, notes: list[Note]) -> dict[str, _Case]:
     except Untestable as reason:
         return dict.fromkeys(("linearity", *_ON_RESIDUALS), _untestable(str(reason))) | cases
     ends = ends_of(fit, [outcome, *measured_columns(fit)])
-    notes += piles(fit, ends[outcome])
+    notes += piles(fit, ends[outcome]) if fit.estimator.linear else ()
     wild = wild_values(fit, ends)
     if (
         (errors := [one for one in wild if one.unlikely])
@@ -210,6 +263,10 @@ def _model_cases(question: Question, notes: list[Note]) -> dict[str, _Case]:
         notes.append(
             Note(f"The tests use the residuals of least squares on the same model, not those of {fit.method}.")
         )
+    if likelihood := fit.estimator.likelihood:
+        return cases | _likelihood_cases(question, analysis, likelihood, ends[outcome])
+    if suited := judge_outcome(question, ends[outcome]):
+        cases["outcome"] = _settled(suited)
     return cases | _residual_cases(question, analysis, ends[outcome])
 
 
@@ -228,7 +285,7 @@ def _exogeneity(question: Question, review: ControlReview | None) -> _Case:
 
 
 def _assumptions(fit: Fit) -> list[str]:
-    return [name for name in TITLES if name != "instruments" or fit.estimator.instrumented]
+    return [name for name in TITLES if name not in OPTIONAL or (name == "instruments" and fit.estimator.instrumented)]
 
 
 def _cases(question: Question, review: ControlReview | None) -> tuple[dict[str, _Case], list[Note]]:
@@ -244,10 +301,10 @@ def _cases(question: Question, review: ControlReview | None) -> tuple[dict[str, 
         cases |= _model_cases(question, notes)
     except Untestable as reason:
         cases = dict.fromkeys(_assumptions(fit), _untestable(str(reason))) | cases
-    return {name: cases[name] for name in _assumptions(fit)}, notes
+    return {name: cases[name] for name in TITLES if name in cases}, notes
 
 
-def _finding(assumption: str, case: _Case, ruling: Ruling, suspect: bool) -> Finding:
+def _finding(assumption: str, title: str, case: _Case, ruling: Ruling, suspect: bool) -> Finding:
     """`suspect` says that the residuals come from a model whose form failed."""
     verdict, summary, remedy, change, first, further, cause = ruling
     if verdict == "no evidence" and case.size and case.tests[0].p < ALPHA:
@@ -258,7 +315,7 @@ def _finding(assumption: str, case: _Case, ruling: Ruling, suspect: bool) -> Fin
         )
     tests = (*([first] if first else []), *(test for test in case.tests if test is not first), *further)
     provisional = suspect and bool(tests) and verdict != "not testable"
-    return Finding(assumption, TITLES[assumption], verdict, provisional, summary, tests, remedy, change, cause)
+    return Finding(assumption, title, verdict, provisional, summary, tests, remedy, change, case.applies, cause)
 
 
 def check(
@@ -308,6 +365,11 @@ def check(
         rejected = (p < ALPHA for p in holm_adjusted(family))
         rulings = {name: case.judge(*islice(rejected, case.deciding)) for name, case in cases.items()}
     curved = rulings["linearity"].verdict == "problem"
-    suspects = () if not curved else (*_ON_RESIDUALS, "exogeneity") if fit.estimator.instrumented else _ON_RESIDUALS
-    findings = {name: _finding(name, cases[name], ruling, name in suspects) for name, ruling in rulings.items()}
+    suspects = (
+        (*_ON_RESIDUALS, "calibration", *(["exogeneity"] if fit.estimator.instrumented else [])) if curved else ()
+    )
+    titles = TITLES | ({"homoskedasticity": "Dispersion"} if fit.estimator.likelihood else {})
+    findings = {
+        name: _finding(name, titles[name], cases[name], ruling, name in suspects) for name, ruling in rulings.items()
+    }
     return Check(fit, dag, exposure, focused.focus, tuple(notes), findings, detail)

@@ -25,7 +25,9 @@ from leastwise.model.spelling import as_command, as_python
 from leastwise.vcov.records import BONFERRONI, Test, TestName
 
 TITLES = {
+    "outcome": "Kind of outcome",
     "linearity": "Linearity",
+    "calibration": "Calibration",
     "exogeneity": "Exogeneity",
     "instruments": "Instrument strength",
     "homoskedasticity": "Constant variance",
@@ -34,9 +36,11 @@ TITLES = {
     "normality": "Normal errors",
     "influence": "Influential rows",
 }
+# These have a finding only where they apply.
+OPTIONAL = ("outcome", "calibration", "instruments")
 PROVISIONAL = "* Provisional until the functional form is mended."
 # These change the residuals, and so what the other tests see.
-_FIRST_TO_MEND = ("exogeneity", "instruments", "linearity", "autocorrelation", "influence")
+_FIRST_TO_MEND = ("exogeneity", "instruments", "outcome", "linearity", "autocorrelation", "influence")
 
 
 @dataclass(frozen=True, repr=False)
@@ -110,7 +114,7 @@ class Finding(Displayed):
     """The verdict on one assumption. The first of `tests` decides, and the others are detail.
 
     `change` is what the remedy does to the answer. A `provisional` verdict rests on the residuals of a model whose
-    functional form failed.
+    functional form failed. One that is not testable may be so because it never `applies` to such a model.
     """
 
     assumption: str
@@ -121,6 +125,7 @@ class Finding(Displayed):
     tests: tuple[Test, ...]
     remedy: Remedy | None
     change: Change | None
+    applies: bool
     _cause: str
 
     @property
@@ -218,13 +223,13 @@ class Check(Displayed, Mapping[str, Finding]):
         if problems:
             count = "One problem" if len(problems) == 1 else f"{len(problems)} problems"
             first = next(name for name in (*_FIRST_TO_MEND, *problems) if name in problems)
-            order = f" Mend {TITLES[first].lower()} first, then check again." if len(problems) > 1 else ""
+            order = f" Mend {self[first].title.lower()} first, then check again." if len(problems) > 1 else ""
             found = f"{count} could change {answer}: {in_prose([self[name].subject for name in problems])}.{order}"
         instrumented = self.fit.estimator.instrumented
         names = [
-            "the instruments' validity" if instrumented and n == "exogeneity" else TITLES[n].lower()
+            "the instruments' validity" if instrumented and n == "exogeneity" else self[n].title.lower()
             for n in untested
-            if n != "normality"
+            if self[n].applies
         ]
         return found + (f" Not tested: {in_prose(names)}." if names else "")
 

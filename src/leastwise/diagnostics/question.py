@@ -10,6 +10,7 @@ import numpy as np
 
 from leastwise.diagnostics.remedies.unlogged import in_original_units
 from leastwise.diagnostics.thresholds import MATERIAL_CHANGE
+from leastwise.formula.expressions import Call
 from leastwise.margins.contrasts import Answer, Contrast, answer
 from leastwise.margins.effects import Effects
 from leastwise.margins.estimands import Estimand
@@ -29,10 +30,11 @@ class Question:
     fit: Fit
     smallest: Any = None
     logs: Logs = True
+    on_response: bool | None = None
 
     @cached_property
     def effects(self) -> Effects:
-        return Effects.of(self.fit, logs=self.logs)
+        return Effects.of(self.fit, logs=self.logs, on_response=self.on_response)
 
     @cached_property
     def estimands(self) -> dict[str, Estimand]:
@@ -53,7 +55,14 @@ class Question:
 
     @cached_property
     def answers(self) -> Answers:
-        return _answers(self.fit, self.contrasts)
+        return self._answers_of(self.fit)
+
+    def _answers_of(self, fit: Fit, estimands: Mapping[str, Estimand] | None = None) -> Answers:
+        """Of a fit with this one's solution."""
+        if not (estimands := self.estimands if estimands is None else estimands) and not self.estimands:
+            return _known(fit, self.contrasts, answer(fit, list(self.contrasts.values())))
+        found = self.effects.answers(fit, estimands.values())
+        return _known(fit, {key: one.contrast for key, one in estimands.items()}, found)
 
     @cached_property
     def thresholds(self) -> dict[str, float]:
@@ -90,14 +99,14 @@ class Question:
     def under(self, other: "Fit | Question") -> Answers:
         """The other fit's answers, where it has the same effects, and on this fit's scale."""
         if isinstance(other, Fit) and other.solution is self.fit.solution:
-            return _answers(other, self.contrasts)
+            return self._answers_of(other)
         asked = self.about(other) if isinstance(other, Fit) else other
         if not self.estimands:
             return asked.answers if asked.fit.design.names[-1] == self.fit.design.names[-1] else {}
         shared = {key: one for key, one in asked.effects.estimands.items() if self._is_same(key, asked)}
-        if asked.fit.design.formula.outcome != self.fit.design.formula.outcome:
+        if logs_outcome(self.fit, asked.fit):
             return in_original_units(asked.fit, asked.effects.profile, shared)
-        return _answers(asked.fit, {key: one.contrast for key, one in shared.items()})
+        return asked._answers_of(asked.fit, shared) if shared else {}
 
     def _is_same(self, key: str, other: "Question") -> bool:
         """A level means something else once its reference has gone."""
@@ -116,12 +125,15 @@ class Question:
             names = [rename(self.fit.design.names[column]) for column in contrast.columns]
             if all(name in places for name in names):
                 contrasts[key] = Contrast.of([places[name] for name in names], contrast.weights)
-        return _answers(other, contrasts)
+        return _known(other, contrasts, answer(other, list(contrasts.values())))
 
 
-def _answers(fit: Fit, contrasts: Mapping[str, Contrast]) -> Answers:
+def logs_outcome(first: Fit, second: Fit) -> bool:
+    return second.design.formula.outcome.expression == Call("log", first.design.formula.outcome.expression)
+
+
+def _known(fit: Fit, contrasts: Mapping[str, Contrast], found: Mapping[Contrast, Answer]) -> Answers:
     """Those that have an estimate. A fit without standard errors borrows the textbook ones, to tell noise by."""
-    found = answer(fit, list(contrasts.values()))
     known = {
         key: found[one] for key, one in contrasts.items() if len(one.columns) and not math.isnan(found[one].estimate)
     }

@@ -129,7 +129,9 @@ def reweighted(sample: Sample, reweighting: Reweighting) -> Sample:
         return sample
     moments, groups = _take_census(sample, effects.keys, effects.count)
     cells = groups.table.cells
-    effects = replace(effects, cells=cells, solver=EffectsSolver(cells, effects.solved))
+    effects = replace(
+        effects, cells=cells, solver=effects.solver.reweighted(cells), original=effects.original or effects
+    )
     return replace(sample, fixed_effects=effects, census=groups.census(sample.recipe, moments, effects.solved))
 
 

@@ -72,6 +72,15 @@ class EffectsSolver:
         self._bounds = [0, *accumulate(cells.sizes[key] for key in keys[1:])]
         self._direct = self._bounds[-1] <= DIRECT_GROUPS and self._bounds[-1] * cells.sizes[keys[0]] <= DIRECT_CELLS
         self._preconditioner: Operator | None = None
+        # The first solution under these weights, and that under the weights before.
+        self._solution: Array | None = None
+        self._start: Array | None = None
+
+    def reweighted(self, cells: Cells) -> "EffectsSolver":
+        """For the same groups under other weights. Its first solve starts where this one's ended."""
+        other = EffectsSolver(cells, self._keys)
+        other._start = self._solution
+        return other
 
     def solve(self, sums: Sequence[Array], lengths: Array) -> list[Array]:
         """Effects (groups × columns) per key, from weighted sums of that shape and the columns' lengths."""
@@ -188,6 +197,10 @@ class EffectsSolver:
 
     def _iterate(self, right: Array, targets: Array) -> Array:
         solution = np.zeros_like(right)
+        if self._solution is None:
+            self._solution = solution
+            if self._start is not None and self._start.shape == right.shape:
+                solution[:] = self._start
         cheap = self._explicit_work < 4 * self._links.nnz + 200_000
         apply: Operator = self._schur.dot if cheap else partial(self._totals, None)
         diagonal = _reciprocal(self._others.diagonal())

@@ -52,6 +52,8 @@ class FixedEffects:
     used: tuple[Array, ...]
     solved: list[int]
     solver: EffectsSolver
+    # The same effects under other weights, whose rank serves for these too.
+    original: "FixedEffects | None" = None
 
     @property
     def effects(self) -> tuple[GroupIndex, ...]:
@@ -82,7 +84,7 @@ class FixedEffects:
 
     @cached_property
     def rank(self) -> int:
-        return self.rank_of(self.solved)
+        return self.original.rank if self.original else self.rank_of(self.solved)
 
     def slack(self) -> list[Array]:
         """Random effects, one array per key, that add up to zero on every row used."""

@@ -20,7 +20,7 @@ class Moments:
 
     `shift_weight` is the total weight of the block that gave the shift.
     `log_weights` is the sum of log precisions, for the likelihood.
-    `outcome` is the outcome's spread before any effects were absorbed.
+    `outcome` is the outcome's spread before any effects were absorbed. `loss` is that of a reweighting.
     """
 
     gram: Array
@@ -29,6 +29,7 @@ class Moments:
     rows: int
     log_weights: float
     outcome: RunningVariance | None
+    loss: float = 0.0
     checksum: Array = field(init=False)
     dropped_rows: dict[Cause, int] = field(init=False)
     shift_weight: float = field(init=False)
@@ -52,6 +53,7 @@ class Moments:
         self.count += other.count
         self.rows += other.rows
         self.log_weights += other.log_weights
+        self.loss += other.loss
         self.outcome = merge(self.outcome, other.outcome)
         return self
 
@@ -71,16 +73,19 @@ def summarise(recipe: Recipe, block: Block, rows: Rows | None = None) -> BlockMo
     if rows.dropped is not None:
         causes = count_causes(design.formula, design.levels, design.learned, recipe.selection, block.take(rows.dropped))
     if rows.block.length:
-        log_weights, sqrt_weights, outcome = 0.0, rows.sqrt_weights, None
+        # Working weights are no precisions, and a working outcome has no spread worth knowing.
+        log_weights, sqrt_weights, outcome = 0.0, None if recipe.reweighting else rows.sqrt_weights, None
         if sqrt_weights is not None and rows.frequencies is None:
             log_weights = 2 * float(np.log(sqrt_weights).sum())
         elif sqrt_weights is not None and rows.frequencies is not None:
             log_weights = float(np.log(sqrt_weights * sqrt_weights / rows.frequencies) @ rows.frequencies)
-        if design.formula.effects:
+        if design.formula.effects and not recipe.reweighting:
             outcome = RunningVariance.of(
                 design.outcome(rows.block), None if sqrt_weights is None else sqrt_weights * sqrt_weights
             )
-        moments = Moments(rows.matrix.gram(), rows.shift, rows.count, rows.block.length, log_weights, outcome)
+        moments = Moments(
+            rows.matrix.gram(), rows.shift, rows.count, rows.block.length, log_weights, outcome, rows.loss
+        )
     return BlockMoments(moments, causes, Checksum.of(rows.checksum))
 
 

@@ -29,6 +29,7 @@ class Rows:
     `matrix` holds the working columns: the design's, less `shift` and any absorbed effects, times `sqrt_weights`.
     `sqrt_weights` is √(weight × copies), and `frequencies` is the frequency weight; None stands for ones.
     `checksum` fingerprints the raw values. `dropped` lists the rows of the original block that were left out.
+    `loss` is the weighted sum of those of a reweighting.
     """
 
     block: Block
@@ -38,6 +39,7 @@ class Rows:
     shift: Array | None
     checksum: Array
     dropped: Array | None
+    loss: float = 0.0
 
     @property
     def count(self) -> int:
@@ -68,9 +70,12 @@ class Whitening(Protocol):
 
 
 class Reweighting(Protocol):
-    """One step of iteratively reweighted least squares: from a block's design, its working weights and outcome."""
+    """One step of iteratively reweighted least squares: from a block's design, its working weights and outcome.
 
-    def __call__(self, block: Block, matrix: Matrix) -> tuple[Array, Array]: ...
+    The third value is each row's loss, if that is to be summed.
+    """
+
+    def __call__(self, block: Block, matrix: Matrix) -> tuple[Array, Array, Array | None]: ...
 
 
 def _typical_rows(length: int, sqrt_weights: Array | None) -> Array:
@@ -121,7 +126,9 @@ class Recipe:
         rows.shift = self.shift
         if rows.block.length:
             if self.reweighting is not None:
-                weights, rows.matrix.dense[-1] = self.reweighting(rows.block, rows.matrix)
+                weights, rows.matrix.dense[-1], losses = self.reweighting(rows.block, rows.matrix)
+                if losses is not None:
+                    rows.loss = float(losses.sum() if rows.sqrt_weights is None else losses.dot(rows.sqrt_weights**2))
                 rows.sqrt_weights = (
                     np.sqrt(weights) if rows.sqrt_weights is None else rows.sqrt_weights * np.sqrt(weights)
                 )

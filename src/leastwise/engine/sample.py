@@ -175,6 +175,12 @@ class Sample:
         """The same rows under a changed recipe."""
         return replace(self, recipe=replace(self.recipe, **changes), census=None)
 
+    def raw(self) -> "Sample":
+        """The same rows with the design's own columns: not shifted, absorbed, whitened or reweighted."""
+        return self.changed(
+            shift=np.zeros(self.design.width), effects=(), whitening=None, reweighting=None, dense=False
+        )
+
     def extended(self, extra: Callable[[Block, Matrix], Array]) -> "Sample":
         """With more columns after the outcome, which `factorise` then absorbs, weighs and whitens like the rest."""
         return self.changed(extras=(*self.recipe.extras, extra), effects=())

@@ -2,6 +2,7 @@
 
 from leastwise.errors import LeastwiseError, suggestion
 from leastwise.estimators.estimator import Estimator
+from leastwise.estimators.glm import Logit, Poisson, Probit
 from leastwise.estimators.gls import GeneralisedLeastSquares
 from leastwise.estimators.least_squares import LeastSquares
 from leastwise.estimators.liml import LimitedInformation
@@ -16,6 +17,9 @@ _ALL: tuple[type[Estimator], ...] = (
     Ridge,
     QuantileRegression,
     ErrorsInVariables,
+    Poisson,
+    Logit,
+    Probit,
 )
 ESTIMATORS = {family.name: family for family in _ALL}
 DEFAULT_ESTIMATOR = LeastSquares

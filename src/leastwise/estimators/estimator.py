@@ -9,6 +9,7 @@ from typing import Any, ClassVar, Literal, NamedTuple
 from leastwise.blocks.arrays import Array
 from leastwise.engine.sample import Sample
 from leastwise.errors import LeastwiseError
+from leastwise.estimators.likelihoods import Likelihood
 from leastwise.estimators.solution import Solution
 from leastwise.formula.terms import Formula
 from leastwise.hints import keyword
@@ -60,6 +61,8 @@ class Estimator(ABC):
     inverts_tests: ClassVar[bool] = False
     # The fitted value is the linear predictor, so a coefficient is a slope of the outcome.
     linear: ClassVar[bool] = False
+    # Or else the mean is a function of it, and the fit maximises this likelihood.
+    likelihood: ClassVar[Likelihood | None] = None
     # Its residuals are orthogonal to its regressors or instruments, so that the tests can use them as they are.
     orthogonal_residuals: ClassVar[bool] = False
     # It is least squares, perhaps on transformed rows, and so has sums of squares and a normal likelihood.
@@ -121,7 +124,7 @@ class Estimator(ABC):
 
     def mean(self, linear_predictor: Array) -> Array:
         """The inverse of the link."""
-        return linear_predictor
+        return self.likelihood.mean(linear_predictor) if self.likelihood else linear_predictor
 
     @property
     def default_covariance(self) -> Covariance:

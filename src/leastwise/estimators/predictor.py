@@ -7,9 +7,11 @@ import numpy as np
 from leastwise.blocks.arrays import Array
 from leastwise.blocks.chunks import Block
 from leastwise.blocks.levels import GroupIndex
+from leastwise.design.evaluate import evaluate
 from leastwise.design.matrix import Matrix
 from leastwise.engine.sample import Sample
 from leastwise.estimators.solution import Solution
+from leastwise.formula.expressions import Expression
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,12 +24,13 @@ class LinearPredictor:
 
     coef: Array
     effects: tuple[tuple[GroupIndex, Array], ...] = ()
+    offset: Expression | None = None
 
     @classmethod
     def of(cls, sample: Sample, solution: Solution) -> "LinearPredictor":
-        coef = solution.coef_by_column
+        coef, offset = solution.coef_by_column, sample.recipe.selection.offset
         if (fixed_effects := sample.fixed_effects) is None:
-            return cls(coef)
+            return cls(coef, (), offset)
         outcome_less_terms = np.append(-coef[1:-1], 1.0)
         values = [np.zeros(key.size) for key in fixed_effects.effects]
         for key, table in sample.recipe.effects:
@@ -38,12 +41,19 @@ class LinearPredictor:
             values[other] -= mean
             values[first] += mean
         parts = zip(fixed_effects.effects, values, fixed_effects.used, strict=True)
-        return cls(coef, tuple((key, np.where(used, own, np.nan)) for key, own, used in parts))
+        return cls(coef, tuple((key, np.where(used, own, np.nan)) for key, own, used in parts), offset)
 
     def __call__(self, block: Block, matrix: Matrix) -> Array:
         """`matrix` holds the design's own columns. A row of an unknown group gets NaN."""
         values = matrix.combine(self.coef)
         for key, effect in self.effects:
             codes = key.codes(block)
-            values += np.where(codes >= 0, effect.take(codes, mode="clip"), np.nan)
-        return values
+            own = effect.take(codes, mode="wrap")
+            values += own if codes.min(initial=0) >= 0 else np.where(codes >= 0, own, np.nan)
+        return values if self.offset is None else values + evaluate(self.offset, block, {})
+
+    def towards(self, other: "LinearPredictor", share: float) -> "LinearPredictor":
+        """That share of the way to another predictor on the same groups."""
+        pairs = zip(self.effects, other.effects, strict=True)
+        effects = tuple((key, own + share * (new - own)) for (key, own), (_, new) in pairs)
+        return LinearPredictor(self.coef + share * (other.coef - self.coef), effects, self.offset)

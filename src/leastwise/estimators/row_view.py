@@ -97,8 +97,13 @@ class RowView:
         """The fitted value, on the outcome's scale."""
         if self.model.link is None:
             return np.asarray(self.design.outcome(self.block) - self.residual)
-        predictor, estimator = self.model.link
-        return estimator.mean(predictor(self.block, self.design.build(self.block)[0]))
+        return self.model.link[1].mean(self.linear_predictor)
+
+    @unlocked_cache
+    def linear_predictor(self) -> Array:
+        if self.model.link is None:
+            return self.mean
+        return self.model.link[0](self.block, self.design.build(self.block)[0])
 
     @unlocked_cache
     def exogenous_mean(self) -> Array:

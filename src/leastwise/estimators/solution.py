@@ -30,6 +30,9 @@ class Extras:
         """For the printed fit."""
         return []
 
+    def notes(self) -> list[str]:
+        return []
+
     def loss(self) -> str:
         """A line to print in place of the standard error of the regression."""
         return ""

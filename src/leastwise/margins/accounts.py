@@ -148,6 +148,7 @@ class Account:
             p=self.answer.p if self.robust_set is None or self.context.fit.variance.kind.inverted else math.nan,
             causal=self.causal,
             elasticity=self.elasticity,
+            ratio=1 + self.convert(self.answer.estimate) / 100 if self.context.outcome.mode == "log" else None,
             per_sd=None if self.sd is None else self.context.outcome.convert(self.answer.estimate * self.sd[0]),
             importance=importance(low, high, self.smallest or 0.0) if judged else None,
             conditional=tuple(conditional),
@@ -163,7 +164,7 @@ class Account:
         if self.other:
             return f"{size}, an interaction"
         cutoff = self.context.profile.cutoffs.get(self.estimand.focal.slot)
-        place = f", at {self._at_cutoff(cutoff)}" if cutoff else "" if self.estimand.focal.plain else ", on average"
+        place = f", at {self._at_cutoff(cutoff)}" if cutoff else ", on average" if self._is_average else ""
         if self.estimand.between is None:
             return f"{size} for {self.change.removesuffix(f' in {self.phrasing.name}')}{place}"
         if self.estimand.kind == "jump":
@@ -216,6 +217,9 @@ class Account:
         yield self._headline()
         if self.elasticity is not None:
             yield f"The {'average ' if self.estimand.cases else ''}elasticity is {number(self.elasticity, 3)}."
+        if self._in_odds:
+            ratio, low, high = (number(1 + value / 100, 3) for value in self.converted(self.answer))
+            yield f"The odds ratio is {ratio}{'' if math.isnan(self.answer.low) else f' ({low} to {high})'}."
         yield from self._overlap()
         if self.estimand.from_first:
             first = self.context.answers[self.estimand.from_first]
@@ -224,6 +228,19 @@ class Account:
         yield from self._shape()
         yield from self._size()
         yield from self._certainty()
+
+    @property
+    def _in_odds(self) -> bool:
+        likelihood = self.context.fit.estimator.likelihood
+        return bool(likelihood and likelihood.binary) and not self.context.effects.on_response
+
+    @property
+    def _is_average(self) -> bool:
+        """Whether the effect differs from row to row."""
+        estimand = self.estimand
+        return bool(
+            estimand.cases or (estimand.focal.partners and estimand.kind != "jump") or self.context.effects.on_response
+        )
 
     def _overlap(self) -> Iterator[str]:
         if self.answer.non_estimable:
@@ -262,7 +279,7 @@ class Account:
         estimate, low, high = self.converted(self.answer)
         amount, noun = outcome.amount(estimate), outcome.statistic
         if self.causal:
-            article = "the " if outcome.mode == "probability" or outcome.quantile is not None else ""
+            article = "the " if outcome.mode == "probability" or outcome.quantile is not None or self._in_odds else ""
             claim = f"{'raises' if estimate >= 0 else 'lowers'} {article}{noun} by {amount}"
         else:
             claim = f"is associated with {amount} {'higher' if estimate >= 0 else 'lower'} {noun}"
@@ -274,7 +291,7 @@ class Account:
             openings.append(f"at {self._at_cutoff(cutoff)}, where {self.phrasing.name} switches")
         elif estimand.at_mean:
             openings.append(f"at the mean of {self.phrasing.name}")
-        elif estimand.cases or (estimand.focal.partners and estimand.kind != "jump"):
+        elif self._is_average:
             openings.append("averaged over the sample")
         elif outcome.mode == "level" and outcome.quantile is None:
             claim += " on average"
@@ -302,6 +319,7 @@ class Account:
         cutoff = cutoffs.get(focal.slot) or cutoffs.get(apart_from)
         determined = {apart_from, *cutoffs, *([cutoff.running] if cutoff else [])}
         others = [self.context.phrasings[slot] for slot in slots if slot not in determined]
+        others = [] if self.context.effects.on_response else others
         numbers, groups = ([one.name for one in others if (one.focal.levels is None) == kind] for kind in (True, False))
         means = (
             f", with {listing(numbers, prose=True)} at {'its mean' if len(numbers) == 1 else 'their means'}"
@@ -389,7 +407,9 @@ class Account:
                 f"{figure(sd / phrasing.step)} points" if phrasing.growth else f"{figure(sd)} {phrasing.units}".strip()
             )
         lead = (
-            f"At the {'central' if self.estimand.at_mean else 'average'} slope, one" if self.estimand.cases else "One"
+            f"At the {'central' if self.estimand.at_mean else 'average'} slope, one"
+            if self.estimand.cases or self.context.effects.on_response
+            else "One"
         )
         effect = outcome.brief(outcome.convert(self.answer.estimate * sd))
         yield f"{lead} standard deviation{' within groups' if within else ''} ({size}) corresponds to {effect}."

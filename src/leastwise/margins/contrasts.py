@@ -120,7 +120,8 @@ def answer(fit: Fit, contrasts: Sequence[Contrast]) -> dict[Contrast, Answer]:
             weights[places[places >= 0]] = contrast.weights[places >= 0]
             combined.append((contrast, weights, non_estimable))
     if combined:
-        results = _combinations(fit, np.array([weights for _, weights, _ in combined]))
+        stacked = np.array([weights for _, weights, _ in combined])
+        results = combinations(fit, stacked, stacked @ fit.solution.coef)
         answers |= {
             one[0]: result._replace(non_estimable=one[2]) for one, result in zip(combined, results, strict=True)
         }
@@ -146,9 +147,10 @@ def _multiple(fit: Fit, place: int, weight: float) -> Answer:
     return Answer(estimate * weight, se * abs(weight), t * math.copysign(1, weight), df, p, low * weight, high * weight)
 
 
-def _combinations(fit: Fit, weights: Array) -> list[Answer]:
+def combinations(fit: Fit, weights: Array, estimates: Array) -> list[Answer]:
+    """For `estimates` whose errors are those of `weights` (combinations × terms) times the coefficients."""
     vcov = fit.variance
     fewest = fewest_degrees(vcov, weights)
     ample = fit.nobs > EXACT_DF_ROWS and (fewest > AMPLE_DF).all()
-    inference = infer(vcov, weights @ fit.solution.coef, fit.level, weights, fewest if ample else None)
+    inference = infer(vcov, estimates, fit.level, weights, fewest if ample else None)
     return [Answer(*row) for row in np.array(inference).T.tolist()]

@@ -2,19 +2,23 @@
 
 import math
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Real
 from typing import Any
 
+import numpy as np
+
 from leastwise.errors import LeastwiseError, suggestion
 from leastwise.formula.expressions import columns_of
 from leastwise.formula.hypotheses import loose
+from leastwise.margins.contrasts import Answer, Contrast, answer
 from leastwise.margins.estimands import Estimand, estimands_of, interaction_estimands
 from leastwise.margins.focal import Logs, threshold
 from leastwise.margins.jacobian import FocalVariable
 from leastwise.margins.profile import SampleProfile
+from leastwise.margins.responses import Move, answers_for, average_moves
 from leastwise.margins.wording import Outcome, Phrasing, Vocabulary, figure
 from leastwise.model.fit import Fit
 from leastwise.model.focus import named_columns, named_variables
@@ -24,20 +28,68 @@ NO_WORDS = Vocabulary({}, {})
 
 @dataclass(frozen=True, eq=False)
 class Effects:
-    """`phrasings` are by slot, and `estimands` by key: a variable's name, a level's term, or two joined by a colon."""
+    """`phrasings` are by slot, and `estimands` by key: a variable's name, a level's term, or two joined by a colon.
+
+    Their contrasts are of the linear predictor. With `on_response`, their answers are of the mean that it gives.
+    """
 
     profile: SampleProfile
     outcome: Outcome
     phrasings: Mapping[str, Phrasing]
     estimands: Mapping[str, Estimand]
+    on_response: bool
 
     @classmethod
-    def of(cls, fit: Fit, words: Vocabulary = NO_WORDS, *, logs: Logs = True) -> "Effects":
-        profile = SampleProfile.of(fit, logs=logs)
+    def of(
+        cls, fit: Fit, words: Vocabulary = NO_WORDS, *, logs: Logs = True, on_response: bool | None = None
+    ) -> "Effects":
+        """By default a probability is read on its own scale, and a Poisson mean in logs."""
+        profile, likelihood = SampleProfile.of(fit, logs=logs), fit.estimator.likelihood
+        on_response = likelihood is not None and (likelihood.binary if on_response is None else on_response)
         phrasings = _phrasings(profile, words)
         main = (estimand for focal in profile.jacobian.focals.values() for estimand in estimands_of(profile, focal))
         estimands = {_key(estimand, phrasings): estimand for estimand in (*main, *interaction_estimands(profile))}
-        return cls(profile, Outcome.of(fit, profile.outcome.binary, words), phrasings, estimands)
+        outcome = Outcome.of(fit, profile.outcome.binary, words, on_response=on_response)
+        return cls(profile, outcome, phrasings, estimands, on_response)
+
+    def answers(self, fit: Fit, estimands: Collection[Estimand]) -> dict[Contrast, Answer]:
+        """For every contrast of these estimands."""
+        found = answer(fit, [contrast for estimand in estimands for contrast in estimand.contrasts])
+        sums = {own: parts for one in estimands if self.on_response for own, parts in self._moves(one)}
+        if not sums:
+            return found
+        places = {move: at for at, move in enumerate(dict.fromkeys(move for parts in sums.values() for move in parts))}
+        (averages,) = average_moves(fit, self.profile, list(places)).values()
+        totals = np.array(
+            [sum(size * averages[places[move]] for move, size in parts.items()) for parts in sums.values()]
+        )
+        return found | dict(zip(sums, answers_for(fit, totals, [found[contrast] for contrast in sums]), strict=True))
+
+    def _moves(self, estimand: Estimand) -> Iterator[tuple[Contrast, dict[Move, float]]]:
+        """Each contrast, as a weighted sum of moves."""
+        slot, between = estimand.focal.slot, estimand.between
+        if estimand.kind == "absorbed":
+            return
+        if estimand.kind == "jump" and between:
+            between = math.nextafter(between[0], -math.inf), math.nextafter(between[0], math.inf)
+        move = Move(slot, between, ((slot, self.profile.extents[slot].mean),) if estimand.at_mean else ())
+        if estimand.across:
+            other, setting = estimand.across
+            if self.is_continuous(other):
+                step = 1e-4 * self.profile.extents[other.slot].sd
+                sides = {move._replace(nudged=((other.slot, side * step),)): side / step / 2 for side in (-1, 1)}
+            else:
+                sides = {
+                    move._replace(at=((other.slot, at),)): side for at, side in ((other.reference, -1), (setting, 1))
+                }
+            yield estimand.contrast, sides
+            return
+        yield estimand.contrast, {move: 1.0}
+        if estimand.from_first and between:
+            yield estimand.from_first, {Move(slot, (0, between[1])): 1.0}
+        for cases in estimand.cases:
+            for at, contrast in zip(cases.settings, cases.contrasts, strict=True):
+                yield contrast, {move._replace(at=((cases.along.slot, at),)): 1.0}
 
     @cached_property
     def names(self) -> dict[str, set[str]]:

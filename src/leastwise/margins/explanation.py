@@ -7,10 +7,10 @@ from typing import Any
 from leastwise.causal import ControlReview, Dag, review_controls
 from leastwise.causal.review import exposure_as_focus
 from leastwise.errors import LeastwiseError, suggestion
+from leastwise.estimators.likelihoods import Logistic
 from leastwise.formula.expressions import Call, Name, columns_of, render, walk
 from leastwise.hints import keyword
 from leastwise.margins.accounts import Account, Context
-from leastwise.margins.contrasts import answer
 from leastwise.margins.effects import Effects
 from leastwise.margins.estimands import with_variation
 from leastwise.margins.intercepts import intercepts
@@ -19,7 +19,7 @@ from leastwise.margins.records import Explanation
 from leastwise.margins.remarks import remarks
 from leastwise.margins.wording import Vocabulary, as_names
 from leastwise.margins.working import NO_WORKING, working
-from leastwise.model.fit import Fit, require_linear
+from leastwise.model.fit import Fit, require_average_effects
 from leastwise.model.results import chosen_focus
 
 
@@ -34,13 +34,15 @@ def explain(
     exposure: str | None = None,
     steps: bool = False,
     detail: bool = False,
+    odds: bool = False,
 ) -> Explanation:
     """What each variable's estimate means, as a mapping from variable to `Effect`.
 
     The numbers are the average slopes of `slopes`. For a log outcome, a slope b is read as 100·(eᵇ - 1) percent.
+    So it is after `poisson`, while `logit` and `probit` are read in percentage points.
 
     Args:
-        fit: Any fit of a linear model.
+        fit: Any fit.
         focus: The variables or terms of interest; the fit's own if not given. They come first, and each control is
             printed in one line.
         labels, units: By column, such as `{"educ": "schooling"}` and `{"educ": "years"}`. A file's own variable
@@ -49,6 +51,7 @@ def explain(
         dag, exposure: A causal graph, and the variable whose effect it may identify. Only that one is read causally.
         steps: Also show the arithmetic of a simple regression.
         detail: Print the controls' accounts in full too.
+        odds: After `logit`, speak of odds and their ratios in place of probabilities.
 
     Returns:
         An `Explanation`.
@@ -58,7 +61,11 @@ def explain(
         >>> round(lw.explain(fit)["education"].estimate, 1)  # percent
         8.6
     """
-    require_linear(fit, "explain")
+    require_average_effects(fit, "explain")
+    if odds and not isinstance(fit.estimator.likelihood, Logistic):
+        raise LeastwiseError(
+            f"Only logit has odds ratios, and not {fit.estimator.description}. Leave out " + keyword("odds") + "."
+        )
     if exposure is not None and dag is None:
         raise LeastwiseError(
             keyword("exposure")
@@ -72,12 +79,12 @@ def explain(
     names = chosen_focus(fit, focus)
     review = None if dag is None else review_controls(fit, dag, exposure, names)
     names = names or (exposure_as_focus(fit, review) if focus is None else ())
-    effects, coef = Effects.of(fit, words), fit.solution.coef_by_column
+    effects, coef = Effects.of(fit, words, on_response=False if odds else None), fit.solution.coef_by_column
     leading, thresholds = effects.in_focus(names), effects.thresholds(smallest)
     estimands = {
         key: with_variation(effects.profile, effects.estimands[key], coef) for key in (*leading, *effects.estimands)
     }
-    context = Context(fit, effects, answer(fit, [contrast for one in estimands.values() for contrast in one.contrasts]))
+    context = Context(fit, effects, effects.answers(fit, estimands.values()))
     accounts = {
         key: Account(context, estimand, key, _is_cause(fit, estimand.focal, review), thresholds.get(key)).effect()
         for key, estimand in estimands.items()

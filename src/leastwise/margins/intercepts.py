@@ -21,7 +21,7 @@ USUAL_SDS = 3
 def intercepts(context: Context) -> Iterator[Effect]:
     """The intercept or, without one, the levels of the category that takes its place."""
     fit, jacobian = context.fit, context.profile.jacobian
-    zeros = None if fit.design.formula.effects else _baseline(context.profile)
+    zeros = None if fit.design.formula.effects or not fit.estimator.linear else _baseline(context.profile)
     if zeros is None:
         return
     where = {slot: phrasing.at(zeros.get(slot, 0)) for slot, phrasing in context.phrasings.items()}

@@ -137,7 +137,11 @@ class Jacobian:
 
     def values_at(self, focal: FocalVariable, points: Settings) -> Array:
         """The focal variable's columns × points."""
-        return np.vstack([_product(term, [self.factor(part, points) for part in term.parts]) for term in focal.terms])
+        return np.vstack([self.term_at(term, points) for term in focal.terms])
+
+    def term_at(self, term: CodedTerm, points: Settings) -> Array:
+        """One term's columns × points."""
+        return _product(term, [self.factor(part, points) for part in term.parts])
 
     def slopes_at(self, focal: FocalVariable, points: Settings) -> Array:
         """The derivatives of a numeric focal variable's columns × points."""

@@ -12,7 +12,6 @@ from leastwise.blocks.chunks import Block
 from leastwise.design.matrix import Matrix
 from leastwise.engine.demeaning import remove_effects
 from leastwise.engine.rows import Rows
-from leastwise.engine.sample import Sample
 from leastwise.formula.expressions import Call, Constant, Expression, Name, Operation
 from leastwise.margins.cutoffs import Cutoff, find_cutoffs
 from leastwise.margins.focal import Logs
@@ -89,15 +88,10 @@ def _observe(jacobian: Jacobian, columns: dict[str, str], rows: Rows) -> _Observ
     return _Observed(extents, counts, totals, dated)
 
 
-def raw_rows(fit: Fit) -> Sample:
-    """The fit's rows, without the work of shifting, absorbing or whitening them."""
-    return fit.sample.changed(shift=np.zeros(fit.design.width), effects=(), whitening=None, dense=False)
-
-
 def _observed(fit: Fit, jacobian: Jacobian) -> tuple[_Observed, dict[str, Extent], Extent]:
     """With the extents by slot, and the outcome's."""
     columns = {focal.slot: name for focal in jacobian.numeric if (name := _column(focal.expression))}
-    found = raw_rows(fit).fold(partial(_observe, jacobian, columns))
+    found = fit.sample.raw().fold(partial(_observe, jacobian, columns))
     *numeric, outcome = (extent for part in found.extents.values() for extent in part.extents())
     pairs = zip(numeric, jacobian.numeric, strict=True)
     return found, {focal.slot: replace(one, dated=focal.slot in found.dated) for one, focal in pairs}, outcome
@@ -178,7 +172,7 @@ class SampleProfile:
             {slot: count / fit.nobs for slot, count in found.counts.items()},
             {slot: [total / fit.nobs for total in sums] for slot, sums in found.totals.items()},
             _absorbed(fit, jacobian, extents) | constant,
-            find_cutoffs(raw_rows(fit), jacobian, two_valued),
+            find_cutoffs(fit.sample.raw(), jacobian, two_valued),
             squares,
         )
 

@@ -39,7 +39,7 @@ class Effect(Record):
     """One variable's account. The numbers are changes in the outcome, counted in `scale`, for the stated `change`.
 
     For an interaction they are how that change differs `across` a second variable. A level names its `category`.
-    `line` is the `sentence` cut to a few words.
+    A change in percent also has its `ratio`, such as an odds ratio. `line` is the `sentence` cut to a few words.
     Missing numbers are NaN. `per_sd` is the change for one standard deviation, and `importance` compares the interval
     with the smallest effect of interest. `turning_points` are in the variable's own units, as are their
     `turning_intervals`, whose ends are infinite (or 0, for a variable in logs) where they lie outside the data.
@@ -58,6 +58,7 @@ class Effect(Record):
     p: float = math.nan
     causal: bool = False
     elasticity: float | None = None
+    ratio: float | None = None
     per_sd: float | None = None
     importance: Importance | None = None
     conditional: tuple[Conditional, ...] = ()

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from leastwise.causal import ControlReview
+from leastwise.design.selection import CONSTANT_GROUP
 from leastwise.document.formatting import number
 from leastwise.errors import in_prose, listing
 from leastwise.formula.expressions import Call, Expression, Name, children, columns_of, render, walk
@@ -14,7 +15,7 @@ from leastwise.hints import Message, keyword
 from leastwise.margins.accounts import Context
 from leastwise.margins.contrasts import Contrast, answer, average_slope
 from leastwise.margins.focal import present, substituted
-from leastwise.margins.wording import Phrasing
+from leastwise.margins.wording import Phrasing, is_shifted_log
 from leastwise.model.residuals import median_miss
 
 
@@ -42,6 +43,7 @@ def _method(context: Context) -> Iterator[str]:
         )
         if fit.statistics.instruments and fit.statistics.instruments.weak and len(context.phrasings) > 1:
             yield "Weak instruments can also distort the estimates and intervals of the other variables."
+    yield from fit.solution.extras.notes()
     yield from (other.advice(fit.variance.unit) for other, _ in fit.statistics.other_contrasts)
     if fit.statistics.absorbed_groups:
         yield (
@@ -53,8 +55,16 @@ def _method(context: Context) -> Iterator[str]:
 def _scale(context: Context) -> Iterator[str]:
     outcome, expression = context.outcome, context.fit.design.formula.outcome.expression
     function = expression.function if isinstance(expression, Call) else ""
-    if function == "log1p":
-        yield f"The percentages are of {outcome.name}. They depend on its units, and mislead where it is near 1."
+    if likelihood := context.fit.estimator.likelihood:
+        if context.effects.on_response:
+            yield f"The model is linear in {likelihood.scale}, so each effect is largest at a probability of a half."
+        if context.effects.on_response and CONSTANT_GROUP in context.fit.solution.dropped_rows:
+            yield "The averages count the groups whose outcome never varies, in which the model finds no effect."
+    elif is_shifted_log(expression):
+        yield (
+            f"The changes are in {outcome.name}. They are no percentages, since they depend on the units of "
+            f"{in_prose(columns_of(expression))}. For percentages of an amount with zeros, use Poisson regression."
+        )
     elif outcome.mode == "log" and outcome.quantile is None:
         yield (
             f"The percentages compare geometric means of {outcome.name}. For predictions of its ordinary "
@@ -64,7 +74,7 @@ def _scale(context: Context) -> Iterator[str]:
         yield "Growth is 100 times the change in the natural log, which is close to the percentage change when small."
     elif outcome.mode == "probability":
         yield "A line for a probability is best near the middle of the data; it can predict below 0 or above 1."
-    elif function in ("sqrt", "asinh", "exp", "abs"):
+    elif function in ("sqrt", "exp", "abs"):
         yield f"The changes are in {outcome.name}, and not in the units of {in_prose(columns_of(expression))} itself."
 
 
@@ -75,7 +85,7 @@ def _timing(context: Context) -> Iterator[str]:
     if lagged & set(columns_of(outcome)):
         yield "The outcome's own past is held fixed, so these estimates are for the short run only."
     elif lagged:
-        sums = list(_lasting_changes(context))
+        sums = [] if context.effects.on_response else list(_lasting_changes(context))
         advice = sums or ["For a lasting change, add up a variable's lags."]
         yield " ".join(["Each lag is read with the other periods fixed.", *advice])
     differences = [e for e in (outcome, *(focal.expression for focal in numeric)) if isinstance(e, Call)]
@@ -179,7 +189,7 @@ def _r_squared(context: Context) -> Iterator[str]:
 
 def _typical_miss(context: Context) -> Iterator[str]:
     fit, outcome = context.fit, context.outcome
-    if math.isnan(fit.sigma):
+    if math.isnan(fit.sigma) or not fit.estimator.linear:
         return
     lead = f"The standard error of the regression is {number(fit.sigma, 3)}"
     autocorrelated = fit.estimator.models_autocorrelation

@@ -5,21 +5,24 @@ import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import product
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from leastwise.blocks.levels import index_groups
+from leastwise.blocks.arrays import Array
+from leastwise.blocks.levels import GroupIndex, index_groups
 from leastwise.design.design import labelled
+from leastwise.engine.sample import Sample
 from leastwise.errors import LeastwiseError, LeastwiseWarning, listing, matching, suggestion
 from leastwise.formula.expressions import render
 from leastwise.hints import function, keyword
 from leastwise.io.frames import Frame
 from leastwise.margins.averages import all_rows, by_key, reaveraged
-from leastwise.margins.contrasts import Contrast, answer, average_difference, average_slope
+from leastwise.margins.contrasts import Answer, Contrast, answer, average_difference, average_slope
 from leastwise.margins.jacobian import FocalVariable
-from leastwise.margins.profile import SampleProfile, raw_rows
-from leastwise.model.fit import Fit, require_linear
+from leastwise.margins.profile import SampleProfile
+from leastwise.margins.responses import Move, answers_for, average_moves
+from leastwise.model.fit import Fit, require_average_effects
 from leastwise.model.results import TIDY_COLUMNS, tidy_columns
 from leastwise.model.sampling import with_columns
 from leastwise.model.specification import names_in
@@ -34,9 +37,10 @@ def slopes(fit: Fit, *, by: str | Sequence[str] | None = None, at: Mapping[str, 
     It is g'β with variance g'Vg, where g is the exact derivative of the design row, averaged over the rows used.
     It is per unit of the variable itself, on the scale of the formula's left-hand side.
     A category gives the average difference of each level from the reference.
+    After `logit`, `probit` and `poisson`, it is the slope of the mean itself, with errors by the delta method.
 
     Args:
-        fit: Any fit of a linear model.
+        fit: Any fit.
         by: Columns of the data. The average is then over the rows of each of their groups.
         at: A value, or a list of them, for some of the model's variables, such as `{"age": [30, 50]}`. Every row is
             set to each combination in turn, and keeps its other values.
@@ -51,62 +55,107 @@ def slopes(fit: Fit, *, by: str | Sequence[str] | None = None, at: Mapping[str, 
         >>> lw.slopes(fit, at={"tenure": [0, 10]}, by="gender").shape
         (4, 9)
     """
-    profile = SampleProfile.of(require_linear(fit, "slopes"), logs=False)
-    columns = () if by is None else names_in(by, "by")
-    cases, profiles = _cases(fit, profile, columns, at) if columns or at is not None else ({}, [profile])
-    rows = [(case, *row) for case, own in enumerate(profiles) for row in _contrasts(own)]
-    for name in dict.fromkeys(name for _, name, contrast in rows if np.isinf(contrast.weights).any()):
+    profile = SampleProfile.of(require_average_effects(fit, "slopes"), logs=False)
+    cases = _Cases.of(fit, profile, () if by is None else names_in(by, "by"), {} if at is None else at)
+    found = _estimated(fit, profile, cases)
+    table = np.array([one[:7] for one in found.values()], dtype=float).reshape(-1, 7)
+    leading = cases.columns(profile, [slope.place for slope in found])
+    return fit.specification.frame(leading | tidy_columns([slope.name for slope in found], Inference(*table.T)))
+
+
+class Slope(NamedTuple):
+    """That of `focal`, or for a category the difference that a `level` makes. `place` is its case."""
+
+    place: tuple[int, int]
+    focal: FocalVariable
+    level: int | None
+    contrast: Contrast
+    move: Move
+
+    @property
+    def name(self) -> str:
+        return self.focal.name if self.level is None else self.focal.level_term(self.level)
+
+
+def average_slopes(fit: Fit) -> dict[Slope, Answer]:
+    profile = SampleProfile.of(require_average_effects(fit, "A table of slopes"), logs=False)
+    return _estimated(fit, profile, _Cases.of(fit, profile, (), {}))
+
+
+def _estimated(fit: Fit, profile: SampleProfile, cases: "_Cases") -> dict[Slope, Answer]:
+    rows = [slope for place, own in cases.profiles.items() for slope in _slopes(place, own)]
+    for name in dict.fromkeys(slope.name for slope in rows if np.isinf(slope.contrast.weights).any()):
         message = (
             f"The slope of {name} is infinite in some rows, so it has no average. "
             + function("explain")
             + " gives it at the mean."
         )
-        warnings.warn(message, LeastwiseWarning, stacklevel=2)
-    answers = answer(fit, [contrast for *_, contrast in rows])
-    table = np.array([answers[contrast][:7] for *_, contrast in rows], dtype=float).reshape(-1, 7)
-    leading = {name: values[[case for case, *_ in rows]] for name, values in cases.items()}
-    return fit.specification.frame(leading | tidy_columns([name for _, name, _ in rows], Inference(*table.T)))
+        warnings.warn(message, LeastwiseWarning, stacklevel=3)
+    found = answer(fit, [slope.contrast for slope in rows])
+    answers = [found[slope.contrast] for slope in rows]
+    if fit.estimator.likelihood and rows:
+        answers = answers_for(fit, cases.averages(fit, profile, [(one.place, one.move) for one in rows]), answers)
+    return dict(zip(rows, answers, strict=True))
 
 
-def _contrasts(profile: SampleProfile) -> Iterator[tuple[str, Contrast]]:
-    for focal in profile.jacobian.focals.values():
+def _slopes(place: tuple[int, int], profile: SampleProfile) -> Iterator[Slope]:
+    for slot, focal in profile.jacobian.focals.items():
         if focal.levels is None:
-            yield focal.name, average_slope(profile, focal)
-        else:
-            for level in focal.compared:
-                yield focal.level_term(level), average_difference(profile, focal, level, focal.reference)
+            move = Move(slot, (0, 1) if profile.extents[slot].binary else None)
+            yield Slope(place, focal, None, average_slope(profile, focal), move)
+            continue
+        for level in focal.compared:
+            difference = average_difference(profile, focal, level, focal.reference)
+            yield Slope(place, focal, level, difference, Move(slot, (focal.reference, level)))
 
 
-def _cases(
-    fit: Fit, profile: SampleProfile, by: tuple[str, ...], at: Any
-) -> tuple[dict[str, Any], list[SampleProfile]]:
-    """The columns that say what each case is, and its profile."""
-    chosen = _chosen(profile, {} if at is None else at)
-    for name in (name for name in (*by, *chosen) if name in ("term", *TIDY_COLUMNS) or (name in by and name in chosen)):
-        raise LeastwiseError(f"{name!r} would name two columns of the result. Rename it, or give it only once.")
-    sample = with_columns(fit.specification, raw_rows(fit), by) if by else raw_rows(fit)
-    key = index_groups(sample.source, [by])[by] if by else None
-    if (key.size if key else 1) * math.prod(len(values) for _, values in chosen.values()) > MAX_CASES:
-        raise LeastwiseError(
-            f"slopes gives at most {MAX_CASES:,} cases. Use fewer groups in "
-            + keyword("by")
-            + " or values in "
-            + keyword("at")
-            + "."
-        )
-    grid = list(product(*(values for _, values in chosen.values())))
-    scenarios = [{focal.slot: value for (focal, _), value in zip(chosen.values(), row, strict=True)} for row in grid]
-    profiles = reaveraged(profile, sample, partial(by_key, key) if key else all_rows, scenarios)
-    groups, numbers = np.array(list(profiles), dtype=np.intp).reshape(-1, 2).T
-    columns = dict(key.label_columns(groups)) if key else {}
-    for name, (focal, _) in chosen.items():
-        settings = np.array([scenarios[number][focal.slot] for number in numbers])
-        if focal.levels:
-            settings = np.array(focal.levels.names, dtype=object)[settings]
-        elif profile.extents[focal.slot].dated:
-            settings = np.round(settings * 86_400_000).astype(np.int64).astype("datetime64[ms]")
-        columns[name] = settings
-    return columns, list(profiles.values())
+class _Cases(NamedTuple):
+    """`profiles` are by the numbers of a group and a scenario. `sample` has the columns of the `key`."""
+
+    sample: Sample
+    key: GroupIndex | None
+    chosen: dict[str, FocalVariable]
+    scenarios: list[dict[str, float]]
+    profiles: dict[tuple[int, int], SampleProfile]
+
+    @classmethod
+    def of(cls, fit: Fit, profile: SampleProfile, by: tuple[str, ...], at: Any) -> "_Cases":
+        if not (chosen := _chosen(profile, at)) and not by:
+            return cls(fit.sample, None, {}, [{}], {(0, 0): profile})
+        for name in (
+            name for name in (*by, *chosen) if name in ("term", *TIDY_COLUMNS) or (name in by and name in chosen)
+        ):
+            raise LeastwiseError(f"{name!r} would name two columns of the result. Rename it, or give it only once.")
+        sample = with_columns(fit.specification, fit.sample, by) if by else fit.sample
+        key = index_groups(sample.source, [by])[by] if by else None
+        if (key.size if key else 1) * math.prod(len(values) for _, values in chosen.values()) > MAX_CASES:
+            options = keyword("by") + " or values in " + keyword("at")
+            raise LeastwiseError(f"slopes gives at most {MAX_CASES:,} cases. Use fewer groups in " + options + ".")
+        focals = {name: focal for name, (focal, _) in chosen.items()}
+        grid = product(*(values for _, values in chosen.values()))
+        scenarios = [{focal.slot: value for focal, value in zip(focals.values(), row, strict=True)} for row in grid]
+        profiles = reaveraged(profile, sample.raw(), partial(by_key, key) if key else all_rows, scenarios)
+        return cls(sample, key, focals, scenarios, profiles)
+
+    def averages(self, fit: Fit, profile: SampleProfile, wanted: list[tuple[tuple[int, int], Move]]) -> Array:
+        placed = [(group, move._replace(at=tuple(self.scenarios[at].items()))) for (group, at), move in wanted]
+        moves = {move: at for at, move in enumerate(dict.fromkeys(move for _, move in placed))}
+        grouping = partial(by_key, self.key) if self.key else all_rows
+        found = average_moves(fit, profile, list(moves), self.sample, grouping)
+        return np.array([found[group][moves[move]] for group, move in placed])
+
+    def columns(self, profile: SampleProfile, places: list[tuple[int, int]]) -> dict[str, Any]:
+        """Those that say what each case is."""
+        groups, numbers = np.array(places, dtype=np.intp).reshape(-1, 2).T
+        columns = dict(self.key.label_columns(groups)) if self.key else {}
+        for name, focal in self.chosen.items():
+            settings = np.array([self.scenarios[number][focal.slot] for number in numbers])
+            if focal.levels:
+                settings = np.array(focal.levels.names, dtype=object)[settings]
+            elif profile.extents[focal.slot].dated:
+                settings = np.round(settings * 86_400_000).astype(np.int64).astype("datetime64[ms]")
+            columns[name] = settings
+        return columns
 
 
 def _chosen(profile: SampleProfile, at: Any) -> dict[str, tuple[FocalVariable, list[Any]]]:

@@ -11,7 +11,7 @@ import numpy as np
 from leastwise.blocks.columns import label_text
 from leastwise.design.design import labelled
 from leastwise.document.formatting import number, percent
-from leastwise.formula.expressions import Call, Expression, Name, Operation, render
+from leastwise.formula.expressions import Call, Constant, Expression, Name, Operation, render
 from leastwise.margins.focal import LOGS, is_condition
 from leastwise.margins.jacobian import FocalVariable
 from leastwise.margins.profile import SampleProfile
@@ -68,6 +68,19 @@ def _log_of_base(expression: Expression, functions: tuple[str, ...] = LOGS) -> f
     if not isinstance(expression, Call) or expression.function not in functions:
         return None
     return math.log(expression.option("base") or {"log2": 2, "log10": 10}.get(expression.function, math.e))
+
+
+def is_shifted_log(expression: Expression) -> bool:
+    """Such as log1p(y), log(y + 1) or asinh(y), whose slopes change with the units of y (Chen and Roth 2024)."""
+    if not isinstance(expression, Call):
+        return False
+    inner = expression.argument
+    shifted = (
+        isinstance(inner, Operation)
+        and inner.operator == "+"
+        and any(isinstance(one, Constant) for one in inner.operands)
+    )
+    return expression.function in ("log1p", "asinh") or (expression.function in LOGS and shifted)
 
 
 def _without_log(expression: Expression) -> tuple[Expression, float | None]:
@@ -131,19 +144,26 @@ class Outcome:
     quantile: float | None = None
 
     @classmethod
-    def of(cls, fit: Fit, binary: bool, words: Vocabulary) -> "Outcome":
+    def of(cls, fit: Fit, binary: bool, words: Vocabulary, *, on_response: bool) -> "Outcome":
         expression, quantile = fit.design.formula.outcome.expression, fit.estimator.quantile
+        condition = expression.argument if isinstance(expression, Call) and expression.function == "I" else expression
+        event = words.name(expression) + ("" if is_condition(condition) else " = 1")
+        if (likelihood := fit.estimator.likelihood) and not likelihood.binary:
+            return cls(words.noun(expression), "level" if on_response else "log", words.unit(expression))
+        if likelihood and not on_response:
+            return cls(f"odds that {event}" if binary else f"odds of {words.noun(expression)}", "log", "")
+        if likelihood and not binary:
+            return cls(words.noun(expression), "probability", "percentage points")
+        if is_shifted_log(expression):
+            return cls(render(expression), "level", "", 1.0, quantile)
         inner, factor = _without_log(expression)
         if factor:
             return cls(words.noun(inner), "log", words.unit(inner), factor, quantile)
         if factor := _growth(expression):
             return cls(words.name(expression), "growth", "percentage points", factor, quantile)
-        if isinstance(expression, Call) and expression.function == "log1p":
-            return cls(f"(1 + {words.name(expression.argument)})", "log", "", 1.0, quantile)
         if isinstance(expression, Call) and expression.function == "scale":
             return cls(words.name(expression.argument), "level", "standard deviations", 1.0, quantile)
         if binary and quantile is None:
-            event = words.name(expression) + (" = 1" if not is_condition(expression) else "")
             return cls(f"probability that {event}", "probability", "percentage points")
         return cls(words.noun(expression), "level", words.unit(expression), 1.0, quantile)
 

@@ -10,7 +10,6 @@ from leastwise.document.formatting import paragraph
 from leastwise.document.parts import Grid, as_text
 from leastwise.engine.rows import Rows
 from leastwise.hints import Message
-from leastwise.margins.profile import raw_rows
 from leastwise.margins.wording import figure
 from leastwise.model.fit import Fit
 
@@ -45,7 +44,7 @@ def working(fit: Fit) -> str | None:
     n, coordinates = fit.nobs, fit.solution.coordinates
     means = coordinates[0, 1:] / coordinates[0, 0]
     (xx, xy), (_, yy) = (coordinates[1:, 1:].T @ coordinates[1:, 1:]).tolist()
-    positions, *values = raw_rows(fit).fold(_FirstRows).values
+    positions, *values = fit.sample.raw().fold(_FirstRows).values
     x, y = np.array(values) - means[:, None]
     columns = np.array([*values, x, y, x * x, y * y, x * y]).T.tolist()
     rows = [[f"{row:.0f}", *(figure(cell, 5) for cell in cells)] for row, cells in zip(positions, columns, strict=True)]

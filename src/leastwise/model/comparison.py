@@ -33,7 +33,8 @@ class Comparison(Displayed):
 
     @property
     def r2(self) -> tuple[float, ...]:
-        return tuple(fit.r2 for fit in self.fits)
+        """For a model with a likelihood, the pseudo-R²."""
+        return tuple(fit.pseudo_r2 if fit.estimator.likelihood else fit.r2 for fit in self.fits)
 
     @property
     def r2_change(self) -> tuple[float, ...]:
@@ -53,17 +54,19 @@ class Comparison(Displayed):
             return "." if math.isnan(value) else f"{value:.4f}"
 
         rows = [["1", str(len(self.fits[0].terms)), fixed(self.r2[0]), "", "", "", ""]]
-        for at, (fit, change, test) in enumerate(zip(self.fits[1:], self.r2_change, self.tests, strict=True), 2):
-            df = ", ".join(f"{round(part, 1):,.10g}" for part in np.atleast_1d(np.asarray(test.df)))
+        steps = zip(self.fits[1:], self.r2[1:], self.r2_change, self.tests, strict=True)
+        for at, (fit, r2, change, test) in enumerate(steps, 2):
+            df = ", ".join(f"{round(part, 1):,.10g}".replace("inf", "∞") for part in np.atleast_1d(np.asarray(test.df)))
             result = [formatting.number(test.statistic), df, formatting.p_value(test.p)]
-            rows.append([str(at), str(len(fit.terms)), fixed(fit.r2), fixed(change), *result])
+            rows.append([str(at), str(len(fit.terms)), fixed(r2), fixed(change), *result])
         last = self.fits[-1]
         above = [f"{at}: {fit.formula}" for at, fit in enumerate(self.fits, 1)]
         below = [
             f"Each F tests what that model adds. {last.nobs:,} observations; standard errors {last.variance.label}."
         ]
         below += dict.fromkeys(test.note for test in self.tests if test.note)
-        return [Lines(above), Grid(["Model", "Terms", "R²", "Change in R²", "F", "df", "p"], rows), Lines(below)]
+        r2_name = "Pseudo-R²" if last.estimator.likelihood else "R²"
+        return [Lines(above), Grid(["Model", "Terms", r2_name, "Change in R²", "F", "df", "p"], rows), Lines(below)]
 
 
 def compare(*fits: Fit) -> Comparison:
@@ -118,6 +121,8 @@ def _step(smaller: Fit, larger: Fit) -> Test:
     require_same_rows(smaller, larger)
     if type(smaller.estimator) is not type(larger.estimator) or smaller.estimator.quantile != larger.estimator.quantile:
         raise LeastwiseError("The models come from different estimators, so one is not nested in the other.")
+    if smaller.specification.options.get("offset") != larger.specification.options.get("offset"):
+        raise LeastwiseError("The models have different offsets, so one is not nested in the other.")
     if set(smaller.design.formula.effects) != set(larger.design.formula.effects):
         raise LeastwiseError("The models absorb different effects. To test an effect, add it as C(...) instead.")
     if (smaller.vcov, smaller.variance.groups) != (larger.vcov, larger.variance.groups):

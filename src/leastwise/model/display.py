@@ -13,6 +13,7 @@ from leastwise.document.formatting import (
 from leastwise.document.parts import Grid, Lines, Part
 from leastwise.errors import DataChanged
 from leastwise.estimators.confidence_set import ConfidenceSet
+from leastwise.formula.parser import parse
 from leastwise.hints import Message
 from leastwise.model.results import Results, focus_terms
 from leastwise.vcov.distributions import t_critical
@@ -34,7 +35,7 @@ def _in_formula_order(fit: Results) -> tuple[list[str], list[list[str]]]:
     with suppress(DataChanged):
         for other, inference in fit.statistics.other_contrasts:
             rows += _rows(other.names, inference, with_df)
-    test = ["t", "df", "p"] if with_df else ["t", "p"]
+    test = ["t", "df", "p"] if with_df else ["z" if fit.variance.df == math.inf else "t", "p"]
     return ["Term", "Estimate", "Std. error", *test, f"{level} low", f"{level} high"], rows
 
 
@@ -57,13 +58,15 @@ def lead_lines(fit: Results) -> list[str]:
     parts = [f"{fit.nobs:,} observations" + (f" where {options['where']}" if "where" in options else "")]
     parts += [
         f"{role} {options[name]}"
-        for name, role in (("weights", "weighted by"), ("freq", "rows repeated by"))
+        for name, role in (("weights", "weighted by"), ("freq", "rows repeated by"), ("offset", "offset by"))
         if name in options
     ]
     if fit.statistics.absorbed_groups:
         parts.append(
             "absorbed: " + ", ".join(f"{name} ({count:,})" for name, count in fit.statistics.absorbed_groups.items())
         )
+    if fit.estimator.likelihood and fit.design.formula.outcome != parse(fit.formula).outcome:
+        parts.append(f"event: {fit.design.names[-1].removeprefix('I(').removesuffix(')')}")
     lines = ["; ".join(parts + ([f"focus: {', '.join(fit.focus)}"] if fit.focus else []))]
     if (instruments := fit.statistics.instruments) and instruments.weak:
         warning = f"The instruments are weak ({instruments.measure})"
@@ -83,7 +86,10 @@ def summary_lines(fit: Results) -> list[str]:
     measures = {r2: fit.r2, "adjusted": fit.adj_r2, "within": fit.r2_within}
     first = ", ".join(f"{name} = {value:.4f}" for name, value in measures.items() if not math.isnan(value))
     lines = [first] if first else []
-    if loss := fit.solution.extras.loss():
+    if fit.estimator.likelihood:
+        pseudo = "" if math.isnan(fit.pseudo_r2) else f"; pseudo-R² = {fit.pseudo_r2:.4f}"
+        lines.append(f"Deviance = {number(fit.deviance, 6)} on {fit.df_resid:,} degrees of freedom{pseudo}")
+    elif loss := fit.solution.extras.loss():
         lines.append(loss)
     elif fit.df_resid > 0 and fit.estimator.linear:
         degrees = f"{fit.df_resid:,.1f}".removesuffix(".0")

@@ -14,6 +14,7 @@ def fit_record(fit: Results) -> dict[str, Any]:
     record = {name: getattr(fit, name) for name in (*_MEMBERS, *_MORE_MEMBERS)}
     record["coefficients"] = records(tidy_columns(list(fit.terms), inference) | {"df": inference.df})
     record["standard_errors"] = fit.variance.label
+    record |= fit.statistics.deviance._asdict() if fit.estimator.likelihood else {}
     optional = {
         "instruments": fit.statistics.instruments,
         "absorbed": fit.statistics.absorbed_groups,

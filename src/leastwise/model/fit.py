@@ -210,6 +210,8 @@ class Fit(Results, Displayed):
         penalty: float | None = KEPT,
         quantile: float | None = KEPT,
         reliability: Mapping[str, float] | None = KEPT,
+        offset: str | None = KEPT,
+        correction: Literal["none"] | None = KEPT,
     ) -> "Fit":
         """The same call on the same data, with these changes.
 
@@ -218,6 +220,7 @@ class Fit(Results, Displayed):
             vcov, cluster, weights, freq, time, panel, lags, level, draws, seed, exclude, where, focus: As for `ols`.
                 Each stays as it was unless it is given, and None removes it.
             errors, penalty, quantile, reliability: Likewise, for `gls`, `ridge`, `lad` and `eiv`.
+            offset, correction: Likewise, for `logit`, `probit` and `poisson`.
 
         Returns:
             A new `Fit`.
@@ -266,3 +269,8 @@ def require_linear(fit: Fit, what: str) -> Fit:
     if not require_fit(fit, what).estimator.linear:
         raise LeastwiseError(f"{what} is for linear models, and does not apply to {fit.estimator.description}.")
     return fit
+
+
+def require_average_effects(fit: Fit, what: str) -> Fit:
+    """For work that needs the derivatives of the mean."""
+    return fit if require_fit(fit, what).estimator.likelihood else require_linear(fit, what)

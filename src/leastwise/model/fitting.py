@@ -10,7 +10,7 @@ from leastwise.model.keywords import Errors, Vcov, checks_keywords, given_keywor
 from leastwise.model.specification import Specification
 
 
-def _fitted(name: str, arguments: Mapping[str, Any]) -> Fit:
+def fitted(name: str, arguments: Mapping[str, Any]) -> Fit:
     options = given_keywords(arguments, "formula", "data")
     return run(Specification.of(estimator_named(name), arguments["formula"], arguments["data"], options))
 
@@ -65,7 +65,7 @@ def ols(
         >>> round(fit.coef["education"], 3), fit.vcov
         (0.091, 'CR2')
     """
-    return _fitted("ols", locals())
+    return fitted("ols", locals())
 
 
 @checks_keywords
@@ -104,7 +104,7 @@ def liml(
         >>> lw.liml("wage ~ 1 | education ~ experience + tenure", lw.example("wages")).method
         'liml'
     """
-    return _fitted("liml", locals())
+    return fitted("liml", locals())
 
 
 @checks_keywords
@@ -144,7 +144,7 @@ def gls(
         >>> 0 < fit.rho < 1
         True
     """
-    return _fitted("gls", locals())
+    return fitted("gls", locals())
 
 
 @checks_keywords
@@ -184,7 +184,7 @@ def ridge(
         >>> fit.effective_df < 3
         True
     """
-    return _fitted("ridge", locals())
+    return fitted("ridge", locals())
 
 
 @checks_keywords
@@ -225,7 +225,7 @@ def lad(
         >>> round((fit.residuals() < 0).mean(), 1)
         0.9
     """
-    return _fitted("lad", locals())
+    return fitted("lad", locals())
 
 
 @checks_keywords
@@ -265,4 +265,4 @@ def eiv(
         >>> round(fit.coef["education"], 3)
         0.602
     """
-    return _fitted("eiv", locals())
+    return fitted("eiv", locals())

@@ -29,7 +29,7 @@ Vcov: TypeAlias = Literal[
     "CR2-bound+inverted",
     "NW-PW+inverted",
 ]
-EstimatorName: TypeAlias = Literal["ols", "liml", "gls", "ridge", "lad", "eiv"]
+EstimatorName: TypeAlias = Literal["ols", "liml", "gls", "ridge", "lad", "eiv", "logit", "probit", "poisson"]
 Errors: TypeAlias = Literal["ar1", "hetero"] | ArrayLike
 
 P = ParamSpec("P")

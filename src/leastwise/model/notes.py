@@ -23,6 +23,7 @@ def notes_on(fit: Estimation) -> Iterator[str]:
         )
         causes = next(iter(dropped)) if len(dropped) == 1 else causes
         yield f"Dropped {counted(total, 'row')}: {causes}."
+    yield from solution.extras.notes()
     yield from _dropped_terms(fit)
     yield from fit.sample.notes
     yield from _irregular_times(fit)

@@ -59,7 +59,7 @@ def _smearing_sum(model: RowModel, base: float, rows: Rows) -> float:
 def smearing_factor(fit: Results, sample: Sample | None) -> float:
     """Duan's factor from the typical outcome to its mean. A quantile passes through the log unchanged."""
     base = log_base(fit.design)
-    if base is None:
+    if base is None or fit.estimator.likelihood:
         raise LeastwiseError(
             Message("original_units", "--original-units") + f" undoes a log, but the outcome is {fit.design.names[-1]}."
         )
@@ -101,6 +101,8 @@ class _Predictor:
             )
             values += own
             slack = slack + effect.slack.take(codes, mode="clip")
+        if offset := fit.statistics.new_rows.offset:
+            values += np.where(np.isfinite(shift := evaluate(offset, block, {})), shift, np.nan)
         values[either(matrix.incomplete(), unknown)] = np.nan
         undetermined = ((np.abs(slack) > 1e-4) | self._breaks_a_relation(matrix)) & ~np.isnan(values)
         values[undetermined] = np.nan
@@ -202,6 +204,7 @@ def _open(fit: Results, data: Input, weights: list[str]) -> Source:
     names += [name for effect in formula.effects for name in effect] + weights
     reading = fit.statistics.new_rows
     clock, panel = reading.clock, reading.panel
+    names += columns_of(reading.offset) if reading.offset else []
     names += [clock.column, *panel] if clock else []
     keys = [*key_columns(formula), *panel, *(label_column(labelled(variable)) or "" for variable in fit.design.levels)]
     source, meanings = data.open(list(dict.fromkeys(names)) or data.columns[:1], keys, reading.universal)

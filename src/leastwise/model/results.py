@@ -7,6 +7,8 @@ from functools import cached_property
 from types import MappingProxyType
 from typing import Any
 
+import numpy as np
+
 from leastwise.blocks.arrays import Array
 from leastwise.design.design import Design
 from leastwise.errors import LeastwiseError
@@ -51,7 +53,7 @@ class Results:
 
     @property
     def method(self) -> str:
-        """One of "ols", "iv", "liml", "ar1", "hetero", "known", "ridge", "lad" and "eiv"."""
+        """One of "ols", "iv", "liml", "ar1", "hetero", "known", "ridge", "lad", "eiv", "logit", "probit", "poisson"."""
         return self.estimator.method
 
     @property
@@ -151,13 +153,26 @@ class Results:
 
     @property
     def aic(self) -> float:
-        """-2 log L + 2k under normal errors, where k counts σ² too, as in R."""
-        return self.statistics.goodness.aic
+        """-2 log L + 2k. For least squares the errors are taken to be normal, and k counts σ² too, as in R."""
+        return self._penalised(2.0) if self.estimator.likelihood else self.statistics.goodness.aic
 
     @property
     def bic(self) -> float:
-        """-2 log L + k log n under normal errors, where k counts σ² too, as in R."""
-        return self.statistics.goodness.bic
+        """-2 log L + k log n, on the same terms as `aic`."""
+        return self._penalised(math.log(self.nobs)) if self.estimator.likelihood else self.statistics.goodness.bic
+
+    def _penalised(self, penalty: float) -> float:
+        return penalty * (self.nobs - self.df_resid) - 2 * self.statistics.deviance.log_likelihood
+
+    @property
+    def deviance(self) -> float:
+        """After `logit`, `probit` or `poisson`, twice the log-likelihood's shortfall from a perfect fit; else NaN."""
+        return self.statistics.deviance.deviance
+
+    @property
+    def pseudo_r2(self) -> float:
+        """After `logit`, `probit` or `poisson`, the share of a constant's deviance that the model removes; else NaN."""
+        return self.statistics.deviance.pseudo_r2
 
     @property
     def f(self) -> Test:
@@ -213,11 +228,13 @@ class Results:
         """What a reader should know: what was dropped and why, and which errors need care."""
         return self.statistics.notes
 
-    def tidy(self, level: float | None = None) -> Frame:
+    def tidy(self, level: float | None = None, *, exponentiate: bool = False) -> Frame:
         """The coefficient table.
 
         Args:
             level: Of the intervals; the fit's own if not given.
+            exponentiate: Give e to each estimate and limit, which are odds ratios after `logit` and rate ratios after
+                `poisson`. The standard error is then by the delta method, and the test stays as it is.
 
         Returns:
             A frame of `term`, `estimate`, `std_error`, `statistic`, `p_value`, `conf_low` and `conf_high`.
@@ -231,6 +248,10 @@ class Results:
             if level is None
             else infer(self.variance, self.solution.coef, checked_level(level))
         )
+        if exponentiate:
+            with np.errstate(over="ignore"):
+                ratio, low, high = np.exp([own.estimate, own.low, own.high])
+            own = own._replace(estimate=ratio, se=ratio * own.se, low=low, high=high)
         return self.specification.frame(tidy_columns(list(self.terms), own))
 
     def anova(self) -> Frame:

@@ -15,8 +15,10 @@ from leastwise.engine.demeaning import with_fixed_effects
 from leastwise.engine.rows import Recipe
 from leastwise.engine.sample import Sample, Timeline
 from leastwise.errors import LeastwiseError
+from leastwise.formula.expressions import columns_of
 from leastwise.formula.terms import Formula
 from leastwise.hints import keyword
+from leastwise.model.events import with_event
 from leastwise.model.specification import Specification
 from leastwise.model.units import followed_unit
 from leastwise.model.vetting import vet
@@ -85,6 +87,9 @@ def open_sample(call: Specification, formula: Formula) -> Sample:
             "lag() and diff() need " + keyword("time") + ", the column that says when each row was observed."
         )
     required = [name for effect in formula.effects for name in effect] + (call.key_columns if extra else [])
+    required += columns_of(offset) if (offset := call.expression("offset")) else []
+    if call.family.likelihood and call.family.likelihood.binary:
+        formula = with_event(formula, source, call.expression("where"))
     selection = Selection(
         weights=call.expression("weights"),
         freq=options.get("freq"),
@@ -93,6 +98,7 @@ def open_sample(call: Specification, formula: Formula) -> Sample:
         required=tuple(dict.fromkeys(required)),
         excluded=tuple(options.get("exclude", ())),
         undefined=partial(unusable, within) if within else None,
+        offset=offset,
     )
     recipe = Recipe(learn_design(formula, source, selection), selection)
     sample = Sample(source, recipe, timeline, keys=keys, universal=universal, notes=notes)

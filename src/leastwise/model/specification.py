@@ -100,6 +100,8 @@ def _checked_own(family: type[Estimator], name: str, value: Any) -> Any:
     option = next((option for option in family.options if option.name == name), None)
     if option is None:
         raise LeastwiseError(f"{family.name} has no option {name!r}. {suggestion(name, option_names(family))}")
+    if option.kind == "text" and not isinstance(value, str):
+        raise LeastwiseError(f"{name} takes text, such as the name of a column; not {type(value).__name__}.")
     if option.kind != "matrix" or isinstance(value, str):
         return value
     try:
@@ -187,7 +189,7 @@ class Specification:
         return self.grouping(self.options["panel"]) if "panel" in self.options else ()
 
     def expression(self, option: str) -> Expression | None:
-        """`weights` or `where`: the column of that name or, if there is none, what the text computes."""
+        """`weights`, `where` or `offset`: the column of that name or, if there is none, what the text computes."""
         if (text := self.options.get(option)) is None:
             return None
         if not re.search(r"[-+*/^<>=!&|(`]", text) or self.input.find(text):
@@ -203,7 +205,7 @@ class Specification:
     @property
     def option_columns(self) -> list[str]:
         freq = [self.options["freq"]] if "freq" in self.options else []
-        computed = filter(None, map(self.expression, ("weights", "where")))
+        computed = filter(None, map(self.expression, ("weights", "where", "offset")))
         return [*(name for expression in computed for name in columns_of(expression)), *freq, *self.key_columns]
 
     def parsed(self, reserved: tuple[str, ...] = ()) -> Formula:
@@ -212,6 +214,7 @@ class Specification:
         if formula.has_dot:
             # A column may choose the rows, or enter the weights, and still be a regressor.
             roles = [self.options.get("weights"), self.options.get("freq"), *self.key_columns, *reserved]
+            roles += columns_of(offset) if (offset := self.expression("offset")) else []
             taken = {self.input.find(name) for name in (*replace(formula, terms=()).columns, *roles) if name}
             spelled = {self.input.find(name): name for name in (*formula.columns, *formula.removed)}
             others = (spelled.get(name, name) for name in self.input.columns if name not in taken)

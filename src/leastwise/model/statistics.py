@@ -8,6 +8,7 @@ import numpy as np
 from leastwise.engine.clock import Clock
 from leastwise.formula.expressions import Expression
 from leastwise.model.absorbed import AbsorbedEffect, estimated_effects
+from leastwise.model.deviance import Deviance, deviance
 from leastwise.model.estimation import Estimation
 from leastwise.model.goodness import Goodness, goodness
 from leastwise.model.instrumented import InstrumentSummary, summarise_instruments
@@ -21,13 +22,14 @@ class NewRows(NamedTuple):
     """How new data must be read to match the fit.
 
     Lags count on the `clock` within each `panel`. `universal` names the times in a zone that count in UTC,
-    and `weights` computes each row's precision.
+    and `weights` computes each row's precision. `offset` is added to the linear predictor.
     """
 
     clock: Clock | None
     panel: tuple[str, ...]
     universal: frozenset[str]
     weights: Expression | None
+    offset: Expression | None
 
 
 class Statistics:
@@ -55,6 +57,10 @@ class Statistics:
     @cached_property
     def goodness(self) -> Goodness:
         return goodness(self._fit.estimator, self._fit.solution)
+
+    @cached_property
+    def deviance(self) -> Deviance:
+        return deviance(self._fit)
 
     @cached_property
     def overall_test(self) -> Test:
@@ -90,9 +96,10 @@ class Statistics:
     @cached_property
     def new_rows(self) -> NewRows:
         sample, weights = self._fit.sample, self._fit.specification.expression("weights")
+        offset = sample.recipe.selection.offset
         if sample.timeline and sample.design.formula.has_lags:
-            return NewRows(sample.timeline.clock, sample.timeline.panel, sample.universal, weights)
-        return NewRows(None, (), sample.universal, weights)
+            return NewRows(sample.timeline.clock, sample.timeline.panel, sample.universal, weights, offset)
+        return NewRows(None, (), sample.universal, weights, offset)
 
     @cached_property
     def notes(self) -> tuple[str, ...]:

@@ -12,6 +12,7 @@ from leastwise.errors import LeastwiseError, suggestion
 from leastwise.formula.expressions import PRECEDENCE, Call, Constant, Expression, Name, Operation, render, walk
 from leastwise.formula.hypotheses import loose
 from leastwise.formula.terms import Variable
+from leastwise.margins.slopes import Slope
 from leastwise.margins.wording import as_names
 from leastwise.model.fit import Fit
 
@@ -48,31 +49,47 @@ def _factors(part: Part) -> list[Component]:
     return [Component(part.variable, level, reference, name) for level, name in pairs]
 
 
-def _columns(fit: Fit) -> Iterator[tuple[str, str, tuple[Component, ...]]]:
+class Shown(NamedTuple):
+    """A number of one fit: its name, that of the term which it is part of, and what it is a product of."""
+
+    name: str
+    group: str
+    factors: tuple[Component, ...]
+
+
+def _coefficients(fit: Fit) -> Iterator[Shown]:
     for term in sorted(fit.design.terms, key=lambda term: term.role != "endogenous"):
         if term.role != "instrument":
-            crossed = product(*map(_factors, reversed(term.parts)))
-            yield from ((name, term.name, factors[::-1]) for name, factors in zip(term.names, crossed, strict=True))
-    if fit.design.formula.intercept:
-        yield "Intercept", "Intercept", ()
+            crossed = zip(term.names, product(*map(_factors, reversed(term.parts))), strict=True)
+            yield from (Shown(name, term.name, factors[::-1]) for name, factors in crossed if name in fit.coef)
+    if fit.design.formula.intercept and "Intercept" in fit.coef:
+        yield Shown("Intercept", "Intercept", ())
+
+
+def shown_slope(slope: Slope) -> Shown:
+    focal, levels = slope.focal, slope.focal.levels
+    level, reference = (None if levels is None else levels.names[at or 0] for at in (slope.level, focal.reference))
+    variable = focal.category or Variable.of(focal.expression)
+    return Shown(slope.name, focal.name, (Component(variable, level, reference, slope.name),))
+
+
+def shared(columns: Iterable[Iterable[Shown]]) -> list[SharedTerm]:
+    """In order of appearance, with the intercept last. a:b is b:a, but a level against another reference is not."""
+    found: dict[Hashable, SharedTerm] = {}
+    for position, column in enumerate(columns):
+        for name, group, factors in column:
+            key = frozenset((labelled(one.variable), one.level, one.reference) for one in factors)
+            term = found.setdefault(key, SharedTerm(name, group, factors))
+            term.own[position] = name
+            term.spellings |= {loose(name), loose(group)}
+            if len(factors) == 1 and factors[0].level:
+                term.spellings.add(loose(render(labelled(factors[0].variable))))
+    return sorted(found.values(), key=lambda term: not term.factors)
 
 
 def shared_terms(fits: Sequence[Fit]) -> list[SharedTerm]:
-    """In order of appearance, with a fit's instrumented terms first and the intercept last.
-
-    a:b is b:a, but a level against another reference is not.
-    """
-    found: dict[Hashable, SharedTerm] = {}
-    for position, fit in enumerate(fits):
-        for name, group, factors in _columns(fit):
-            if name in fit.coef:
-                key = frozenset((labelled(one.variable), one.level, one.reference) for one in factors)
-                term = found.setdefault(key, SharedTerm(name, group, factors))
-                term.own[position] = name
-                term.spellings |= {loose(name), loose(group)}
-                if len(factors) == 1 and factors[0].level:
-                    term.spellings.add(loose(render(labelled(factors[0].variable))))
-    return sorted(found.values(), key=lambda term: not term.factors)
+    """A fit's instrumented terms come first."""
+    return shared(map(_coefficients, fits))
 
 
 def matching(terms: Sequence[SharedTerm], names: Sequence[str]) -> list[SharedTerm]:

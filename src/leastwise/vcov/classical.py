@@ -1,5 +1,6 @@
 """The textbook covariance, σ²(X'X)⁻¹, for independent errors of one variance."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -16,4 +17,5 @@ class Classical(Covariance):
 
     def _estimate(self, sample: Sample, estimate: Estimate, per_term: bool) -> CovarianceEstimate:
         meat = np.eye(len(estimate.coef)) * estimate.sigma2 if estimate.classical is None else estimate.classical
-        return CovarianceEstimate(self, "classical (iid)", estimate.bread_factor, meat, estimate.df_resid)
+        df = math.inf if estimate.known_scale else estimate.df_resid
+        return CovarianceEstimate(self, "classical (iid)", estimate.bread_factor, meat, df)

@@ -30,6 +30,8 @@ def t_statistic(p_value: Any, df: float) -> Any:
 
 
 def f_p_value(statistic: float, restrictions: float, df: float) -> float:
+    if df == math.inf:
+        return chi2_p_value(statistic * restrictions, restrictions)
     return float(_special().fdtrc(restrictions, df, statistic))
 
 

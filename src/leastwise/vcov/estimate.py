@@ -20,6 +20,7 @@ class Estimate:
     Covariances are computed for θ, which is well conditioned whatever the terms are.
     `classical` is the covariance of θ under iid errors, where that is not σ² times the identity.
     `start` is the least-squares fit of the same terms, for an estimator of another kind.
+    With a `known_scale`, the model states the errors' variance, so classical tests are on the normal distribution.
     """
 
     coef: Array
@@ -31,6 +32,7 @@ class Estimate:
     df_resid: int
     classical: Array | None = None
     start: "Estimate | None" = None
+    known_scale: bool = False
 
     # False for a bare sum of scores, which no regression has fitted.
     has_hat_matrix: ClassVar[bool] = True

@@ -59,7 +59,7 @@ class Test(Displayed):
         if np.isnan(self.statistic):
             return ["not available"]
         degrees = self.df if isinstance(self.df, tuple) else () if self.df is None else (self.df,)
-        shown = ", ".join(f"{df:.0f}" if df == round(df) or df >= 100 else f"{df:.1f}" for df in degrees)
+        shown = ", ".join(f"{df:.{0 if df >= 100 or df == round(df) else 1}f}".replace("inf", "∞") for df in degrees)
         value = f"{self.statistic:,.0f}" if 1e4 <= abs(self.statistic) < 1e9 else f"{self.statistic:.4g}"
         statistic = f"{self.distribution}({shown}) = {value}" if shown else f"{self.distribution} = {value}"
         return (

@@ -143,7 +143,7 @@ class _Search:
                 logged = Variable.of(Call("log", term.term[0].expression))
                 column = self._add_expression(logged.expression, math.log(top))
                 self._changes.append(_Change((term,), (column,), (logged,), 1, True, (term.term,)))
-        self._logged = logged_outcome(design.formula) if skewed[-1] else None
+        self._logged = logged_outcome(design.formula) if skewed[-1] and analysis.fit.estimator.linear else None
         if self._logged:
             self._add_expression(self._logged.outcome.expression, self._log_sum / self._nobs)
         self._partial_out(take_moments(analysis.extended(self._candidates)).gram, curved)

@@ -14,7 +14,7 @@ from leastwise.engine.rows import Rows
 from leastwise.margins.averages import reaveraged
 from leastwise.margins.contrasts import Answer, answer, average_difference
 from leastwise.margins.estimands import Estimand, estimands_of
-from leastwise.margins.profile import SampleProfile, raw_rows
+from leastwise.margins.profile import SampleProfile
 from leastwise.model.fit import Fit
 
 
@@ -32,7 +32,7 @@ def _by_outcome(design: Design, rows: Rows) -> Iterator[tuple[int, Rows]]:
 
 
 def mean_outcome(fit: Fit) -> float:
-    return raw_rows(fit).fold(partial(_total, fit.design)) / fit.nobs
+    return fit.sample.raw().fold(partial(_total, fit.design)) / fit.nobs
 
 
 def _start(fit: Fit, weighted: SampleProfile, estimand: Estimand, slope: float) -> float:
@@ -48,7 +48,7 @@ def _start(fit: Fit, weighted: SampleProfile, estimand: Estimand, slope: float) 
 
 def in_original_units(fit: Fit, profile: SampleProfile, estimands: Mapping[str, Estimand]) -> dict[str, Answer]:
     """Jumps and interactions are scaled by the mean of y, which is right to first order."""
-    (weighted,) = reaveraged(profile, raw_rows(fit), partial(_by_outcome, fit.design)).values()
+    (weighted,) = reaveraged(profile, fit.sample.raw(), partial(_by_outcome, fit.design)).values()
     focals = dict.fromkeys(one.focal for one in estimands.values())
     again = {(focal, one.between): one.contrast for focal in focals for one in estimands_of(weighted, focal)}
     contrasts = {key: one.contrast if one.across else again[one.focal, one.between] for key, one in estimands.items()}

@@ -67,7 +67,7 @@ class ResidualAnalysis:
 
     @classmethod
     def of(cls, fit: Fit) -> "ResidualAnalysis":
-        if not fit.estimator.linear:
+        if not fit.estimator.linear and not fit.estimator.likelihood:
             raise Untestable(f"The tests are for linear models, and do not apply to {fit.estimator.description}.")
         if not uses_stand_in(fit):
             return cls(fit, fit.solution)
@@ -156,9 +156,12 @@ class ResidualAnalysis:
         return sample.fold(visit, sample.fixed_block_rows or most)
 
 
-def guarded(fit: Fit, caller: str, name: str, null: str, run: Callable[[ResidualAnalysis], Test]) -> Test:
-    """The test on a fit, or the reason that it does not apply."""
-    require_fit(fit, caller)
+def guarded(
+    fit: Fit, caller: str, name: str, null: str, run: Callable[[ResidualAnalysis], Test], *, linear: bool = False
+) -> Test:
+    """The test on a fit, or the reason that it does not apply. Some tests are only for `linear` models."""
+    if not require_fit(fit, caller).estimator.linear and linear:
+        return unavailable(name, null, f"It is for linear models, and does not apply to {fit.estimator.description}.")
     try:
         test = run(ResidualAnalysis.of(fit))
     except Untestable as reason:

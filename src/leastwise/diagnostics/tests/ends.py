@@ -11,7 +11,6 @@ from leastwise.design.design import Design
 from leastwise.design.evaluate import evaluate
 from leastwise.engine.rows import Rows
 from leastwise.formula.expressions import Expression
-from leastwise.margins.profile import raw_rows
 from leastwise.model.fit import Fit
 
 DEPTH = 4
@@ -56,6 +55,10 @@ class Ends(NamedTuple):
         return min(self.low.counts)
 
     @property
+    def highest(self) -> float:
+        return -min(self.high.counts)
+
+    @property
     def two_valued(self) -> bool:
         return len(self.low.counts) == 2
 
@@ -66,4 +69,4 @@ def _ends(design: Design, expressions: Sequence[Expression], rows: Rows) -> dict
 
 def ends_of(fit: Fit, expressions: Sequence[Expression]) -> dict[Expression, Ends]:
     """In one pass over the rows used."""
-    return raw_rows(fit).fold(partial(_ends, fit.design, list(dict.fromkeys(expressions))))
+    return fit.sample.raw().fold(partial(_ends, fit.design, list(dict.fromkeys(expressions))))

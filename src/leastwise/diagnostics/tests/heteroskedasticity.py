@@ -192,7 +192,9 @@ def breusch_pagan(fit: Fit) -> Test:
         >>> 0 <= lw.diagnostics.breusch_pagan(fit).p <= 1
         True
     """
-    return guarded(fit, "breusch_pagan", "Breusch-Pagan", NULL, lambda rows: _tests(fit, rows).breusch_pagan())
+    return guarded(
+        fit, "breusch_pagan", "Breusch-Pagan", NULL, lambda rows: _tests(fit, rows).breusch_pagan(), linear=True
+    )
 
 
 def white(fit: Fit) -> Test:
@@ -211,4 +213,4 @@ def white(fit: Fit) -> Test:
         >>> 0 <= lw.diagnostics.white(fit).p <= 1
         True
     """
-    return guarded(fit, "white", "White", NULL, lambda rows: _tests(fit, rows, products=True).white())
+    return guarded(fit, "white", "White", NULL, lambda rows: _tests(fit, rows, products=True).white(), linear=True)

@@ -140,7 +140,9 @@ def shapiro_wilk(fit: Fit) -> Test:
         >>> 0 <= lw.diagnostics.shapiro_wilk(fit).p <= 1
         True
     """
-    return guarded(fit, "shapiro_wilk", "Shapiro-Wilk", NULL, lambda analysis: Shape(analysis).shapiro_wilk())
+    return guarded(
+        fit, "shapiro_wilk", "Shapiro-Wilk", NULL, lambda analysis: Shape(analysis).shapiro_wilk(), linear=True
+    )
 
 
 def kolmogorov_smirnov(fit: Fit) -> Test:
@@ -159,7 +161,9 @@ def kolmogorov_smirnov(fit: Fit) -> Test:
         >>> 0 <= lw.diagnostics.kolmogorov_smirnov(fit).p <= 1
         True
     """
-    return guarded(fit, "kolmogorov_smirnov", _LILLIEFORS, NULL, lambda analysis: Shape(analysis).kolmogorov_smirnov())
+    return guarded(
+        fit, "kolmogorov_smirnov", _LILLIEFORS, NULL, lambda analysis: Shape(analysis).kolmogorov_smirnov(), linear=True
+    )
 
 
 def jarque_bera(fit: Fit) -> Test:
@@ -178,4 +182,4 @@ def jarque_bera(fit: Fit) -> Test:
         >>> 0 <= lw.diagnostics.jarque_bera(fit).p <= 1
         True
     """
-    return guarded(fit, "jarque_bera", "Jarque-Bera", NULL, lambda analysis: Shape(analysis).jarque_bera())
+    return guarded(fit, "jarque_bera", "Jarque-Bera", NULL, lambda analysis: Shape(analysis).jarque_bera(), linear=True)

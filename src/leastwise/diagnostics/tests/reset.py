@@ -182,13 +182,22 @@ class CurveTests:
             return unavailable(name, NULL, "Too few rows are left over to add a curve.")
         if not self.kind.robust:
             return self._classical(self.explained(directions), count, name)
+        return self._score_test(directions, name, NULL, cautious)
+
+    def _score_test(self, directions: Array, name: str, null: str, cautious: bool) -> Test:
         independent = independent_test(
-            directions @ self.sums.totals, directions @ self._meat @ directions.T, name, NULL
+            directions @ self.sums.totals, directions @ self._meat @ directions.T, name, null
         )
         if not self._dependence:
             return independent
-        dependent = self._dependence.test(directions, name, NULL)
+        dependent = self._dependence.test(directions, name, null)
         return more_cautious(dependent, independent) if cautious else dependent
+
+    def joint(self, curves: list[int], name: str, null: str) -> Test:
+        """The robust test that none of these curves belongs."""
+        if not len(directions := self.directions(curves) if curves else np.empty(0)):
+            return unavailable(name, null, "The model fits a mean of its own to each band that has enough rows.")
+        return self._score_test(directions, name, null, True)
 
     def _classical(self, share: float, count: int, name: str) -> Test:
         df = self.analysis.estimate.df_resid

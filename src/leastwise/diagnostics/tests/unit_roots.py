@@ -176,7 +176,7 @@ def dickey_fuller(fit: Fit, term: str | None = None, lags: int | None = None, tr
             raise LeastwiseError(f"{wanted!r} is not a numeric series in the model. {suggestion(wanted, roots.names)}")
         return roots.dickey_fuller(name, trend=trend)
 
-    return guarded(fit, "dickey_fuller", DICKEY_FULLER, has_unit_root(wanted), run)
+    return guarded(fit, "dickey_fuller", DICKEY_FULLER, has_unit_root(wanted), run, linear=True)
 
 
 def engle_granger(fit: Fit, lags: int | None = None) -> Test:
@@ -198,5 +198,10 @@ def engle_granger(fit: Fit, lags: int | None = None) -> Test:
     """
     lags = checked_lags(lags, 0)
     return guarded(
-        fit, "engle_granger", ENGLE_GRANGER, NO_COINTEGRATION, lambda one: UnitRoots.of(one, lags).engle_granger()
+        fit,
+        "engle_granger",
+        ENGLE_GRANGER,
+        NO_COINTEGRATION,
+        lambda one: UnitRoots.of(one, lags).engle_granger(),
+        linear=True,
     )

@@ -43,7 +43,9 @@ def with_graph(question: Question, review: ControlReview, instruments: Ruling | 
         remedy = Remedy.of(
             "Fit the model that the graph calls for.", fit.specification.changed(review.formula, focus=focus)
         )
-        better = try_refit(fit, review.formula, focus=focus) if fit.estimator.linear else None
+        better = (
+            try_refit(fit, review.formula, focus=focus) if fit.estimator.linear or fit.estimator.likelihood else None
+        )
         change = change_under(question, question.under(better), between_models) if better else None
         ruling = Ruling(
             review.verdict, review.summary + (f" In that model, {change}." if change else ""), remedy, change

@@ -23,7 +23,11 @@ def _calm(fit: Fit, pull: float, outliers: list[int], exact: str) -> Ruling:
     whose = "the focus" if fit.focus else "an estimate"
     summary = f"No {'other' if exact else 'single'} row moves {whose} by more than {np.ceil(100 * pull) / 100:.2f} "
     summary += f"standard errors{f', not even the outlying {rows_text(fit, outliers)}' if outliers else ''}.{exact}"
-    size = Test(LARGEST_PULL, "no row moves an estimate", pull, None, np.nan, "DFBETAS") if outliers else None
+    size = (
+        Test(LARGEST_PULL, "no row moves an estimate", pull, None, np.nan, "DFBETAS")
+        if outliers or not fit.estimator.linear
+        else None
+    )
     return Ruling("minor" if exact and not fit.focus else "no evidence", summary, decided_by=size)
 
 
@@ -34,9 +38,10 @@ def judge_influence(question: Question, analysis: ResidualAnalysis, extremes: Ex
     exact = f" A coefficient rests entirely on {rows_text(fit, extremes.exact)}." if extremes.exact else ""
     pulls = np.nan_to_num(np.abs(measures.dfbetas).max(axis=0, initial=0.0))
     outlying = (outlier_p(analysis, measures.studentized) < limits.ALPHA) & significant
-    named = pulls > np.where(outlying, limits.OUTLIER_DFBETAS, limits.INFLUENTIAL_DFBETAS)
+    # The residuals of counts and rare events are skewed, so lying far from the fit is not enough for them.
+    named = pulls > np.where(outlying & fit.estimator.linear, limits.OUTLIER_DFBETAS, limits.INFLUENTIAL_DFBETAS)
     if not named.any():
-        return _calm(fit, float(pulls.max()), positions[outlying].tolist(), exact)
+        return _calm(fit, float(pulls.max()), positions[outlying & fit.estimator.linear].tolist(), exact)
     rows = positions[named].tolist()
     which, several = rows_text(fit, rows), len(rows) > 1
     if fit.estimator.quantile is not None and outlying[named].any():

@@ -124,9 +124,9 @@ def _mended(first: _Trial) -> _Trial | None:
     return first if last is first else _Trial(first.question, last.remedied, plain)
 
 
-def _no_curve(curvature: Curvature, textbook: Test) -> Ruling:
+def _no_curve(curvature: Curvature, textbook: Test, linear: bool) -> Ruling:
     summary = "No curve in the fitted values or in a regressor improves the fit by more than chance could."
-    if textbook.p < PLAIN:
+    if textbook.p < PLAIN and linear:
         summary += (
             f" The classical RESET rejects (p = {textbook.p:.2g}), but the unequal or related errors here would make "
             "it do so, so plot the residuals."
@@ -143,7 +143,7 @@ def judge_linearity(
     question: Question, analysis: ResidualAnalysis, curvature: Curvature, textbook: Test, significant: bool
 ) -> Ruling:
     if not significant:
-        return _no_curve(curvature, textbook)
+        return _no_curve(curvature, textbook, question.fit.estimator.linear)
     fault = "The relation is curved"
     if (first := _next_step(question, analysis, curvature)) is None:
         summary = (

@@ -24,11 +24,17 @@ def misdescriptions(question: Question, remedied: Question) -> Iterator[tuple[st
             continue
         for first, second, clause in (*_halves(question, remedied, new), *_by_partner(question, remedied, new)):
             # A few far rows can make the one slope steeper than either half, which is no excuse.
-            whole = min(abs(question.answers[key].estimate), max(abs(first), abs(second)))
+            slope = old.contrast.weights @ question.fit.solution.coef_by_column[old.contrast.columns.astype(int)]
+            whole = min(abs(slope), max(abs(first), abs(second)))
             large = abs(second - first) > MISDESCRIBED * whole
-            if question.matters(key, first, second) if key in question.thresholds else large:
+            if (
+                question.matters(key, first, second)
+                if key in question.thresholds and not question.effects.on_response
+                else large
+            ):
+                scale = f" in {likelihood.scale}" if (likelihood := question.fit.estimator.likelihood) else ""
                 noun = "slope" if old.kind == "slope" else "number"
-                yield key, f"one {noun} misdescribes {question.name(key)}: {clause}"
+                yield key, f"one {noun} misdescribes {question.name(key)}{scale}: {clause}"
                 break
 
 

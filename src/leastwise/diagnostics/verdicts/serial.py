@@ -166,7 +166,11 @@ class SerialCase:
     def _roots(self) -> tuple[Test, ...]:
         """Engle and Granger's test, then Dickey and Fuller's for the outcome and each regressor; or none."""
         try:
-            roots = UnitRoots.of(self.analysis) if self._is_clear and self._persistence > 0 else None
+            roots = (
+                UnitRoots.of(self.analysis)
+                if self._is_clear and self._persistence > 0 and self.fit.estimator.linear
+                else None
+            )
         except Untestable:
             return ()
         if roots is None:

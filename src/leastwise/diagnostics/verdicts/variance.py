@@ -33,7 +33,7 @@ def judge_variance(question: Question, analysis: ResidualAnalysis, tests: Varian
     if not fit.estimator.has_standard_errors:
         return no_errors(fit, fault)
     if fit.variance.kind.robust:
-        return Ruling("handled", f"{fault}, and the standard errors allow for that.{_against_classical(question)}")
+        return Ruling("handled", f"{fault}, and the standard errors allow for that.{against_classical(question)}")
     if (robust := robust_to_variance(analysis)) is None:
         return Ruling("problem", f"{fault}, which these standard errors ignore.")
     clear = tests.variation >= CLEAR_VARIATION
@@ -44,7 +44,7 @@ def judge_variance(question: Question, analysis: ResidualAnalysis, tests: Varian
     return ruling
 
 
-def _against_classical(question: Question) -> str:
+def against_classical(question: Question) -> str:
     """Only where the fit allows for nothing else is the whole difference due to the variance."""
     kind = question.fit.variance.kind
     if kind.allows_dependence or kind.resamples or kind.inverted or not (classical := try_vcov(question.fit, "iid")):

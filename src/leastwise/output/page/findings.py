@@ -27,6 +27,7 @@ _PLOTS = {
     "multicollinearity": "collinearity",
     "normality": "qq",
     "influence": "influence",
+    "calibration": "calibration",
 }
 # Each has a sign as well as a colour.
 _LOOKS = {
@@ -45,7 +46,8 @@ class Badge(NamedTuple):
     @classmethod
     def of(cls, finding: Finding) -> "Badge":
         tone, sign = _LOOKS[finding.verdict]
-        return cls(tone, f"{sign} {in_words(finding.verdict)}{'*' if finding.provisional else ''}")
+        words = in_words(finding.verdict) if finding.applies else "does not apply"
+        return cls(tone, f"{sign} {words}{'*' if finding.provisional else ''}")
 
 
 @dataclass(frozen=True)
@@ -84,11 +86,14 @@ def first_panel(kind: str, request: PlotRequest) -> Panel | None:
 
 def _panel(request: PlotRequest, finding: Finding) -> Panel | None:
     fit = request.fit
-    if finding.assumption == "instruments":
+    if finding.assumption in ("instruments", "outcome"):
         return None
     if finding.assumption != "exogeneity":
         untimed = finding.assumption == "autocorrelation" and (finding.verdict == "not testable" or not finding.tests)
-        return None if untimed else first_panel(_PLOTS[finding.assumption], request)
+        kind = _PLOTS[finding.assumption]
+        if fit.estimator.likelihood and finding.assumption in ("linearity", "homoskedasticity"):
+            kind = "binned_residuals" if finding.assumption == "linearity" else "residuals"
+        return None if untimed or not finding.applies else first_panel(kind, request)
     if request.dag:
         return first_panel("graph", request)
     if fit.estimator.instrumented:

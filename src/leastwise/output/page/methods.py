@@ -44,6 +44,8 @@ def _model(request: PlotRequest) -> Iterator[str]:
             [f"{request.label(name)} ({count:,} groups)" for name, count in fit.statistics.absorbed_groups.items()]
         )
         yield f"The model absorbed fixed effects for {effects}."
+    if "offset" in options:
+        yield f"The offset was {request.label(options['offset'])}."
     if "weights" in options:
         yield f"Observations were weighted by {request.label(options['weights'])}."
     if "freq" in options:

@@ -43,6 +43,8 @@ def added_variable_panels(request: PlotRequest) -> list[Panel]:
     residuals = rows @ estimate.basis / np.square(rows).sum(axis=1, keepdims=True)
     weighted = fit.estimator.weighs_rows or "weights" in fit.specification.options
     given = ", given the others" + (" (weighted)" if weighted else "")
+    likelihood = fit.estimator.likelihood
+    outcome = request.outcome_label + (f" in {likelihood.scale}" if likelihood else "")
 
     def panel(term: str, cloud: Cloud) -> Panel:
         def draw(ax: "Axes") -> None:
@@ -53,7 +55,7 @@ def added_variable_panels(request: PlotRequest) -> list[Panel]:
         staged = fit.solution.columns[fit.terms.index(term)] in fit.design.columns["endogenous"]
         name = request.label(term) + (" from the first stage" if staged else "") + given
         note = f"The slope is the coefficient, {number(fit.coef[term])}. {density_note(cloud)}"
-        return Panel(draw, "Added variable", name, request.outcome_label + given, note)
+        return Panel(draw, "Added variable", name, outcome + given, note)
 
     placings = [partial(_both_residuals, new, fit.coef[term]) for term, new in zip(terms, residuals, strict=True)]
     return list(map(panel, terms, clouds(fit, placings)))

@@ -116,7 +116,10 @@ def coefficient_panels(request: PlotRequest) -> list[Panel]:
         f" The first {len(terms)} of {len(every):,} terms." if len(terms) < len(every) else ""
     )
     note += " Each is multiplied by its term's standard deviation in the fit." if standardised else ""
-    outcomes = dict.fromkeys(request.label(fit.design.names[-1]) for fit in fits)
+    outcomes = dict.fromkeys(
+        request.label(fit.design.names[-1]) + (f" in {own.scale}" if (own := fit.estimator.likelihood) else "")
+        for fit in fits
+    )
     wraps = any(len(request.label(term)) > NAME_WIDTH for term in terms)
     height = 1.4 + max(len(terms), 2) * ((0.2 if wraps or len(terms) < 15 else 0.1) + 0.1 * len(fits))
     label = f"Estimate{' per standard deviation' if standardised else ''}, for {' or '.join(outcomes)}"

@@ -1,5 +1,6 @@
 """The fitted relation along one variable: over the rows, as a component, or as predicted curves."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -10,6 +11,7 @@ from leastwise.blocks.arrays import Array
 from leastwise.blocks.columns import label_text
 from leastwise.document.formatting import percent
 from leastwise.errors import LeastwiseError
+from leastwise.estimators.estimator import Estimator
 from leastwise.estimators.row_view import RowView
 from leastwise.hints import keyword
 from leastwise.margins.jacobian import FocalVariable
@@ -33,11 +35,12 @@ MAX_NAMED_LEVELS = 24
 
 @dataclass(frozen=True, eq=False)
 class Curve:
-    """`margin` is half the width of the pointwise confidence band, NaN where there is none."""
+    """On the outcome's scale. `low` and `high` bound the pointwise confidence band, and are NaN where there is none."""
 
     x: Array
     y: Array
-    margin: Array
+    low: Array
+    high: Array
     name: str = ""
 
 
@@ -58,7 +61,8 @@ def _curve(
         margin[defined] = (
             t_critical(fit.level, df) * vcov.standard_errors(weights @ vcov.bread_factor) / vcov.fixed_b_scale
         )
-    return Curve(x, np.where(defined, y, np.nan), margin, name)
+    y, mean = np.where(defined, y, np.nan), fit.estimator.mean
+    return Curve(x, mean(y), mean(y - margin), mean(y + margin), name)
 
 
 def mark_axis(ax: "Axes", response: Response, focal: FocalVariable) -> None:
@@ -86,18 +90,18 @@ def mark_axis(ax: "Axes", response: Response, focal: FocalVariable) -> None:
 def _draw_curve(
     ax: "Axes", curve: Curve, focal: FocalVariable, colour: str, series: int = 0, shift: float = 0, shade: float = 0.18
 ) -> Any:
-    low, high = curve.y - curve.margin, curve.y + curve.margin
+    low, high = curve.low, curve.high
     if focal.category:
         ax.vlines(curve.x + shift, low, high, color=colour, linewidth=1.6, zorder=3, gid="band")
         return ax.plot(curve.x + shift, curve.y, MARKERS[series], color=colour, markersize=5, zorder=3, gid="fit")[0]
-    if np.isfinite(curve.margin).any():
+    if np.isfinite(low).any():
         ax.fill_between(curve.x, low, high, color=colour, alpha=shade, linewidth=0, zorder=2.6, gid="band")
     dash = DASHES[series % len(DASHES)]
     return ax.plot(curve.x, curve.y, color=colour, linewidth=1.8, linestyle=dash, zorder=3, gid="fit")[0]
 
 
 def _band_note(fit: Fit, curve: Curve) -> str:
-    if not np.isfinite(curve.margin).any():
+    if not np.isfinite(curve.low).any():
         return ""
     of = " for the change from the mean" if fit.design.formula.effects else ""
     weak = (
@@ -108,18 +112,28 @@ def _band_note(fit: Fit, curve: Curve) -> str:
     return f"With {percent(fit.level)} confidence intervals{of}.{weak}"
 
 
-def _partial_residuals(response: Response, focal: FocalVariable, less: float, values: RowView) -> Points:
+def _own_part(response: Response, focal: FocalVariable, values: RowView) -> Array:
     x = focal_values(focal, values)
-    own = response.value({focal: response.grid(focal)})[x] if focal.category else response.value({focal: x})
+    return response.value({focal: response.grid(focal)})[x] if focal.category else response.value({focal: x})
+
+
+def _placed(focal: FocalVariable, heights: Array, values: RowView) -> Points:
     sqrt_weights = values.unwhitened.sqrt_weights
-    return Points(
-        focal_positions(focal, values), own + values.residual - less, None if sqrt_weights is None else sqrt_weights**2
-    )
+    return Points(focal_positions(focal, values), heights, None if sqrt_weights is None else sqrt_weights**2)
 
 
-def _partial_clouds(fit: Fit, response: Response, focals: list[FocalVariable], less: float) -> list[Cloud]:
-    placings = [partial(_partial_residuals, response, focal, less) for focal in focals]
-    return clouds(fit, placings, [level_edges(focal) for focal in focals])
+def _adjusted_outcomes(estimator: Estimator, response: Response, focal: FocalVariable, values: RowView) -> Points:
+    return _placed(focal, estimator.mean(_own_part(response, focal, values)) + values.residual, values)
+
+
+def _partial_residuals(response: Response, focal: FocalVariable, values: RowView) -> Points:
+    """On the scale of the linear predictor."""
+    residual = values.unweighted(values.model.estimate.residual)
+    return _placed(focal, _own_part(response, focal, values) - response.level + residual, values)
+
+
+def _clouds(fit: Fit, focals: list[FocalVariable], place: Callable[[FocalVariable, RowView], Points]) -> list[Cloud]:
+    return clouds(fit, [partial(place, focal) for focal in focals], [level_edges(focal) for focal in focals])
 
 
 def fit_panels(request: PlotRequest) -> list[Panel]:
@@ -127,7 +141,7 @@ def fit_panels(request: PlotRequest) -> list[Panel]:
     fit = request.fit
     response = Response.of(fit, logs=True)
     focals = response.chosen(request)[: request.most]
-    adjusted = len(response.focals) > 1 or bool(fit.design.formula.effects)
+    adjusted = len(response.focals) > 1 or bool(fit.design.formula.effects) or "offset" in fit.specification.options
 
     def panel(focal: FocalVariable, cloud: Cloud) -> Panel:
         curve = _curve(fit, response, focal, {})
@@ -143,7 +157,7 @@ def fit_panels(request: PlotRequest) -> list[Panel]:
             draw, title, request.label(focal.name), request.outcome_label + (", adjusted" if adjusted else ""), note
         )
 
-    return list(map(panel, focals, _partial_clouds(fit, response, focals, 0.0)))
+    return list(map(panel, focals, _clouds(fit, focals, partial(_adjusted_outcomes, fit.estimator, response))))
 
 
 def component_panels(request: PlotRequest) -> list[Panel]:
@@ -167,7 +181,7 @@ def component_panels(request: PlotRequest) -> list[Panel]:
         note = f"{key} {tilt_note(fit, focal)} {density_note(cloud)}"
         return Panel(draw, "Component plus residual", request.label(focal.name), "Partial residual", note)
 
-    return list(map(panel, focals, _partial_clouds(fit, response, focals, response.level)))
+    return list(map(panel, focals, _clouds(fit, focals, partial(_partial_residuals, response))))
 
 
 def tilt_note(fit: Fit, focal: FocalVariable | None = None) -> str:

@@ -25,6 +25,8 @@ if TYPE_CHECKING:
 Kind = Literal[
     "fit",
     "residuals",
+    "binned_residuals",
+    "calibration",
     "regressors",
     "scale_location",
     "qq",
@@ -53,6 +55,8 @@ class _Kind(NamedTuple):
 _KINDS = {
     "fit": _Kind("The data with the fitted line and its band", "curves.fit_panels", ("term",)),
     "residuals": _Kind("Residuals against fitted values", "residuals.residual_panels", ("term",)),
+    "binned_residuals": _Kind("Mean residuals in bins of the fitted value", "binned.binned_residual_panels"),
+    "calibration": _Kind("Mean outcomes against mean fitted values", "binned.calibration_panels"),
     "regressors": _Kind("Residuals against each regressor", "residuals.regressor_panels", ("term",)),
     "scale_location": _Kind("The size of the residuals against fitted values", "standardised.scale_location_panels"),
     "qq": _Kind("Residuals against normal quantiles, with an envelope", "standardised.qq_panels"),
@@ -119,7 +123,8 @@ def plot(
 
     Args:
         fit: A fit; a list of fits, or a dict of them by name; or a causal graph.
-        kind: By default "residuals" for a fit, "coefficients" for several, and "graph" for a graph.
+        kind: By default "residuals" for a linear fit and "binned_residuals" for another, "coefficients" for several,
+            and "graph" for a graph.
         ax: Axes to draw on. A kind with one panel per variable then draws the first.
         term: The variables or terms to show.
         focus: The variables or terms to lead with; each fit's own if not given.
@@ -141,8 +146,7 @@ def plot(
 
     options = {"term": term, "by": by, "dag": dag, "exposure": exposure, "outcome": outcome, "benchmark": benchmark}
     request = PlotRequest.of(fit, labels=labels, focus=focus, **options)
-    usual = "coefficients" if len(request.fits) > 1 else "graph" if request.dag else "residuals"
-    chosen = _checked_kind(usual if kind is None else kind, options)
+    chosen = _checked_kind(_usual_kind(request) if kind is None else kind, options)
     suffix = None if output is None else _checked_format(output)
 
     from leastwise.output.plots import canvas
@@ -153,6 +157,12 @@ def plot(
         with atomic_file(output, [own.specification.origin for own in request.fits.values()]) as file:
             file.write(canvas.render(figure, suffix))
     return figure
+
+
+def _usual_kind(request: "PlotRequest") -> str:
+    if len(request.fits) > 1 or request.dag:
+        return "coefficients" if len(request.fits) > 1 else "graph"
+    return "binned_residuals" if request.fit.estimator.likelihood else "residuals"
 
 
 def _figure(kind: str, request: "PlotRequest") -> "Figure":

@@ -46,20 +46,20 @@ def level_edges(focal: FocalVariable) -> Array | None:
 
 class _Totals(NamedTuple):
     columns: Array
-    residuals: float
+    fitted: float
 
 
 def _totals(model: RowModel, rows: Rows) -> _Totals:
     values = RowView(model, rows)
     frequencies = np.ones(rows.block.length) if rows.frequencies is None else rows.frequencies
-    return _Totals(values.design.build(rows.block)[0].dot(frequencies), float(values.residual @ frequencies))
+    return _Totals(values.design.build(rows.block)[0].dot(frequencies), float(values.linear_predictor @ frequencies))
 
 
 @dataclass(frozen=True, eq=False)
 class Response:
     """It holds no data, so it can go to a worker.
 
-    `centre` is the mean and `coef` the coefficient of each design column. `level` is the mean fitted value.
+    `centre` is the mean and `coef` the coefficient of each design column. `level` is the mean linear predictor.
     `leading` are the columns of the focus.
     """
 
@@ -75,7 +75,7 @@ class Response:
         """With `logs`, a variable that enters only by its logarithm is taken on that scale."""
         totals = fit.sample.changed(whitening=None).fold(partial(_totals, row_model(fit)))
         sums, coef = totals.columns, fit.solution.coef_by_column
-        level = float((sums[-1] - totals.residuals) / sums[0])
+        level = float(totals.fitted / sums[0])
         return cls(
             SampleProfile.of(fit, logs=logs),
             frozenset(fit.solution.columns),

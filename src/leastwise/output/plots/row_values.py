@@ -9,13 +9,13 @@ from leastwise.engine.sample import MAX_BLOCK_CELLS
 from leastwise.errors import LeastwiseError
 from leastwise.estimators.row_view import RowModel, RowView
 from leastwise.hints import keyword
-from leastwise.model.fit import Fit, require_linear
+from leastwise.model.fit import Fit, require_average_effects
 
 _JITTER_STEP = 0xC13FA9A902A6328F
 
 
 def row_model(fit: Fit) -> RowModel:
-    return RowModel.of(require_linear(fit, "This plot").estimator, fit.sample, fit.solution)
+    return RowModel.of(require_average_effects(fit, "This plot").estimator, fit.sample, fit.solution)
 
 
 def jitter(view: RowView) -> Array:
@@ -37,7 +37,18 @@ def require_residuals(fit: Fit) -> None:
         )
 
 
+def require_error_term(fit: Fit, plot: str) -> None:
+    if fit.estimator.likelihood:
+        raise LeastwiseError(
+            f"The {plot} plot is about an error term, and {fit.estimator.description} has none. Use "
+            + keyword("kind", "binned_residuals")
+            + "."
+        )
+
+
 def residual_name(fit: Fit) -> str:
+    if fit.estimator.likelihood:
+        return "Pearson residual"
     if fit.estimator.mixes_rows:
         return "Whitened residual"
     return "Weighted residual" if fit.estimator.weighs_rows or "weights" in fit.specification.options else "Residual"

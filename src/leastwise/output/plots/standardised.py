@@ -16,7 +16,7 @@ from leastwise.output.plots.marks import density_note, dots, draw_cloud, draw_sm
 from leastwise.output.plots.panel import GREY, RED, Panel
 from leastwise.output.plots.request import PlotRequest
 from leastwise.output.plots.residuals import fitted_name
-from leastwise.output.plots.row_values import fold_rows, row_model
+from leastwise.output.plots.row_values import fold_rows, require_error_term, row_model
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -56,6 +56,7 @@ def _root_sizes(standardise: Standardiser, values: RowView) -> Points:
 
 
 def scale_location_panels(request: PlotRequest) -> list[Panel]:
+    require_error_term(request.fit, "scale-location")
     (cloud,) = clouds(request.fit, [partial(_root_sizes, Standardiser.of(ResidualAnalysis.of(request.fit)))])
 
     def draw(ax: "Axes") -> None:
@@ -103,6 +104,7 @@ def qq_panels(request: PlotRequest) -> list[Panel]:
     """The envelope is pointwise: the normal probability of the i-th of n ordered draws is Beta(i, n + 1 - i)."""
     from scipy.special import betaincinv, ndtri
 
+    require_error_term(request.fit, "Q-Q")
     z, ranks, count = _ordered(request.fit)
     offset = 3 / 8 if count <= 10 else 1 / 2
 

@@ -8,6 +8,7 @@ import numpy as np
 from leastwise.blocks.arrays import Array
 from leastwise.engine.rows import Rows
 from leastwise.errors import LeastwiseError
+from leastwise.estimators.estimator import Estimator
 from leastwise.estimators.row_view import RowModel, RowView
 from leastwise.hints import keyword
 from leastwise.margins.jacobian import FocalVariable
@@ -29,11 +30,13 @@ class _Shown(NamedTuple):
     kept: tuple[Highest, ...]
 
 
-def _rows_to_show(model: RowModel, response: Response, pair: list[FocalVariable], rows: Rows) -> _Shown:
+def _rows_to_show(
+    estimator: Estimator, model: RowModel, response: Response, pair: list[FocalVariable], rows: Rows
+) -> _Shown:
     values = RowView(model, rows)
     at = {focal: focal_values(focal, values) for focal in pair}
     residual = values.residual
-    columns = (values.block.positions, *at.values(), response.value(at) + residual, residual)
+    columns = (values.block.positions, *at.values(), estimator.mean(response.value(at)) + residual, residual)
     scores = (np.abs(residual), *(np.abs(own - response.extent(focal).mean) for focal, own in at.items()))
     extremes = (Highest(EXTREME_ROWS, score, *columns) for score in scores)
     return _Shown(rows.block.length, (Highest(SAMPLED_ROWS, values.block.draws(), *columns), *extremes))
@@ -80,9 +83,9 @@ def surface_panels(request: PlotRequest, *, solid: bool = True) -> list[Panel]:
             + "."
         )
     x, y = np.meshgrid(*(response.grid(focal, STEPS) for focal in pair))
-    z = response.value({pair[0]: x.ravel(), pair[1]: y.ravel()}).reshape(x.shape)
+    z = fit.estimator.mean(response.value({pair[0]: x.ravel(), pair[1]: y.ravel()})).reshape(x.shape)
     grid = (x, y, np.where(np.isfinite(z), z, np.nan))
-    shown = fold_rows(fit, partial(_rows_to_show, row_model(fit), response, pair))
+    shown = fold_rows(fit, partial(_rows_to_show, fit.estimator, row_model(fit), response, pair))
     count, table = shown.rows, np.hstack([part.table for part in shown.kept])
     points = table[1:, np.unique(table[0], return_index=True)[1]]
     adjusted = len(response.focals) > 2 or bool(fit.design.formula.effects)

@@ -11,8 +11,7 @@ from leastwise.formula.expressions import render, walk
 from leastwise.formula.hypotheses import loose
 from leastwise.margins.description import Description
 from leastwise.model.fit import Fit, require_fit
-from leastwise.model.results import TIDY_COLUMNS
-from leastwise.output.naming import Namer, SharedTerm, file_labels, matching, shared_terms
+from leastwise.output.naming import Namer, SharedTerm, file_labels, matching
 from leastwise.output.tables.content import (
     Cell,
     Content,
@@ -26,6 +25,7 @@ from leastwise.output.tables.content import (
 )
 from leastwise.output.tables.described import description_table
 from leastwise.output.tables.notes import Notes
+from leastwise.output.tables.numbers import Numbers
 from leastwise.output.tables.result import Table
 from leastwise.output.tables.summary import DEFAULT_STATISTICS, own_rows, summary_rows
 
@@ -41,6 +41,7 @@ def table(
     labels: Mapping[str, str] | None = None,
     terms: Sequence[str] | None = None,
     drop: Sequence[str] | None = None,
+    slopes: bool = False,
     digits: int | None = None,
     stars: bool | Sequence[float] = False,
     below: Literal["se", "ci", "t", "p"] | None = "se",
@@ -58,11 +59,13 @@ def table(
         labels: What to call a column of the data, a variable such as `log(x)`, or one term. They add to the file's.
         terms: The terms to show, in this order. A category's name stands for all its levels.
         drop: Terms not to show. The notes name the controls that are hidden.
+        slopes: Show each variable's average slope, as `slopes` gives it, in place of the coefficients. A logit can then
+            be read beside a linear fit.
         digits: Decimal places. If not given, each estimate gets those that its standard error supports.
         stars: True for p < 0.05, 0.01 and 0.001, or the levels themselves.
         below: Under each estimate: `"se"`, `"ci"`, `"t"`, `"p"` or None.
-        statistics: The last rows, from `nobs`, `clusters`, `r2`, `adj_r2`, `r2_within`, `first_stage_f`, `overid_p`,
-            `rho`, `penalty`, `sigma`, `f`, `aic` and `bic`. By default the first nine, where they apply.
+        statistics: The last rows, from `nobs`, `clusters`, `r2`, `adj_r2`, `r2_within`, `pseudo_r2`, `first_stage_f`,
+            `overid_p`, `rho`, `penalty`, `sigma`, `f`, `aic` and `bic`. By default the first ten, where they apply.
         rows: Rows of your own, above those, such as `{"Controls": ["No", "Yes"]}`.
         title: The caption.
         notes: Sentences to add to the notes.
@@ -77,12 +80,22 @@ def table(
     """
     _check_style(digits, below)
     if isinstance(fits, Description):
-        for_fits = (names, terms, drop, stars or None, statistics, rows, None if below == "se" else True)
+        for_fits = (
+            names,
+            terms,
+            drop,
+            slopes or None,
+            stars or None,
+            statistics,
+            rows,
+            None if below == "se" else True,
+        )
         if any(option is not None for option in for_fits):
             raise LeastwiseError("A table of summary statistics takes only labels, digits, title and notes.")
         return description_table(fits, _given_labels(labels), digits, title or "", _texts(notes, "notes"))
     columns, given_names = _columns(fits, names)
-    levels, every = _star_levels(stars), shared_terms(columns)
+    levels, numbers = _star_levels(stars), (Numbers.of_slopes if slopes else Numbers.of_coefficients)(columns)
+    every = numbers.terms
     shown = every if terms is None else matching(every, _texts(terms, "terms"))
     dropped = set(matching(every, _texts(drop, "drop")))
     shown = [term for term in shown if term not in dropped]
@@ -93,11 +106,11 @@ def table(
         header.append(outcomes)
     chosen = DEFAULT_STATISTICS if statistics is None else _texts(statistics, "statistics")
     summary = [*own_rows({} if rows is None else rows, len(columns)), *summary_rows(columns, chosen, namer)]
-    writer = Notes(columns, header[0], namer, chosen)
+    writer = Notes(columns, header[0], namer, chosen, numbers)
     sentences = [
         *writer.method(None if outcomes in header else outcomes[0]),
         *writer.errors(below, levels),
-        *writer.terms(every, shown),
+        *writer.terms(shown),
         *writer.measures(),
         *_texts(notes, "notes"),
     ]
@@ -105,7 +118,7 @@ def table(
         title=one_line(title or ""),
         header=[list(map(one_line, row)) for row in header],
         formulas=[fit.formula for fit in columns],
-        estimates=[_estimates(term, one_line(namer.term(term)), columns, digits, levels, below) for term in shown],
+        estimates=[_estimates(term, one_line(namer.term(term)), numbers, digits, levels, below) for term in shown],
         reported=list(dict.fromkeys(["estimate", *_BELOW[below], *(["p_value"] if levels else [])])),
         summary=[row._replace(label=one_line(row.label)) for row in summary],
         notes=list(map(one_line, sentences)),
@@ -181,21 +194,16 @@ def _labels(fits: Sequence[Fit], labels: Any) -> dict[str, str]:
 
 
 def _estimates(
-    term: SharedTerm, label: str, fits: Sequence[Fit], digits: int | None, stars: Sequence[float], below: str | None
+    term: SharedTerm, label: str, numbers: Numbers, digits: int | None, stars: Sequence[float], below: str | None
 ) -> Estimates:
-    values = [_numbers(fit, term.own[at]) if at in term.own else None for at, fit in enumerate(fits)]
+    values = [numbers.of(term, column) for column in range(len(numbers.values))]
     needed = [decimals_for(own["estimate"], own["std_error"]) if own else 0 for own in values]
     # A row reads best with one number of decimals, unless its fits are on different scales.
     shared = [max(needed) if max(needed) <= count + 1 else count for count in needed]
-    decimals = shared if digits is None else [int(digits)] * len(fits)
+    decimals = shared if digits is None else [int(digits)] * len(values)
     pairs = (_cells(own, count, stars, below) if own else ("", "") for own, count in zip(values, decimals, strict=True))
     upper, lower = zip(*pairs, strict=True)
     return Estimates(term.name, label, values, [Row(label, upper), *[Row("", lower)] * any(lower)])
-
-
-def _numbers(fit: Fit, term: str) -> dict[str, float]:
-    columns = (fit.coef, fit.se, fit.t, fit.p, fit.ci_low, fit.ci_high)
-    return {name: column[term] for name, column in zip(TIDY_COLUMNS, columns, strict=True)}
 
 
 def _cells(own: dict[str, float], decimals: int, stars: Sequence[float], below: str | None) -> tuple[Cell, Cell]:

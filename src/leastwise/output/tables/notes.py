@@ -5,13 +5,15 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 
-from leastwise.design.selection import Cause
+from leastwise.design.selection import CONSTANT_GROUP, SEPARATED, Cause
 from leastwise.document.formatting import percent
 from leastwise.errors import counted, in_prose, listing
+from leastwise.estimators.glm import LikelihoodResults
 from leastwise.estimators.measurement_error import MeasurementError
 from leastwise.model.display import errors_label
 from leastwise.model.fit import Fit
 from leastwise.output.naming import Namer, SharedTerm
+from leastwise.output.tables.numbers import Numbers
 
 _BELOW = {"se": "Standard errors in parentheses", "t": "t statistics in parentheses", "p": "p-values in parentheses"}
 
@@ -26,6 +28,7 @@ class Notes:
     names: Sequence[str]
     namer: Namer
     statistics: Sequence[str]
+    numbers: Numbers
 
     def _each(self, lead: str, describe: Callable[[int, Fit], str]) -> Iterator[str]:
         """One sentence that says what holds in which columns, or nothing if no fit has anything to say."""
@@ -45,7 +48,13 @@ class Notes:
             yield f"Dependent variable: {outcome}."
         if len(titles := {fit.estimator.title for fit in self.fits}) == 1:
             yield f"{titles.pop()}."
-        for option, lead in (("weights", "Weighted by "), ("freq", "Rows repeated by ")):
+        if self.numbers.are_slopes:
+            yield "Average marginal effects."
+        else:
+            yield from self._each("Coefficients are in ", lambda _, fit: _scale(fit))
+        yield from self._each("Bias from short groups is removed by ", lambda _, fit: _correction(fit))
+        yield from self._each("Left out as perfectly predicted: ", lambda _, fit: _predicted(fit))
+        for option, lead in (("offset", "Offset: "), ("weights", "Weighted by "), ("freq", "Rows repeated by ")):
             yield from self._each(lead, partial(self._option, option))
         yield from self._each("Rows where ", lambda _, fit: fit.specification.options.get("where", ""))
         yield from self._each("Left out by choice: ", lambda _, fit: _excluded(fit))
@@ -84,13 +93,13 @@ class Notes:
         in_a_row = "clusters" in self.statistics and len(fit.variance.groups) == 1
         return errors_label(fit, counts=not in_a_row) if fit.estimator.has_standard_errors else ""
 
-    def terms(self, every: Sequence[SharedTerm], shown: Sequence[SharedTerm]) -> Iterator[str]:
+    def terms(self, shown: Sequence[SharedTerm]) -> Iterator[str]:
         if references := self.namer.references(shown):
             yield f"Reference {'category' if len(references) == 1 else 'categories'}: {', '.join(references)}."
         visible, begun = set(shown), {term.group for term in shown}
         hidden = {
             term: self.namer.term(term) if term.group in begun else self.namer.group(term)
-            for term in every
+            for term in self.numbers.terms
             if term not in visible and term.factors
         }
         yield from self._each(
@@ -104,7 +113,9 @@ class Notes:
 
     def _bare(self, shown: Sequence[SharedTerm], at: int, fit: Fit) -> str:
         own = [term for term in shown if at in term.own and fit.estimator.has_standard_errors]
-        return _some(self.namer.term(term) for term in own if math.isnan(fit.se[term.own[at]]))
+        return _some(
+            self.namer.term(term) for term in own if math.isnan((self.numbers.of(term, at) or {})["std_error"])
+        )
 
     def measures(self) -> Iterator[str]:
         def lacks_constant(fit: Fit) -> bool:
@@ -118,6 +129,19 @@ class Notes:
 
 def _level(fit: Fit) -> str:
     return f"{percent(fit.level)} confidence intervals" if fit.estimator.has_standard_errors else ""
+
+
+def _scale(fit: Fit) -> str:
+    return fit.estimator.likelihood.scale if fit.estimator.likelihood else ""
+
+
+def _correction(fit: Fit) -> str:
+    return extras.correction if isinstance(extras := fit.solution.extras, LikelihoodResults) else ""
+
+
+def _predicted(fit: Fit) -> str:
+    count = sum(fit.solution.dropped_rows.get(cause, 0) for cause in (CONSTANT_GROUP, SEPARATED))
+    return counted(count, "row") if count else ""
 
 
 def _excluded(fit: Fit) -> str:

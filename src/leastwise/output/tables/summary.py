@@ -37,6 +37,7 @@ STATISTICS: dict[str, tuple[str, Callable[[Fit], float | None], int | None]] = {
     "r2": ("R²", lambda fit: fit.r2, 3),
     "adj_r2": ("Adjusted R²", lambda fit: fit.adj_r2, 3),
     "r2_within": ("Within R²", lambda fit: fit.r2_within, 3),
+    "pseudo_r2": ("Pseudo-R²", lambda fit: fit.pseudo_r2, 3),
     "first_stage_f": ("First-stage F", _first_stage, 1),
     "overid_p": ("Over-identification p", _overidentification, 3),
     "rho": ("ρ", lambda fit: fit.rho, 3),
@@ -50,7 +51,7 @@ STATISTICS: dict[str, tuple[str, Callable[[Fit], float | None], int | None]] = {
     "aic": ("AIC", lambda fit: fit.aic, 1),
     "bic": ("BIC", lambda fit: fit.bic, 1),
 }
-DEFAULT_STATISTICS = ("nobs", "clusters", "r2", "adj_r2", "r2_within", "first_stage_f", "overid_p", "rho", "penalty")
+DEFAULT_STATISTICS = tuple(STATISTICS)[: list(STATISTICS).index("sigma")]
 
 
 def _cell(value: float | None, decimals: int | None) -> Cell:
