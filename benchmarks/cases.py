@@ -134,9 +134,21 @@ def absorbed(title, target, rows, text_keys=False, hard=False, **keys):
     return Case(title, target, partial(data, rows, 4, **keys), ours(text, cluster="worker"), others, names, 1e-3)
 
 
+def poisson(title, vcov):
+    text, keys = (
+        f"{F4} | worker + firm + year",
+        {"worker": groups(60_000, True), "firm": groups(3000), "year": groups(20)},
+    )
+    others = {
+        "fixest": peers.fixest(text, "cluster = ~worker", function="fepois"),
+        "pyfixest": peers.pyfixest_poisson(text, vcov={"CRV1": "worker"}),
+    }
+    make = partial(with_outcome, counts, 1_200_000, 4, **keys)
+    return Case(title, 3, make, ours(text, lw.poisson, cluster="worker", vcov=vcov), others, tolerance=2e-3)
+
+
 EVERYDAY = "y ~ x1 + log(x2) + x3 + I(x3**2) + g"
 F4, F6, F8 = formula(4), formula(6), formula(8)
-THREE_EFFECTS = f"{F4} | worker + firm + year"
 IV = "y ~ x2 + x3 + x4 + x5 + x6 + x7 + x8 | x1 ~ z1 + z2"
 ZIPF = (lambda sizes: sizes / sizes.sum())(1 / np.arange(1, 50_001))
 WORKERS = groups(300_000, ordered=True)
@@ -282,17 +294,8 @@ CASES = {
         },
         tolerance=1e-4,
     ),
-    "glm-poisson": Case(
-        "1.2M × 4, Poisson with 60k workers, 3k firms and year",
-        3,
-        partial(with_outcome, counts, 1_200_000, 4, worker=groups(60_000, True), firm=groups(3000), year=groups(20)),
-        ours(THREE_EFFECTS, lw.poisson, cluster="worker"),
-        {
-            "fixest": peers.fixest(THREE_EFFECTS, "cluster = ~worker", function="fepois"),
-            "pyfixest": peers.pyfixest_poisson(THREE_EFFECTS, vcov={"CRV1": "worker"}),
-        },
-        tolerance=2e-3,
-    ),
+    "glm-poisson": poisson("1.2M × 4, Poisson with 60k workers, 3k firms and year, CR1", "CR1"),
+    "glm-poisson-default": poisson("the same with our default against their CR1", None),
     "groups": Case(
         "`ols_by`: 1M × 3, 5,000 groups, `iid`",
         2,

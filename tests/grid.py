@@ -19,6 +19,9 @@ MODELS = {
     "ridge": (lw.ridge, "y ~ x + d + g", {}),
     "lad": (lw.lad, "y ~ x + d + g", {"quantile": 0.4}),
     "eiv": (lw.eiv, "y ~ x + d + g", {"reliability": {"x": 0.9}}),
+    "logit": (lw.logit, "I(y > 0) ~ x + d + g", {}),
+    "probit": (lw.probit, "I(y > 0) ~ x + d", {}),
+    "poisson": (lw.poisson, "I(y^2) ~ x + d | firm + year", {}),
 }
 COVARIANCES = {
     "default": {},
@@ -48,7 +51,7 @@ def panel():
 def must_refuse(model, covariance, weighting):
     kind = COVARIANCES[covariance].get("vcov")
     return (
-        (model in ("lad", "eiv", "liml", "instruments", "both") and kind == "bootstrap")
+        (model in ("lad", "eiv", "liml", "instruments", "both", "logit", "probit", "poisson") and kind == "bootstrap")
         or (weighting == "freq" and (kind == "NW" or model == "ar1"))
         or (model == "known" and weighting != "unweighted")
     )

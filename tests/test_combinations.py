@@ -43,17 +43,20 @@ def test_each_cell_works_or_refuses(data, parquet, monkeypatch, model, covarianc
     expected = numbers(fit)
     assert np.isfinite(expected[: 1 if model == "ridge" else None]).all()
     np.testing.assert_allclose(expected[0], list(fitted(model, "default", weighting, data).coef.values()), rtol=1e-9)
-    np.testing.assert_allclose(fit.fitted() + fit.residuals(), data.y + 0 * data.x, atol=1e-10)
+    outcome = {"logit": data.y > 0, "probit": data.y > 0, "poisson": data.y**2}.get(model, data.y)
+    np.testing.assert_allclose(fit.fitted() + fit.residuals(), outcome + 0 * data.x, atol=1e-10)
     np.testing.assert_allclose(fit.predict(data)["fit"], fit.fitted(), atol=1e-8)
-    if model in ("absorbed", "both", "ridge"):
+    if model in ("absorbed", "both", "ridge", "poisson"):
         with pytest.raises(lw.LeastwiseError, match="no standard errors"):
             fit.predict(data, interval="confidence")
     else:
         band = fit.predict(data.dropna().head(3), interval="confidence")
         assert ((band.low < band.fit) & (band.fit < band.high)).all()
     explained, checked = lw.explain(fit), lw.check(fit)
-    assert explained["d"].estimate == pytest.approx(fit.coef["d"])
-    assert len(checked) == 7 + ("instruments" in checked)
+    slope = 100 * np.expm1(fit.coef["d"]) if model == "poisson" else fit.coef["d"]
+    slope = 100 * lw.slopes(fit).estimate[1] if model in ("logit", "probit") else slope
+    assert explained["d"].estimate == pytest.approx(slope)
+    assert len(checked) == 7 + ("instruments" in checked) + ("calibration" in checked)
     np.testing.assert_allclose(numbers(fit.refit(vcov=fit.vcov) if model != "ridge" else fit), expected, rtol=1e-12)
     for result in (fit, explained, checked, lw.table(fit), pickle.loads(pickle.dumps(fit))):
         assert "nan" not in str(result).lower().split()

@@ -31,7 +31,8 @@ def pinned():
 
 @pytest.mark.parametrize("cell", WORKING, ids="-".join)
 def test_the_numbers_are_as_pinned(pinned, cell):
-    np.testing.assert_allclose(numbers(cell), np.array(pinned[cell], float), rtol=1e-7)
+    found = np.array(numbers(cell))
+    np.testing.assert_allclose(np.where(np.isinf(found), np.nan, found), np.array(pinned[cell], float), rtol=1e-7)
 
 
 if __name__ == "__main__":

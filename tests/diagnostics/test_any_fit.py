@@ -74,7 +74,7 @@ def examine(fit):
 def examine_check(fit, check):
     json.dumps(check.to_dict(), allow_nan=False)
     assert not re.search(r"\bnan\b", check.text(detail=True) + check._repr_html_())
-    assert len(check) == 7 + fit.estimator.instrumented
+    assert len(check.keys() - {"outcome", "calibration"}) == 7 + fit.estimator.instrumented
     for finding in check.values():
         assert finding.verdict in VERDICTS
         assert finding.summary.endswith(".")

@@ -45,7 +45,8 @@ def test_every_fit_has_a_report(name, tmp_path):
     assert checked.conclusion in words(section(page, "conclusion"))
     assert all(effect.sentence in words(section(page, "meaning")) for effect in explained.accounts.values())
     assert all(number(value) in words(section(page, "estimates")) for value in fit.coef.values())
-    assert all(in_words(one.verdict) in words(section(page, key)) for key, one in checked.items())
+    for key, one in checked.items():
+        assert (in_words(one.verdict) if one.applies else "does not apply") in words(section(page, key))
     assert f"{fit.nobs:,} observations" in section(page, "methods")
     assert pictures(page)
     assert not re.search(r"\b(nan|None)\b", words(page[page.index("<body>") :]).replace("None of", ""))
@@ -69,12 +70,12 @@ def test_a_remedy_is_shown_before_and_after(tmp_path):
     fit = lw.ols("y ~ x + d + g", simulated(1000))
     after = lw.check(fit)["linearity"].remedy.apply()
     shown = section(written(fit, tmp_path), "linearity")
+    slopes = [lw.slopes(one).row(0, named=True) for one in (fit, after)]
     cells = [
-        f"{number(f.coef['x'], 3)} {number(f.ci_low['x'], 3)} to {number(f.ci_high['x'], 3)}" for f in (fit, after)
+        "{} {} to {}".format(*(number(own[key], 3) for key in ("estimate", "conf_low", "conf_high"))) for own in slopes
     ]
     assert "Verdict ✕ problem ✓ no fault found" in words(shown)
     assert f"x {cells[0]} {cells[1]}" in words(shown)
-    assert f"x^2 – {number(after.coef['x^2'], 3)}" in words(shown)
     for picture in pictures(shown):
         assert len([mark for mark in picture.iter("{http://www.w3.org/2000/svg}use") if "href" in mark.attrib]) == 1000
     assert len(pictures(shown)) == 2

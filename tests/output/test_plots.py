@@ -18,6 +18,8 @@ from leastwise.output.plots import KINDS
 from leastwise.output.plots.canvas import PlainNumbers, render
 
 NO_RESIDUALS = {"residuals", "regressors", "scale_location", "qq", "autocorrelation", "influence", "component_residual"}
+NO_RESIDUALS |= {"binned_residuals", "calibration"}
+NO_ERROR_TERM = {"qq", "scale_location"}
 NO_REGRESSORS = {"fit", "regressors", "added_variable", "component_residual", "predictions", "surface", "collinearity"}
 REFUSED = {
     "mean": NO_REGRESSORS,
@@ -25,6 +27,10 @@ REFUSED = {
     "ridge": {"added_variable"},
     "eiv": {"added_variable"},
     "weights and gaps": {"autocorrelation"},
+    "logit": NO_ERROR_TERM,
+    "probit with effects": NO_ERROR_TERM | {"autocorrelation"},
+    "conditional logit": NO_ERROR_TERM,
+    "poisson": NO_ERROR_TERM,
     "exact": NO_RESIDUALS,
     "saturated": NO_RESIDUALS,
     "tiny": {"surface", "collinearity", "scale_location", "qq", "autocorrelation", "influence"},

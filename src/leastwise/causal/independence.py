@@ -124,4 +124,5 @@ class _Tester:
         kind = self.fit.variance.kind
         clusters: dict[str, Any] = {"cluster": [key.name for key in kind.clusters]} if kind.clusters else {}
         vcov: Any = kind.name if kind.pools_periods else None
-        return self.fit.refit(str(formula), estimator="ols", vcov=vcov, lags=None, draws=None, seed=None, **clusters)
+        unused: dict[str, Any] = dict.fromkeys(("lags", "draws", "seed", "focus"))
+        return self.fit.refit(str(formula), estimator="ols", vcov=vcov, **unused, **clusters)

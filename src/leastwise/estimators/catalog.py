@@ -17,9 +17,9 @@ _ALL: tuple[type[Estimator], ...] = (
     Ridge,
     QuantileRegression,
     ErrorsInVariables,
-    Poisson,
     Logit,
     Probit,
+    Poisson,
 )
 ESTIMATORS = {family.name: family for family in _ALL}
 DEFAULT_ESTIMATOR = LeastSquares

@@ -92,6 +92,13 @@ def _step_size(solution: Solution, before: LinearPredictor) -> float:
     return float(np.linalg.norm(move) / math.sqrt(solution.total_weight))
 
 
+def _effects_move(sample: Sample, before: LinearPredictor, after: LinearPredictor) -> float:
+    """The same for the absorbed effects, added up."""
+    totals = sample.fixed_effects.cells.group_weights if sample.fixed_effects else []
+    pairs = zip(before.effects, after.effects, totals, strict=False)
+    return sum(math.sqrt(np.nansum(own * (new - old) ** 2) / own.sum()) for (_, old), (_, new), own in pairs)
+
+
 def first_predictor(sample: Sample, likelihood: Likelihood, mean: float) -> LinearPredictor:
     step = FirstStep(likelihood, mean, sample.recipe.selection.offset)
     return LinearPredictor.of(*fit_least_squares(reweighted(sample, step)))
@@ -120,11 +127,11 @@ def iterates(
             sample, solution = fit_least_squares(sample)
         earlier_gain, gain, loss = gain, loss - moments.loss, moments.loss
         earlier_size, size = size, _step_size(solution, current)
-        # The effects may still be moving when the slopes have stopped.
-        settled = sample.fixed_effects is None or gain <= max(1e-9 * solution.total_weight, rounding)
+        after = LinearPredictor.of(sample, solution)
+        # The effects may still be moving when the slopes have stopped, or trade a constant that moves no row.
+        settled = _effects_move(sample, current, after) <= NOISE or gain <= max(1e-9 * solution.total_weight, rounding)
         converged = settled and (size <= TOLERANCE or (NOISE >= size >= earlier_size and gain <= rounding))
         slow = math.isfinite(earlier_gain) and gain > 0.05 * earlier_gain
-        after = LinearPredictor.of(sample, solution)
         yield Iterate(sample, solution, current, after, converged, slow)
         if converged:
             return

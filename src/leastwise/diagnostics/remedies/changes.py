@@ -25,7 +25,9 @@ def try_refit(
     try:
         return fit.refit(formula, estimator=estimator, **options)
     except LeastwiseError:
-        return None
+        # The focus may name a term that the new formula has replaced.
+        retry = formula and fit.focus and "focus" not in options
+        return try_refit(fit, formula, estimator, **options, focus=None) if retry else None
 
 
 def try_vcov(fit: Fit, vcov: Vcov | None = None, **options: Any) -> Fit | None:

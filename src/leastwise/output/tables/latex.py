@@ -11,6 +11,8 @@ from leastwise.output.tables.plain_text import GAP, column_widths, panels, secti
 # How many digits fit across the text of a plain article, and how many rows fit on its page, at each size.
 _SIZES = (("", 70, 36), (r"\small", 76, 40), (r"\footnotesize", 82, 44))
 _LONGEST_LABEL = 34
+# The characters in a line of the notes. The rows above leave room for four.
+_NOTE_WIDTH = 70
 
 _GREEK_NAMES = "alpha beta gamma delta varepsilon zeta eta theta iota kappa lambda mu nu xi pi rho varsigma sigma tau "
 _GREEK_NAMES += "upsilon phi chi psi omega Gamma Delta Theta Lambda Xi Pi Sigma Upsilon Phi Psi Omega"
@@ -131,13 +133,14 @@ def render(content: Content, label: str | None) -> str:
     stub = "l" if label_width <= _LONGEST_LABEL else r"p{15em}"
     # Letters, points and stars are narrower than digits.
     estimated = [0.9 * min(label_width, _LONGEST_LABEL), *(0.85 * width for width in widths)]
-    across, lines = sum(estimated) + GAP * len(widths), len(content.body) + len(content.summary)
+    across, noted = sum(estimated) + GAP * len(widths), max(len(content.note) // _NOTE_WIDTH - 4, 0)
+    lines = len(content.body) + len(content.summary) + noted
     size, room, rows = next((one for one in _SIZES if across <= one[1] and lines <= one[2]), _SIZES[-1])
     caption = rf"\caption{{{escape(content.title or 'Regression results')}}}" if content.title or label else ""
     caption += (rf"\label{{{label}}}" if label else "") + (r"\smallskip" if caption else "")
     floats: list[str] = []
     for panel in panels(content, estimated, room):
-        pages = _pages(panel.estimates, rows - len(panel.summary))
+        pages = _pages(panel.estimates, rows - len(panel.summary) - noted)
         for terms in pages:
             last = terms is pages[-1]
             tabular = _tabular(panel, terms, last, stub)
