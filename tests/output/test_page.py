@@ -14,7 +14,6 @@ from every_fit import CALLS, DATA, fit_of, simulated
 from matplotlib.figure import Figure
 
 import leastwise as lw
-from leastwise.causal.review import in_words
 from leastwise.document.formatting import number
 from leastwise.output.page.pictures import image_of
 
@@ -46,7 +45,7 @@ def test_every_fit_has_a_report(name, tmp_path):
     assert all(effect.sentence in words(section(page, "meaning")) for effect in explained.accounts.values())
     assert all(number(value) in words(section(page, "estimates")) for value in fit.coef.values())
     for key, one in checked.items():
-        assert (in_words(one.verdict) if one.applies else "does not apply") in words(section(page, key))
+        assert one.words in words(section(page, key))
     assert f"{fit.nobs:,} observations" in section(page, "methods")
     assert pictures(page)
     assert not re.search(r"\b(nan|None)\b", words(page[page.index("<body>") :]).replace("None of", ""))

@@ -131,7 +131,11 @@ class Finding(Displayed):
     @property
     def label(self) -> str:
         """The verdict, marked if it is provisional."""
-        return in_words(self.verdict) + (" (provisional)" if self.provisional else "")
+        return self.words + (" (provisional)" if self.provisional else "")
+
+    @property
+    def words(self) -> str:
+        return in_words(self.verdict) if self.applies else "does not apply"
 
     @property
     def subject(self) -> str:
@@ -248,7 +252,7 @@ class Check(Displayed, Mapping[str, Finding]):
         rows: list[tuple[str, ...]] = [
             (
                 one.title,
-                in_words(one.verdict) + ("*" if one.provisional else ""),
+                one.words + ("*" if one.provisional else ""),
                 _brief(one.tests[0]) if one.tests and one.verdict != "not testable" else "",
             )
             for one in self.values()

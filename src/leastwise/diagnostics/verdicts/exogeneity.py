@@ -20,13 +20,8 @@ MOST_INSTRUMENTS_TRIED = 6
 
 
 def without_instruments(fit: Fit) -> Ruling:
-    summary = (
-        "Residuals cannot show an omitted cause. A causal graph ("
-        + keyword("dag")
-        + "), an instrument or "
-        + function("sensitivity")
-        + " would help."
-    )
+    others = ")" if fit.estimator.likelihood else "), an instrument or " + function("sensitivity")
+    summary = "Residuals cannot show an omitted cause. A causal graph (" + keyword("dag") + others + " would help."
     if fit.estimator.corrects_measurement_error:
         summary += " The fit corrects for measurement error, if the reliabilities given are right."
     if fit.design.formula.effects and has_lagged_outcome(fit):

@@ -74,6 +74,9 @@ def _pictures(request: PlotRequest) -> list[Image]:
     response, focus = Response.of(request.fit, logs=True), request.fit.focus
     bent, several = curved(response), len(response.focals) > 1
     panels = [first_panel("fit", request)] if not several or (focus and response.focals[0].plain) else []
+    if several and panels and request.fit.estimator.likelihood:
+        # Outcomes with the other variables taken out would pass their bounds.
+        panels = [prediction_panel(request, response, response.focals[0])]
     if several:
         curves = [prediction_panel(request, response, focal) for focal in bent[:MAX_CURVES]]
         charts = list(_coefficient_charts(request))

@@ -4,7 +4,6 @@ import math
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from leastwise.causal.review import in_words
 from leastwise.diagnostics import Finding, Remedy, check
 from leastwise.diagnostics.tests.analysis import uses_stand_in
 from leastwise.document.formatting import number, percent
@@ -46,8 +45,7 @@ class Badge(NamedTuple):
     @classmethod
     def of(cls, finding: Finding) -> "Badge":
         tone, sign = _LOOKS[finding.verdict]
-        words = in_words(finding.verdict) if finding.applies else "does not apply"
-        return cls(tone, f"{sign} {words}{'*' if finding.provisional else ''}")
+        return cls(tone, f"{sign} {finding.words}{'*' if finding.provisional else ''}")
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from leastwise.diagnostics.tests.collinearity import LARGEST_VIF
+from leastwise.diagnostics.tests.dispersion import CALIBRATION
 from leastwise.diagnostics.tests.outliers import LARGEST_RESIDUAL
 from leastwise.diagnostics.verdicts.influence import LARGEST_PULL
 from leastwise.diagnostics.verdicts.serial import LINEAR_TREND
@@ -74,7 +75,7 @@ def _test_name(test: Test) -> str:
     """In lower case unless it starts with a proper name."""
     return (
         test.family.lower()
-        if test.family in (LARGEST_RESIDUAL, LARGEST_PULL, LARGEST_VIF, LINEAR_TREND)
+        if test.family in (LARGEST_RESIDUAL, LARGEST_PULL, LARGEST_VIF, LINEAR_TREND, CALIBRATION)
         else test.family
     )
 

@@ -50,6 +50,11 @@ class Bins(NamedTuple):
         margins = t_critical(fit.level, np.array(math.inf)) * np.sqrt(variances)
         return cls(fitted / weights, residuals / weights, margins / weights)
 
+    def scale(self, fit: Fit) -> str:
+        """Poisson means can span so many powers of ten that most bins would crowd at zero."""
+        likelihood = fit.estimator.likelihood
+        return "log" if likelihood and not likelihood.binary and self.fitted[-1] > 30 * self.fitted[0] else "linear"
+
 
 def _on_diagonal(values: RowView) -> Points:
     return Points(values.exogenous_mean, values.exogenous_mean)
@@ -66,7 +71,7 @@ def _sums(model: RowModel, edges: Array, rows: Rows) -> Array:
 
 
 def _independent(fit: Fit) -> str:
-    return ", were the rows independent" if fit.variance.groups else ""
+    return " Clusters are not allowed for." if fit.variance.groups else ""
 
 
 def calibration_panels(request: PlotRequest) -> list[Panel]:
@@ -76,10 +81,10 @@ def calibration_panels(request: PlotRequest) -> list[Panel]:
     def draw(ax: "Axes") -> None:
         ax.vlines(bins.fitted, observed - bins.margin, observed + bins.margin, color=BLUE, linewidth=1.4, gid="band")
         ax.plot(bins.fitted, observed, "o", color=BLUE, markersize=5, zorder=3, gid="bins")
-        ends = bins.fitted[[0, -1]]
-        ax.plot(ends, ends, color=GREY, linewidth=1.1, linestyle=DASHES[1], gid="fit")
+        ax.set(xscale=bins.scale(fit), yscale=bins.scale(fit) if observed.min() > 1e-9 * bins.fitted[0] else "linear")
+        ax.plot(bins.fitted, bins.fitted, color=GREY, linewidth=1.1, linestyle=DASHES[1], gid="fit")
 
-    note = f"Bins of equal size should lie on the dashed line. With {percent(fit.level)} intervals{_independent(fit)}."
+    note = f"Bins of equal size should lie on the dashed line. With {percent(fit.level)} intervals.{_independent(fit)}"
     return [Panel(draw, "Calibration", fitted_name(request), f"Mean {request.outcome_label}", note)]
 
 
@@ -90,8 +95,9 @@ def binned_residual_panels(request: PlotRequest) -> list[Panel]:
     def draw(ax: "Axes") -> None:
         ax.fill_between(bins.fitted, -bins.margin, bins.margin, color=PALE, alpha=0.5, linewidth=0, gid="band")
         reference_line(ax)
+        ax.set_xscale(bins.scale(fit))
         for own, marker, colour in ((~outside, "o", BLUE), (outside, "D", RED)):
             ax.plot(bins.fitted[own], bins.residual[own], marker, color=colour, markersize=4.5, zorder=3, gid="bins")
 
-    note = f"About {percent(fit.level)} of the bins should lie in the band{_independent(fit)}, with no pattern."
+    note = f"About {percent(fit.level)} of the bins should lie in the band, with no pattern.{_independent(fit)}"
     return [Panel(draw, "Binned residuals", fitted_name(request), "Mean residual", note)]
