@@ -72,16 +72,16 @@ def in_r(package, code, name="", **sizes):
     return Peer(name or package, R_SCRIPT, setup, code, **sizes)
 
 
-def fixest(arguments, formula=EVERYDAY, term="x1", **sizes):
-    return in_r("fixest", f'coeftable(feols({formula}, d, lean = TRUE, {arguments}))["{term}", 1]', **sizes)
+def fixest(arguments, formula=EVERYDAY, term="x1", function="feols", **sizes):
+    return in_r("fixest", f'coeftable({function}({formula}, d, lean = TRUE, {arguments}))["{term}", 1]', **sizes)
 
 
 def estimatr(arguments="", call=f"lm_robust({EVERYDAY}"):
     return in_r("estimatr", f'{call}, data = d, {arguments})$coefficients["x1"]', most=10_000)
 
 
-def polars_reg(arguments, formula=SPELLED_OUT + " + i.g", function="ols", **sizes):
-    code = f'f = polars_reg.{function}("{formula}", data=d, {arguments}); f.se; '
+def polars_reg(arguments, formula=SPELLED_OUT + " + i.g", function="ols", first="", **sizes):
+    code = f'{first}f = polars_reg.{function}("{formula}", data=d, {arguments}); f.se; '
     code += 'answer = f.coefficients[f.names.index("x1")]'
     return Peer("polars-reg", PYTHON_SCRIPT, "import polars_reg", code, **sizes)
 
@@ -130,6 +130,7 @@ def makers(rows):
     }
 
 
+BINARY, AMOUNTS = "I(y > 1.5)" + EVERYDAY[1:], "abs(y)" + EVERYDAY[1:] + " | firm"
 IV = "y ~ log(x2) + x3 + I(x3**2) + g | x1 ~ z"
 IV_ESTIMATR = f"iv_robust({EVERYDAY} | z + log(x2) + x3 + I(x3**2) + g"
 MATRIX = f"m <- model.frame({EVERYDAY}, d); x <- model.matrix({EVERYDAY}, m)"
@@ -240,6 +241,27 @@ FEATURES = {
         tolerance=0.05,
     ),
     "hetero": Feature("GLS, estimated weights", [in_r("stats", HETERO, "R lm.wfit")], (), {"errors": "hetero"}, "gls"),
+    "logit": Feature(
+        "Logit",
+        [
+            fixest('family = "logit", vcov = "hc1"', BINARY, function="feglm"),
+            in_r("stats", f'summary(glm({BINARY}, binomial, d))$coefficients["x1", 1]', "R glm", most=10_000),
+            polars_reg('vcov="HC1"', function="logit", first='d = d.with_columns(y=(pl.col("y") > 1.5) * 1.0); '),
+        ],
+        function="logit",
+        formula=BINARY,
+        words=("logit",),
+        tolerance=1e-4,
+    ),
+    "poisson": Feature(
+        "Poisson, one absorbed effect",
+        [fixest("cluster = ~firm", AMOUNTS, function="fepois")],
+        ("firm",),
+        function="poisson",
+        formula=AMOUNTS,
+        words=("poisson",),
+        tolerance=1e-4,
+    ),
     "groups": Feature(
         "`ols_by`",
         [in_r("data.table", BY_GROUP)],

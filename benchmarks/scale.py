@@ -35,6 +35,7 @@ METHODS = {
     "ridge": lambda data: lw.ridge(FORMULA, data),
     "absorbed": lambda data: lw.ols(FORMULA + " | firm + year", data),
     "lad": lambda data: lw.lad(FORMULA, data),
+    "logit": lambda data: lw.logit("I(y > 0)" + FORMULA[1:], data),
     "explain": lambda data: lw.explain(lw.ols(FORMULA, data)),
     "check": lambda data: lw.check(lw.ols(FORMULA, data)),
     "predict": lambda data: lw.ols(FORMULA, data, vcov="iid").predict(output="predicted.parquet"),

@@ -84,3 +84,15 @@ def test_a_focus_does_not_keep_a_graph_from_being_tested():
     fit, dag = lw.ols("y ~ x + z + w", events().assign(w=np.arange(2000) % 7)), "x -> y; z -> y; w -> y"
     tests = [lw.check(one, dag, "x")["exogeneity"].tests for one in (fit, fit.refit(focus="x"))]
     assert [test.p for test in tests[0]] == [test.p for test in tests[1]]
+
+
+def test_a_long_tail_of_counts_is_no_outlier_but_a_mistyped_count_is():
+    def counts(seed):
+        rng = np.random.default_rng(seed)
+        x = rng.normal(size=1000)
+        return pd.DataFrame({"x": x, "y": rng.poisson(np.exp(1 + x) * rng.exponential(size=1000))})
+
+    assert sum("influence" in lw.check(lw.poisson("y ~ x", counts(seed))).problems for seed in range(40)) <= 1
+    mistyped = counts(0)
+    mistyped.loc[mistyped.x.idxmin(), "y"] = 999
+    assert "influence" in lw.check(lw.poisson("y ~ x", mistyped)).problems

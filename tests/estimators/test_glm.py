@@ -209,3 +209,14 @@ def test_nested_fits_are_compared_by_their_robust_errors():
     data = simulated("logit")
     small, large = lw.logit("y ~ x", data), lw.logit("y ~ x + z", data)
     assert_allclose(lw.compare(small, large).tests[0].p, large.p["z"], rtol=1e-6)
+
+
+@every_family
+@pytest.mark.parametrize("scale", [1, -0.02, 1e-4])
+def test_a_start_from_the_head_of_a_file_ends_at_the_same_estimates(name, scale, tmp_path, monkeypatch):
+    data = simulated(name, 30_000)
+    data.loc[:4999, "x"] *= scale
+    for part, rows in enumerate((data[:5000], data[5000:])):
+        rows.to_parquet(tmp_path / f"{part}.parquet")
+    monkeypatch.setattr("leastwise.io.streams.WHOLE_BYTES", 0)
+    same(fit(name, "y ~ x + z + g", tmp_path), fit(name, "y ~ x + z + g", data))

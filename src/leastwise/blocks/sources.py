@@ -128,6 +128,10 @@ class Source(ABC):
         """The whole data, if it is one chunk in this process."""
         return None
 
+    def first_chunk(self) -> Chunk | None:
+        """None unless it can be had in this process, without a pass."""
+        return self.only_chunk
+
     def fold_chunks(self, function: BlockFunction[S]) -> S | None:
         """One pass, with each chunk as one block."""
         return self.fold(function, 1 << 62)

@@ -1,9 +1,10 @@
 """Logit, probit and Poisson regression."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import islice
 from typing import Any, ClassVar
 
 import numpy as np
@@ -30,8 +31,9 @@ from leastwise.estimators.solution import Extras, Solution
 from leastwise.formula.terms import Formula
 from leastwise.hints import keyword
 
-# From this many rows in memory, the fit starts from the estimates on every so many of them. The step is a prime.
-SUBSAMPLE_FROM, SUBSAMPLE_STEP = 100_000, 29
+# A large fit starts from the estimates on at least this many rows: a file's first, or every so many of a frame's.
+# The step is a prime.
+SUBSAMPLE_ROWS, SUBSAMPLE_STEP = 3500, 29
 # Separation is looked for from this step on, since Newton's method is often slow at first.
 PATIENCE = 6
 _OFFSET = Option("offset", "text", "TERM", "Added to the linear predictor with a coefficient of 1, such as 'log(pop)'.")
@@ -92,42 +94,43 @@ class GeneralisedLinear(Estimator):
 
     def fit(self, sample: Sample) -> tuple[Sample, Solution]:
         found: list[Separation] = []
-        start, design = self._from_subsample(sample), sample.design
-        while True:
-            if start is None:
-                sample, mean = without_constant_groups(sample, self.likelihood)
-                start = first_predictor(sample, self.likelihood, mean)
-            last, separation = self._maximised(sample, start)
-            if separation is None:
-                break
-            found.append(separation)
-            sample, start = without_separated(sample, separation, last.solution.factor.moments.rows), None
+        last, design = self._from_subsample(sample), sample.design
+        while last is None:
+            sample, mean = without_constant_groups(sample, self.likelihood)
+            last, separation = self._maximised(sample, first_predictor(sample, self.likelihood, mean))
+            if separation:
+                found.append(separation)
+                sample, last = without_separated(sample, separation, last.solution.factor.moments.rows), None
         last, results = self._corrected(last, design)
         estimate = replace(last.solution.estimate, classical=np.eye(len(last.solution.coef)), known_scale=True)
         results = replace(results, separated=tuple((one.terms, len(one.rows)) for one in found))
         return for_later_passes(last), replace(last.solution, estimate=estimate, extras=results)
 
+    def _steps(self, sample: Sample, start: LinearPredictor) -> Iterator[Iterate]:
+        return iterates(sample, start, partial(ScoringStep, self.likelihood, name=sample.design.names[-1]))
+
     def _maximised(self, sample: Sample, start: LinearPredictor) -> tuple[Iterate, Separation | None]:
-        steps = iterates(sample, start, partial(ScoringStep, self.likelihood, name=sample.design.names[-1]))
-        for count, last in enumerate(steps, 1):
+        for count, last in enumerate(self._steps(sample, start), 1):
             if count >= PATIENCE and last.slow and (separation := find_separation(last, self.likelihood)):
                 return last, separation
         return last, None
 
-    def _from_subsample(self, sample: Sample) -> LinearPredictor | None:
-        """None unless some of the rows give a finite estimate of every term."""
-        chunk, design = sample.source.only_chunk, sample.design
-        if chunk is None or chunk.length < max(SUBSAMPLE_FROM, 100 * SUBSAMPLE_STEP * design.width):
+    def _from_subsample(self, sample: Sample) -> Iterate | None:
+        """None unless some of the rows give a finite estimate of every term, from which all the rows soon converge."""
+        design, step = sample.design, SUBSAMPLE_STEP if sample.source.only_chunk else 1
+        if sample.fixed_effects or design.formula.has_lags or (chunk := sample.source.first_chunk()) is None:
             return None
-        if sample.fixed_effects or design.formula.has_lags:
+        if chunk.length < step * max(SUBSAMPLE_ROWS, 100 * design.width):
             return None
-        rows = np.arange(0, chunk.length, SUBSAMPLE_STEP)
+        rows = np.arange(0, chunk.length, step)
         some = Chunk({name: column.take(rows) for name, column in chunk.columns.items()}, positions=rows)
         part = replace(sample, source=MemorySource(some), fingerprint=Fingerprint())
         with suppress(LeastwiseError):
             start = first_predictor(part, self.likelihood, without_constant_groups(part, self.likelihood)[1])
             last, separation = self._maximised(part, start)
-            return None if separation or last.solution.dropped_terms else last.after
+            if not separation and not last.solution.dropped_terms:
+                steps = islice(self._steps(sample, last.after), 2 * PATIENCE)
+                return next((step for step in steps if step.converged), None)
         return None
 
     def _corrected(self, last: Iterate, design: Design) -> tuple[Iterate, LikelihoodResults]:

@@ -78,6 +78,10 @@ class StreamSource(Source):
             yield self._chunk(batch, offset)
             offset += batch.height
 
+    def first_chunk(self) -> Chunk | None:
+        with closing(self._read()) as chunks:
+            return next(chunks, None)
+
     def chunks(self) -> Generator[Chunk, None, None]:
         expected = self.dataset.row_estimate()
         with Progress("Reading") as progress, closing(_read_ahead(self._read())) as chunks:

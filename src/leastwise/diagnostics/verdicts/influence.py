@@ -38,10 +38,12 @@ def judge_influence(question: Question, analysis: ResidualAnalysis, extremes: Ex
     exact = f" A coefficient rests entirely on {rows_text(fit, extremes.exact)}." if extremes.exact else ""
     pulls = np.nan_to_num(np.abs(measures.dfbetas).max(axis=0, initial=0.0))
     outlying = (outlier_p(analysis, measures.studentized) < limits.ALPHA) & significant
-    # The residuals of counts and rare events are skewed, so lying far from the fit is not enough for them.
-    named = pulls > np.where(outlying & fit.estimator.linear, limits.OUTLIER_DFBETAS, limits.INFLUENTIAL_DFBETAS)
+    if not fit.estimator.linear:
+        # Counts and rare events have skewed residuals, whose tail is taken to fall as exp(-z/2).
+        outlying &= np.abs(measures.studentized) > 2 * np.log(fit.nobs / limits.ALPHA)
+    named = pulls > np.where(outlying, limits.OUTLIER_DFBETAS, limits.INFLUENTIAL_DFBETAS)
     if not named.any():
-        return _calm(fit, float(pulls.max()), positions[outlying & fit.estimator.linear].tolist(), exact)
+        return _calm(fit, float(pulls.max()), positions[outlying].tolist(), exact)
     rows = positions[named].tolist()
     which, several = rows_text(fit, rows), len(rows) > 1
     if fit.estimator.quantile is not None and outlying[named].any():
