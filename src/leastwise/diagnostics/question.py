@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from leastwise.diagnostics.remedies.unlogged import in_original_units
 from leastwise.diagnostics.thresholds import MATERIAL_CHANGE
+from leastwise.diagnostics.unlogged import in_original_units
 from leastwise.formula.expressions import Call
 from leastwise.margins.contrasts import Answer, Contrast, answer
 from leastwise.margins.effects import Effects

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from leastwise.diagnostics.question import Question
-from leastwise.diagnostics.remedies.unlogged import mean_outcome
 from leastwise.diagnostics.thresholds import ALPHA, MISDESCRIBED
+from leastwise.diagnostics.unlogged import mean_outcome
 from leastwise.document.formatting import number
 from leastwise.margins.contrasts import Contrast, answer, changes_at
 from leastwise.margins.estimands import Estimand, with_variation
