@@ -45,7 +45,7 @@ CASES = {
     "ar1": ("gls", "y ~ x", {"errors": "ar1", "time": "t"}),
     "hetero": ("gls", "y ~ x + z", {"errors": "hetero"}),
     "lad": ("lad", "y ~ x + z", {}),
-    "logit": ("logit", "I(y > x) ~ x + z", {}),
+    "logit": ("logit", "I(y > 1) ~ x + z", {}),
     "poisson": ("poisson", "abs(y) ~ x + z | firm", {}),
 }
 
