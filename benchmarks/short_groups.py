@@ -38,7 +38,14 @@ def main():
     print("|---" * (3 + len(PERIODS)) + "|")
     # Weights take the exact cure away from logit.
     for name, options in (("logit", {}), ("logit", {"weights": "one"}), ("probit", {})):
-        for regressor, slope in (("normal", 0.5), ("normal", 1), ("normal", 2), ("binary", 1), ("binary", 2)):
+        for regressor, slope in (
+            ("normal", 0.5),
+            ("normal", 1),
+            ("normal", 2),
+            ("normal", 4),
+            ("binary", 1),
+            ("binary", 3),
+        ):
             cells = []
             for periods in PERIODS:
                 data = panel(rng, name, periods, slope, regressor)

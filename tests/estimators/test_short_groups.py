@@ -49,3 +49,28 @@ def test_average_slopes_count_the_groups_that_never_vary_in_their_own_part():
     found = lw.slopes(fit, by="part").set_index("part").estimate
     assert_allclose(found["half"], found["varied"] / 2)
     assert_allclose(lw.slopes(fit).estimate, found["varied"] * 2 / 3)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_probit_converges_though_some_groups_have_unlikely_outcomes(seed):
+    from scipy.stats import norm
+
+    data = panel("probit", 10_000, 4, 2.0, seed)
+    fit = lw.probit("y ~ x | unit", data, correction="none")
+    mean = fit.fitted().clip(1e-15, 1 - 1e-15)
+    scores = (data.y - mean) * norm.pdf(norm.ppf(mean)) / (mean * (1 - mean))
+    assert abs((scores * data.x).sum()) < 1e-5 * len(data) ** 0.5
+    with pytest.raises(lw.LeastwiseError, match="linear probability"):
+        lw.probit("y ~ x | unit", data)
+
+
+@pytest.mark.parametrize(("periods", "slope"), [(6, 2.0), (8, 3.0)])
+def test_a_correction_that_would_overshoot_is_refused(periods, slope):
+    with pytest.raises(lw.LeastwiseError, match="linear probability"):
+        lw.probit("y ~ x | unit", panel("probit", 4000, periods, slope))
+
+
+def test_a_strong_regressor_in_long_groups_is_corrected():
+    data = panel("probit", 600, 50, 0.0).assign(x=lambda own: 1.0 * (own.x > 0))
+    data["y"] = 1.0 * (3 * data.x - 1.5 + np.random.default_rng(1).normal(size=len(data)) > 0)
+    assert_allclose(lw.probit("y ~ x | unit", data).coef["x"], 3, rtol=0.03)

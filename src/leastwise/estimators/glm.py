@@ -107,7 +107,13 @@ class GeneralisedLinear(Estimator):
         return for_later_passes(last), replace(last.solution, estimate=estimate, extras=results)
 
     def _steps(self, sample: Sample, start: LinearPredictor) -> Iterator[Iterate]:
-        return iterates(sample, start, partial(ScoringStep, self.likelihood, name=sample.design.names[-1]))
+        step = partial(ScoringStep, self.likelihood, name=sample.design.names[-1])
+        if sample.fixed_effects and not self.likelihood.canonical:
+            # Scoring throws about a group with an unlikely outcome. It then only gives the errors their weights.
+            for last in iterates(sample, start, partial(step, newton=True)):
+                yield last._replace(converged=False)
+            sample, start = last.sample, last.after
+        yield from iterates(sample, start, step)
 
     def _maximised(self, sample: Sample, start: LinearPredictor) -> tuple[Iterate, Separation | None]:
         for count, last in enumerate(self._steps(sample, start), 1):

@@ -59,17 +59,21 @@ class FirstStep:
 
 @dataclass(frozen=True, eq=False)
 class ScoringStep:
-    """Fisher's scoring, or for logit and Poisson Newton's method. Given the outcome's `name`, it vets and measures."""
+    """Fisher's scoring or, with `newton`, Newton's method. Given the outcome's `name`, it vets and measures."""
 
     likelihood: Likelihood
     predictor: LinearPredictor
     name: str | None = None
+    newton: bool = False
 
     def __call__(self, block: Block, matrix: Matrix) -> tuple[Array, Array, Array | None]:
         eta, outcome = self.predictor(block, matrix), matrix.dense[-1]
         if self.name is not None:
             require_in_range(self.likelihood, self.name, outcome)
         weights, residual, loss = self.likelihood.working(outcome, eta, measured=self.name is not None)
+        if self.newton:
+            curvature = self.likelihood.curvature(eta, residual)
+            weights, residual = weights * curvature, residual / curvature
         residual += eta
         return weights, less_offset(self.predictor.offset, block, residual), loss
 

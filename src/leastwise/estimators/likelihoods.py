@@ -19,6 +19,8 @@ class Likelihood(ABC):
     reach: ClassVar[float]
     # What η counts.
     scale: ClassVar[str]
+    # The observed information is the expected.
+    canonical: ClassVar[bool] = True
 
     @property
     def binary(self) -> bool:
@@ -55,6 +57,10 @@ class Likelihood(ABC):
 
     @abstractmethod
     def excess_kurtosis(self, mean: Array) -> Array: ...
+
+    def curvature(self, eta: Array, residual: Array) -> Array:
+        """The observed information over the expected, which is the working weight."""
+        return np.ones(1)
 
     def bound_met(self, outcome: Array) -> Array:
         """-1 where the outcome is at its lowest, 1 at its highest, and else 0."""
@@ -114,7 +120,7 @@ class Logistic(_Binomial):
 
 
 class Normal(_Binomial):
-    reach, scale = 20.0, "probits"
+    reach, scale, canonical = 20.0, "probits", False
 
     def mean(self, eta: Array) -> Array:
         from scipy.special import ndtr
@@ -139,6 +145,11 @@ class Normal(_Binomial):
         rare = (side > 0) - side * outcome
         loss = -2 * (rare * np.log(tail) + (1 - rare) * np.log1p(-tail)) if measured else None
         return slope * slope / (tail * (1 - tail)), side * (tail - rare) / slope, loss
+
+    def curvature(self, eta: Array, residual: Array) -> Array:
+        tail = self.mean(-np.abs(eta := self.bounded(eta)))
+        growth = np.copysign(self.slope(eta) * (1 - 2 * tail) / (tail * (1 - tail)), eta) - eta
+        return np.asarray(1 - residual * growth)
 
 
 class Counts(Likelihood):

@@ -32,10 +32,10 @@ CONDITIONAL, ADJUSTED = "the conditional likelihood", "an adjusted score"
 LONG = 30
 # Beyond this many, a bias below that share of a standard error is left as it is.
 VERY_LONG, NEGLIGIBLE = 100, 0.1
-# The adjusted score leaves under a tenth of bias from this many rows in a group, while the standard deviation of
-# the regressors' part of η within groups, in logits, is below STRONGEST for each row.
+# The adjusted score leaves under a tenth of bias from SHORTEST rows in a group, if it takes off under a fifth, or if
+# the weighted standard deviation of the regressors' part of η within groups, in logits, is below 1.9 - 3/rows.
 # benchmarks/short_groups.py measures that.
-SHORTEST, STRONGEST = 2.75, 0.3
+SHORTEST, MILD, DIVERGED = 2.75, 0.8, 1000
 
 
 @dataclass(frozen=True, eq=False)
@@ -122,9 +122,12 @@ def corrected(fitted: Iterate, likelihood: Likelihood, *, zero_or_one: bool) -> 
     if length < SHORTEST:
         raise _refusal(groups)
     try:
-        *_, last = iterates(sample, fitted.after, partial(_adjusted_step, fitted, likelihood))
+        for last in iterates(sample, fitted.after, partial(_adjusted_step, fitted, likelihood)):
+            if not _strength(last.solution, likelihood, length) < DIVERGED:
+                raise LeastwiseError("The adjusted score has no root.")
     except LeastwiseError:
         raise _refusal(f"{groups}, and the regressors nearly predict the outcome within them") from None
-    if _strength(last.solution, likelihood, length) > STRONGEST * length:
+    before, after = (np.linalg.norm(solution.coordinates @ one.coef_by_column) for one in (solution, last.solution))
+    if after < MILD * before and _strength(last.solution, likelihood, length) > 1.9 - 3 / length:
         raise _refusal(f"{groups}, and the regressors are strong")
     return last, ADJUSTED
