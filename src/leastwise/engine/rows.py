@@ -45,6 +45,11 @@ class Rows:
     def count(self) -> int:
         return self.block.length if self.frequencies is None else int(self.frequencies.sum())
 
+    @property
+    def copies(self) -> Array:
+        """The frequency weights, spelled out even if they are all one."""
+        return np.ones(self.block.length) if self.frequencies is None else self.frequencies
+
     def take(self, kept: Array) -> "Rows":
         sqrt_weights, frequencies = (
             None if values is None else values[kept] for values in (self.sqrt_weights, self.frequencies)

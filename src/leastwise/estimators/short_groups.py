@@ -61,10 +61,10 @@ class _AdjustedStep:
 def _group_sums(
     likelihood: Likelihood, design: Design, predictor: LinearPredictor, keys: Sequence[GroupIndex], rows: Rows
 ) -> tuple[Grouped, ...]:
-    eta, counts = predictor(rows.block, design.build(rows.block)[0]), rows.frequencies
+    eta = predictor(rows.block, design.build(rows.block)[0])
     weights = likelihood.working(design.outcome(rows.block), eta, measured=False)[0]
     weights = weights if rows.sqrt_weights is None else weights * rows.sqrt_weights**2
-    values = np.array([np.ones(len(eta)) if counts is None else counts, weights, weights * likelihood.bend(eta)])
+    values = np.array([rows.copies, weights, weights * likelihood.bend(eta)])
     return tuple(Grouped(key.codes(rows.block), values, key.size) for key in keys)
 
 

@@ -43,7 +43,7 @@ def _sums(
     found, focals = {}, jacobian.focals.items()
     for group, rows in grouping(block):
         observed, length = jacobian.settings(rows.block), rows.block.length
-        weights = np.ones(length) if rows.frequencies is None else rows.frequencies
+        weights = rows.copies
         for number, scenario in enumerate(scenarios):
             settings = observed | {slot: np.full(length, value) for slot, value in scenario.items()}
             values = {

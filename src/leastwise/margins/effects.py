@@ -58,11 +58,8 @@ class Effects:
         sums = {own: parts for one in estimands if self.on_response for own, parts in self._moves(one)}
         if not sums:
             return found
-        places = {move: at for at, move in enumerate(dict.fromkeys(move for parts in sums.values() for move in parts))}
-        (averages,) = average_moves(fit, self.profile, list(places)).values()
-        totals = np.array(
-            [sum(size * averages[places[move]] for move, size in parts.items()) for parts in sums.values()]
-        )
+        (averages,) = average_moves(fit, self.profile, (move for parts in sums.values() for move in parts)).values()
+        totals = np.array([sum(size * averages[move] for move, size in parts.items()) for parts in sums.values()])
         return found | dict(zip(sums, answers_for(fit, totals, [found[contrast] for contrast in sums]), strict=True))
 
     def _moves(self, estimand: Estimand) -> Iterator[tuple[Contrast, dict[Move, float]]]:

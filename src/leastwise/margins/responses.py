@@ -4,7 +4,7 @@ A slope is the mean of μ'(η)·∂η, and a difference that of μ(η₁) - μ(�
 effects move with the coefficients, so η's gradient is the row less its effects.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
@@ -45,7 +45,7 @@ class _BlockResponses:
 
     def __init__(self, model: "_Responses", rows: Rows) -> None:
         self._model, self._rows, self._jacobian = model, rows, model.profile.jacobian
-        self._counts = np.ones(rows.block.length) if rows.frequencies is None else rows.frequencies
+        self._counts = rows.copies
         self._settings = self._jacobian.settings(rows.block)
         self._eta = model.predictor(rows.block, self._jacobian.design.build(rows.block)[0])
         self._observed: dict[CodedTerm, Array] = {}
@@ -141,8 +141,8 @@ def _with_constant_groups(sample: Sample, design: Design) -> Sample:
 
 
 def average_moves(
-    fit: Fit, profile: SampleProfile, moves: Sequence[Move], sample: Sample | None = None, grouping: Grouping = all_rows
-) -> dict[int, Array]:
+    fit: Fit, profile: SampleProfile, moves: Iterable[Move], sample: Sample | None = None, grouping: Grouping = all_rows
+) -> dict[int, dict[Move, Array]]:
     """By group, in one pass: for each move, its gradient by design column and then its value.
 
     `sample` is the fit's own with any further columns that the grouping needs.
@@ -151,13 +151,17 @@ def average_moves(
     model = _Responses(fit.estimator.likelihood, LinearPredictor.of(fit.sample, fit.solution), profile)
     rows = (sample or fit.sample).changed(reweighting=None)
     block_rows = min(rows.block_rows(), max(_BLOCK_CELLS // fit.design.width, 512))
-    found = rows.fold(partial(_sums, model, moves, grouping), block_rows)
+    distinct = list(dict.fromkeys(moves))
+    found = rows.fold(partial(_sums, model, distinct, grouping), block_rows)
     results = fit.solution.extras
     assert isinstance(results, LikelihoodResults)
     counts = {group: count for group, (count, _) in found.items()}
     if results.full_design:
         counts = _with_constant_groups(rows, results.full_design).fold(partial(_counts, grouping))
-    return {group: sums * (results.scale / counts[group]) for group, (_, sums) in found.items()}
+    return {
+        group: dict(zip(distinct, sums * (results.scale / counts[group]), strict=True))
+        for group, (_, sums) in found.items()
+    }
 
 
 def answers_for(fit: Fit, averages: Array, on_link: Sequence[Answer]) -> list[Answer]:

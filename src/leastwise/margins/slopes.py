@@ -139,10 +139,9 @@ class _Cases(NamedTuple):
 
     def averages(self, fit: Fit, profile: SampleProfile, wanted: list[tuple[tuple[int, int], Move]]) -> Array:
         placed = [(group, move._replace(at=tuple(self.scenarios[at].items()))) for (group, at), move in wanted]
-        moves = {move: at for at, move in enumerate(dict.fromkeys(move for _, move in placed))}
         grouping = partial(by_key, self.key) if self.key else all_rows
-        found = average_moves(fit, profile, list(moves), self.sample, grouping)
-        return np.array([found[group][moves[move]] for group, move in placed])
+        found = average_moves(fit, profile, (move for _, move in placed), self.sample, grouping)
+        return np.array([found[group][move] for group, move in placed])
 
     def columns(self, profile: SampleProfile, places: list[tuple[int, int]]) -> dict[str, Any]:
         """Those that say what each case is."""

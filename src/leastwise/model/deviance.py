@@ -36,7 +36,7 @@ class _Sums(NamedTuple):
 
 def _sums(likelihood: Likelihood, design: Design, predictor: LinearPredictor, rows: Rows) -> _Sums:
     block, outcome = rows.block, design.outcome(rows.block)
-    counts = np.ones(block.length) if rows.frequencies is None else rows.frequencies
+    counts = rows.copies
     weights = counts if rows.sqrt_weights is None else rows.sqrt_weights**2
     loss = likelihood.working(outcome, predictor(block, design.build(block)[0]), measured=True)[2]
     offset = np.zeros(block.length) if predictor.offset is None else evaluate(predictor.offset, block, {})

@@ -264,13 +264,8 @@ def require_fit(fit: Any, what: str) -> Fit:
     return fit
 
 
-def require_linear(fit: Fit, what: str) -> Fit:
-    """For work that reads a coefficient as a slope of the outcome."""
-    if not require_fit(fit, what).estimator.linear:
-        raise LeastwiseError(f"{what} is for linear models, and does not apply to {fit.estimator.description}.")
-    return fit
-
-
 def require_average_effects(fit: Fit, what: str) -> Fit:
     """For work that needs the derivatives of the mean."""
-    return fit if require_fit(fit, what).estimator.likelihood else require_linear(fit, what)
+    if not ((estimator := require_fit(fit, what).estimator).linear or estimator.likelihood):
+        raise LeastwiseError(f"{what} is for linear models, and does not apply to {estimator.description}.")
+    return fit

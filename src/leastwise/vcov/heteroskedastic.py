@@ -181,7 +181,7 @@ class _Pass:
         basis = self.leverage.basis(rows)
         loadings = self.sizes(rows)[0] * np.sqrt(_inflation(self.leverage.values(rows, basis)))
         own, among = np.intersect1d(rows.block.positions, positions, assume_unique=True, return_indices=True)[1:]
-        weights = 2.0 * (np.ones(rows.block.length) if rows.frequencies is None else rows.frequencies)
+        weights = 2.0 * rows.copies
         weights[own] /= 2
         overlap = np.square(high_basis.T @ basis)
         overlap[among, own] *= 1 - 1 / counts[among]

@@ -37,15 +37,20 @@ def try_vcov(fit: Fit, vcov: Vcov | None = None, **options: Any) -> Fit | None:
         return None
 
 
+def one_error(before: Answer, after: Answer) -> float:
+    """For two models that aim at different things, so that no part of their gap is put down to chance."""
+    return max(before.se, after.se)
+
+
 def between_models(before: Answer, after: Answer) -> float:
     """One standard error. If the second model is more precise, the two differ by √(SE₁² - SE₂²) by chance alone
     (Hausman 1978), as when a curve in a control is fitted beside a randomised treatment."""
-    return max(before.se, after.se, limits.BEYOND_CHANCE * math.sqrt(max(before.se**2 - after.se**2, 0.0)))
+    return max(one_error(before, after), limits.BEYOND_CHANCE * math.sqrt(max(before.se**2 - after.se**2, 0.0)))
 
 
 def clearly_apart(before: Answer, after: Answer) -> float:
     """For a remedy that is noisy, or that was picked from many."""
-    return max(limits.CLEAR_MOVE * max(before.se, after.se), between_models(before, after))
+    return max(limits.CLEAR_MOVE * one_error(before, after), between_models(before, after))
 
 
 def between_samples(before: Answer, after: Answer) -> float:

@@ -88,7 +88,7 @@ class _Extent(NamedTuple):
 
 def _extent(design: Design, expressions: list[Expression], rows: Rows) -> _Extent:
     values = np.array([evaluate(expression, rows.block, design.learned) for expression in expressions])
-    weights = np.ones(rows.block.length) if rows.frequencies is None else rows.frequencies
+    weights = rows.copies
     return _Extent(Range(values), values @ weights, float(np.log(values[-1]) @ weights))
 
 

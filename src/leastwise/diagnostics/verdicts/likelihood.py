@@ -2,12 +2,11 @@
 
 import numpy as np
 
-from leastwise.diagnostics.findings import Ruling, by_remedy
+from leastwise.diagnostics.findings import Ruling
 from leastwise.diagnostics.question import Question
-from leastwise.diagnostics.remedies.changes import change_under
 from leastwise.diagnostics.tests.analysis import ResidualAnalysis
 from leastwise.diagnostics.tests.dispersion import Calibration, DispersionSums
-from leastwise.diagnostics.verdicts.variance import against_classical, robust_to_variance
+from leastwise.diagnostics.verdicts.variance import by_robust_errors
 from leastwise.document.formatting import number
 
 # Fitted probabilities that miss by this much mislead, as do other means that miss by this share of the overall one.
@@ -15,21 +14,14 @@ MATERIAL_POINTS, MATERIAL_SHARE = 0.05, 0.1
 
 
 def judge_dispersion(question: Question, analysis: ResidualAnalysis, sums: DispersionSums, significant: bool) -> Ruling:
-    fit = question.fit
     if not significant:
         return Ruling(
             "no evidence", f"The variance is {number(sums.ratio, 3)} times the model's, which chance can explain."
         )
     name = "overdispersion" if sums.ratio > 1 else "underdispersion"
     fault = f"There is {name}: the variance is {number(sums.ratio, 3)} times the model's"
-    if fit.variance.kind.robust:
-        return Ruling("handled", f"{fault}, and the standard errors allow for that.{against_classical(question)}")
-    if (robust := robust_to_variance(analysis)) is None:
-        return Ruling("problem", f"{fault}, which these standard errors ignore.", cause=name)
-    change = change_under(question, question.under(robust), None)
-    return by_remedy(question, fault, change, "Use robust standard errors.", robust, "With robust errors")._replace(
-        cause=name
-    )
+    ruling = by_robust_errors(question, analysis, fault, clear=True)
+    return ruling if ruling.verdict == "handled" else ruling._replace(cause=name)
 
 
 def judge_calibration(question: Question, found: Calibration, significant: bool) -> Ruling:

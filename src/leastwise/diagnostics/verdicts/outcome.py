@@ -11,14 +11,13 @@ from leastwise.design.evaluate import evaluate
 from leastwise.design.selection import Cause, outside
 from leastwise.diagnostics.findings import Ruling, by_remedy
 from leastwise.diagnostics.question import Question
-from leastwise.diagnostics.remedies.changes import change_under, clearly_apart, try_refit
+from leastwise.diagnostics.remedies.changes import change_under, clearly_apart, one_error, try_refit
 from leastwise.diagnostics.tests.ends import Ends
 from leastwise.engine.rows import Rows
 from leastwise.errors import counted
 from leastwise.estimators.row_view import RowModel, RowView
 from leastwise.formula.expressions import Call, Constant, Expression, Name, Operation, render, walk
 from leastwise.formula.terms import Variable
-from leastwise.margins.contrasts import Answer
 from leastwise.margins.focal import LOGS
 from leastwise.margins.wording import is_shifted_log
 from leastwise.model.fit import Fit
@@ -60,11 +59,6 @@ def _matching(fit: Fit, estimator: EstimatorName, amount: Expression) -> Fit | N
     return try_refit(fit, formula, estimator, **({} if kept else dict.fromkeys(("vcov", "draws", "seed"))))
 
 
-def _one_error(before: Answer, after: Answer) -> float:
-    """The two models aim at different things, so no part of their gap is put down to chance."""
-    return max(before.se, after.se)
-
-
 def _zeros_under_log(question: Question, amount: Expression) -> Ruling | None:
     fit, outcome = question.fit, question.fit.design.formula.outcome
     shifted = is_shifted_log(outcome.expression)
@@ -91,7 +85,7 @@ def _zeros_under_log(question: Question, amount: Expression) -> Ruling | None:
     }
     step = f"Fit {render(amount)} by Poisson regression, which keeps the zeros and has the same reading in any units."
     return by_remedy(
-        question, fault, change_under(question, after, _one_error), step, better, "By Poisson regression"
+        question, fault, change_under(question, after, one_error), step, better, "By Poisson regression"
     )._replace(cause="zeros")
 
 

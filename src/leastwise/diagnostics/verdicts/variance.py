@@ -32,19 +32,23 @@ def judge_variance(question: Question, analysis: ResidualAnalysis, tests: Varian
         return Ruling("no evidence", "The spread of the residuals does not change detectably with the regressors.")
     if not fit.estimator.has_standard_errors:
         return no_errors(fit, fault)
-    if fit.variance.kind.robust:
-        return Ruling("handled", f"{fault}, and the standard errors allow for that.{against_classical(question)}")
-    if (robust := robust_to_variance(analysis)) is None:
-        return Ruling("problem", f"{fault}, which these standard errors ignore.")
-    clear = tests.variation >= CLEAR_VARIATION
-    change = gravest([beyond_noise(one, clear) for one in changes(question, question.under(robust), None).values()])
-    ruling = by_remedy(question, fault, change, "Use robust standard errors.", robust, "With robust errors")
+    ruling = by_robust_errors(question, analysis, fault, clear=tests.variation >= CLEAR_VARIATION)
     if fit.estimator.models_variance and ruling.verdict == "minor":
         return Ruling("handled", "The estimated weights leave too little unequal variance to matter.")
     return ruling
 
 
-def against_classical(question: Question) -> str:
+def by_robust_errors(question: Question, analysis: ResidualAnalysis, fault: str, *, clear: bool) -> Ruling:
+    """For a variance that is not as the classical errors assume. `clear` is as for `beyond_noise`."""
+    if question.fit.variance.kind.robust:
+        return Ruling("handled", f"{fault}, and the standard errors allow for that.{_against_classical(question)}")
+    if (robust := robust_to_variance(analysis)) is None:
+        return Ruling("problem", f"{fault}, which these standard errors ignore.")
+    change = gravest([beyond_noise(one, clear) for one in changes(question, question.under(robust), None).values()])
+    return by_remedy(question, fault, change, "Use robust standard errors.", robust, "With robust errors")
+
+
+def _against_classical(question: Question) -> str:
     """Only where the fit allows for nothing else is the whole difference due to the variance."""
     kind = question.fit.variance.kind
     if kind.allows_dependence or kind.resamples or kind.inverted or not (classical := try_vcov(question.fit, "iid")):

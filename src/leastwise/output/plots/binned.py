@@ -14,7 +14,7 @@ from leastwise.document.formatting import percent
 from leastwise.engine.rows import Rows
 from leastwise.estimators.row_view import RowModel, RowView
 from leastwise.model.fit import Fit
-from leastwise.output.plots.cloud import Points, clouds
+from leastwise.output.plots.cloud import MAX_POINTS, Highest
 from leastwise.output.plots.panel import BLUE, DASHES, GREY, PALE, RED, Panel, reference_line
 from leastwise.output.plots.request import PlotRequest
 from leastwise.output.plots.residuals import fitted_name
@@ -37,12 +37,12 @@ class Bins(NamedTuple):
     @classmethod
     def of(cls, fit: Fit, most: int) -> "Bins":
         require_residuals(fit)
-        (cloud,) = clouds(fit, [_on_diagonal])
+        model = row_model(fit)
         # Rounded, so that rows with one fitted value share a bin.
-        values = np.sort(cloud.sample[0].astype(np.float32))
+        values = np.sort(fold_rows(fit, partial(_sampled, model)).table[0].astype(np.float32))
         count = max(min(most, int(math.sqrt(fit.nobs) / 1.5)), 2)
         edges = np.unique(values[np.arange(1, count) * len(values) // count])
-        sums = fold_rows(fit, partial(_sums, row_model(fit), edges))
+        sums = fold_rows(fit, partial(_sums, model, edges))
         weights, fitted, residuals, squares, binomial = sums[:, sums[0] > 0]
         # A bin that happens to have no events would seem to have no noise.
         binary = fit.estimator.likelihood is not None and fit.estimator.likelihood.binary
@@ -56,8 +56,8 @@ class Bins(NamedTuple):
         return "log" if likelihood and not likelihood.binary and self.fitted[-1] > 30 * self.fitted[0] else "linear"
 
 
-def _on_diagonal(values: RowView) -> Points:
-    return Points(values.exogenous_mean, values.exogenous_mean)
+def _sampled(model: RowModel, rows: Rows) -> Highest:
+    return Highest(MAX_POINTS, rows.block.draws(), RowView(model, rows).exogenous_mean)
 
 
 def _sums(model: RowModel, edges: Array, rows: Rows) -> Array:

@@ -51,7 +51,7 @@ class _Totals(NamedTuple):
 
 def _totals(model: RowModel, rows: Rows) -> _Totals:
     values = RowView(model, rows)
-    frequencies = np.ones(rows.block.length) if rows.frequencies is None else rows.frequencies
+    frequencies = rows.copies
     return _Totals(values.design.build(rows.block)[0].dot(frequencies), float(values.linear_predictor @ frequencies))
 
 
