@@ -1,4 +1,4 @@
-"""Linear regression from a data file to a conclusion you can defend: fit, check, remedy, explain, report."""
+"""Regression from a data file to a conclusion you can defend: fit, check, remedy, explain, report."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any

@@ -59,7 +59,7 @@ _COMMANDS = [
 ]
 
 
-_HELP = f"""Linear regression from a data file to a conclusion you can defend.
+_HELP = f"""Regression from a data file to a conclusion you can defend.
 
 Most commands take DATA and FORMULA. DATA is a file, glob or folder, - for standard input, or example:NAME, where NAME
 is {in_prose(list(DATA_SETS), "or")}. The exit status is 2 for bad input.
