@@ -192,6 +192,10 @@ class GroupIndex:
         token = tuple(levels.token for levels in (*self.levels, self.combinations) if levels is not None)
         return chunk.derived(token, lambda: self._combined(chunk))[block.rows]
 
+    def loaded(self, values: Any, block: Block) -> Any:
+        """`values` times what each row has in its group's column of a design. For an indicator that is 1."""
+        return values
+
     def _combined(self, chunk: Chunk) -> Array:
         parts = [levels.codes(chunk, name) for name, levels in zip(self.columns, self.levels, strict=True)]
         grid, lowest = parts[0], parts[0]

@@ -69,7 +69,8 @@ class GraphModel:
         if endogenous:
             endogenous, excluded = self._matched(endogenous, excluded)
         intercept = formula.intercept or bool(formula.effects)
-        return str(Formula(formula.outcome, terms, intercept, effects, endogenous, excluded))
+        slopes = tuple(slope for slope in formula.slopes if removed.isdisjoint((*slope.groups, slope.variable)))
+        return str(Formula(formula.outcome, terms, intercept, effects, endogenous, excluded, slopes=slopes))
 
     def _matched(self, endogenous: Terms, instruments: Terms) -> tuple[Terms, Terms]:
         """One form of the exposure, as each needs an instrument; its interactions get those of the instruments."""

@@ -1,9 +1,9 @@
 """The table of combinations of absorbed keys: all that the effects' own algebra needs to know of the rows."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cached_property, partial
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property, partial, reduce
 from itertools import combinations
 
 import numpy as np
@@ -22,27 +22,40 @@ _PREVIEW = 20_000
 
 @dataclass(frozen=True, eq=False)
 class Cells:
-    """For each cell, its group under each key, its rows and its weight. None stands for ones. Cells may repeat."""
+    """For each cell, its group under each key, its rows and its weight. None stands for ones. Cells may repeat.
+
+    A key of slopes has `loadings`: what each cell has in its group's column, in place of an indicator's 1.
+    """
 
     codes: tuple[Array, ...]
     sizes: tuple[int, ...]
     counts: Array | None
     weights: Array | None
+    loadings: Mapping[int, Array] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.codes[0])
 
     def take(self, kept: Array) -> "Cells":
         counts, weights = (None if values is None else values[kept] for values in (self.counts, self.weights))
-        return Cells(tuple(codes[kept] for codes in self.codes), self.sizes, counts, weights)
+        loadings = {key: values[kept] for key, values in self.loadings.items()}
+        return Cells(tuple(codes[kept] for codes in self.codes), self.sizes, counts, weights, loadings)
+
+    def products(self, first: int, second: int) -> Array | None:
+        """Each cell's part in the cross-product of two keys' columns."""
+        factors = [one for one in (self.weights, *map(self.loadings.get, (first, second))) if one is not None]
+        return reduce(np.multiply, factors) if factors else None
 
     def totals(self, key: int, values: Array | None) -> Array:
         return np.bincount(self.codes[key], values, self.sizes[key]).astype(np.float64, copy=False)
 
     @cached_property
     def group_weights(self) -> list[Array]:
-        """For each key, the total weight of each group."""
-        return self._by_key(self.weights)
+        """For each key, the squared length of each group's column, which is the group's total weight."""
+        totals = self._by_key(self.weights)
+        for key in self.loadings:
+            totals[key] = self.totals(key, self.products(key, key))
+        return totals
 
     def group_counts(self) -> list[Array]:
         """For each key, a fresh array of the rows in each group."""
@@ -109,12 +122,12 @@ def without_singletons(cells: Cells, counts: list[Array]) -> Array | None:
 
 
 def essential(cells: Cells, keys: Sequence[int], used: Sequence[Array]) -> list[int]:
-    """The keys, largest first, without those whose groups are unions of another's."""
+    """The keys, largest first, without those whose groups are unions of another's. Any slopes come last."""
     chosen: list[int] = []
-    for key in sorted(keys, key=lambda key: -used[key].sum()):
+    for key in sorted((key for key in keys if key not in cells.loadings), key=lambda key: -used[key].sum()):
         if not any(cells.nested(finer, key) for finer in chosen):
             chosen.append(key)
-    return chosen
+    return chosen + [key for key in keys if key in cells.loadings and used[key].any()]
 
 
 def rank(cells: Cells, keys: Sequence[int], used: Sequence[Array]) -> int:

@@ -25,6 +25,7 @@ from leastwise.engine.fixed_effects import FixedEffects
 from leastwise.engine.moments import BlockMoments, Census, Moments, summarise
 from leastwise.engine.rows import Recipe, Reweighting, Rows
 from leastwise.engine.sample import Sample
+from leastwise.engine.slopes import Slopes
 from leastwise.errors import LeastwiseError
 
 # From this many rows, saving a pass is worth magnifying rounding errors by up to this factor.
@@ -36,7 +37,8 @@ RUN = 61
 
 def _column_sums(keys: Sequence[GroupIndex], rows: Rows) -> tuple[Grouped, ...]:
     """The columns' weighted sums by each key."""
-    return tuple(Grouped(key.codes(rows.block), rows.matrix.dense[1:], key.size, rows.sqrt_weights) for key in keys)
+    block, columns = rows.block, rows.matrix.dense[1:]
+    return tuple(Grouped(key.codes(block), key.loaded(columns, block), key.size, rows.sqrt_weights) for key in keys)
 
 
 class _ColumnSums(NamedTuple):
@@ -92,9 +94,12 @@ def _take_census(sample: Sample, keys: Sequence[GroupIndex], count: int) -> tupl
     return concluded(sample, found.moments), found.groups
 
 
-def with_fixed_effects(sample: Sample, effects: Sequence[GroupIndex], clusters: Sequence[GroupIndex]) -> Sample:
-    """The sample without its singletons, ready for `factorise`."""
-    keys, design = tuple(dict.fromkeys([*effects, *clusters])), sample.design
+def with_fixed_effects(sample: Sample, clusters: Sequence[GroupIndex] = (), *, singletons: bool = False) -> Sample:
+    """The sample with its formula's effects found, ready for `factorise`. It keeps its `singletons` only if asked."""
+    design = sample.design
+    effects = [sample.keys[effect] for effect in design.formula.effects]
+    slopes = [(sample.keys[slope.groups], sample.keys[slope.variable,]) for slope in design.formula.slopes]
+    keys = tuple(dict.fromkeys([*effects, *clusters, *(variable for _, variable in slopes)]))
     largest = max(key.size for key in effects)
     what = f"Absorbing {largest:,} groups from {design.width:,} columns"
     require_memory(40.0 * largest * design.width, what, "Absorb the large categories too, after '|'.")
@@ -104,7 +109,7 @@ def with_fixed_effects(sample: Sample, effects: Sequence[GroupIndex], clusters: 
     counts = cells.group_counts()[: len(effects)]
     solved = essential(cells, range(len(effects)), [rows > 0 for rows in counts])
     census: Census | None = groups.census(sample.recipe, moments, solved)
-    if (left := without_singletons(cells, counts)) is not None:
+    if not singletons and (left := without_singletons(cells, counts)) is not None:
         if not left.any():
             names = ", ".join(key.name for key in effects)
             raise LeastwiseError(f"No rows are left: each is alone in its group of {names}. Absorb a coarser effect.")
@@ -118,8 +123,27 @@ def with_fixed_effects(sample: Sample, effects: Sequence[GroupIndex], clusters: 
             if design.learned or any(len(own) != len(design.levels[v]) for v, own in relearned.levels.items()):
                 sample, census = sample.changed(design=relearned), None
     used = tuple(rows > 0 for rows in counts)
-    solver = EffectsSolver(everything, solved)
-    return replace(sample, fixed_effects=FixedEffects(keys, len(effects), cells, used, solved, solver), census=census)
+    found = FixedEffects(keys, len(effects), cells, used, solved, EffectsSolver(everything, solved))
+    if slopes:
+        found, census = _with_slopes(found, slopes), None
+    return replace(sample, fixed_effects=found, census=census)
+
+
+def _with_slopes(found: FixedEffects, pairs: Sequence[tuple[GroupIndex, GroupIndex]]) -> FixedEffects:
+    """Each pair is some groups, and the variable on which each of them has a slope."""
+    cells, first = found.cells, found.count
+    slopes = [Slopes.of(groups, variable, cells, found.keys) for groups, variable in pairs]
+    own = [[cells.codes[found.keys.index(key)] for key in pair] for pair in pairs]
+    keys = (*found.effects, *slopes, *found.keys[first:])
+    cells = replace(
+        cells,
+        codes=(*cells.codes[:first], *(groups for groups, _ in own), *cells.codes[first:]),
+        sizes=tuple(key.size for key in keys),
+        loadings={first + at: slope.loadings(*own[at]) for at, slope in enumerate(slopes)},
+    )
+    used = (*found.used, *(slope.varied for slope in slopes))
+    solved = essential(cells, [*found.solved, *cells.loadings], used)
+    return FixedEffects(keys, len(used), cells, used, solved, EffectsSolver(cells, solved))
 
 
 def reweighted(sample: Sample, reweighting: Reweighting) -> Sample:

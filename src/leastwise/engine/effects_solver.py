@@ -33,10 +33,12 @@ Operator = Callable[[Array], Array]
 
 
 def dense_table(cells: Cells, first: int, second: int) -> Array:
-    """Total weight of each pair of groups."""
+    """The cross-products of two keys' columns: for indicators, the total weight of each pair of groups."""
     shape = cells.sizes[first], cells.sizes[second]
     pairs = cells.codes[first].astype(np.intp) * shape[1] + cells.codes[second]
-    return np.bincount(pairs, cells.weights, shape[0] * shape[1]).reshape(shape).astype(float, copy=False)
+    return (
+        np.bincount(pairs, cells.products(first, second), shape[0] * shape[1]).reshape(shape).astype(float, copy=False)
+    )
 
 
 def cross_table(cells: Cells, first: int, second: int) -> Any:
@@ -46,7 +48,7 @@ def cross_table(cells: Cells, first: int, second: int) -> Any:
     shape = cells.sizes[first], cells.sizes[second]
     if shape[0] * shape[1] <= GRID_CELLS:
         return sparse.csr_array(dense_table(cells, first, second))
-    weights = np.ones(len(cells)) if cells.weights is None else cells.weights
+    weights = np.ones(len(cells)) if (products := cells.products(first, second)) is None else products
     return sparse.csr_array((weights, (cells.codes[first], cells.codes[second])), shape=shape)
 
 
@@ -145,9 +147,11 @@ class EffectsSolver:
         from scipy import sparse
 
         cells, (first, *rest) = self._cells, (self._cells.codes[key] for key in self._keys)
-        if (first[1:] >= first[:-1]).all() and (
-            rest[0][1:10_000] == rest[0][: min(len(first), 10_000) - 1]
-        ).mean() < 0.2:
+        if (
+            not cells.loadings
+            and (first[1:] >= first[:-1]).all()
+            and (rest[0][1:10_000] == rest[0][: min(len(first), 10_000) - 1]).mean() < 0.2
+        ):
             # Sorted cells already are a table by rows, and here few of their pairs repeat.
             columns = np.stack(
                 [codes + start for codes, start in zip(rest, self._bounds, strict=False)], axis=1

@@ -12,6 +12,7 @@ from leastwise.blocks.memory import require_memory
 from leastwise.engine.cells import Cells, essential, rank
 from leastwise.engine.effects_solver import EffectsSolver, dense_table
 from leastwise.engine.rows import Rows
+from leastwise.engine.slopes import Slopes
 from leastwise.hints import keyword
 
 # With three or more effects, the rank is exact while all but the largest have this few groups.
@@ -34,14 +35,15 @@ class Directions:
         """`basis` (directions × rows) with these directions stacked under it."""
         if not self.size:
             return basis
-        own = sum(table.take(key.codes(rows.block), axis=0) for key, table in self.tables)
-        return np.vstack([basis, np.transpose(own) * (1.0 if rows.sqrt_weights is None else rows.sqrt_weights)])
+        own = sum(key.loaded(table.take(key.codes(rows.block), axis=0).T, rows.block) for key, table in self.tables)
+        return np.vstack([basis, own * (1.0 if rows.sqrt_weights is None else rows.sqrt_weights)])
 
 
 @dataclass(frozen=True, eq=False)
 class FixedEffects:
-    """`keys` are the `count` effects and then any other clusters; positions in it name them elsewhere.
+    """`keys` are the `count` effects, with any slopes last, and then other groupings such as clusters.
 
+    Positions in `keys` name them elsewhere.
     `cells` and `used` describe the rows kept. The solver still sees the singletons, which their own effects
     fit exactly, so they change nothing for the other rows.
     """
@@ -60,6 +62,10 @@ class FixedEffects:
         return self.keys[: self.count]
 
     @property
+    def slopes(self) -> dict[int, Slopes]:
+        return {at: key for at, key in enumerate(self.effects) if isinstance(key, Slopes)}
+
+    @property
     def iterative(self) -> bool:
         return len(self.solved) > 1
 
@@ -68,7 +74,9 @@ class FixedEffects:
 
     def weighed(self) -> WeighedEffects:
         """The effects that were solved for, from the largest, each with the total weights of its groups."""
-        return tuple((self.keys[key], self.cells.group_weights[key]) for key in self.solved)
+        totals = self.cells.group_weights
+        # A group that has no slope takes no share of its rows.
+        return tuple((self.keys[key], np.where(totals[key] > 0, totals[key], np.inf)) for key in self.solved)
 
     def nested_in(self, clusters: Sequence[GroupIndex]) -> list[int]:
         """The effects whose groups each lie within one cluster."""
@@ -80,7 +88,14 @@ class FixedEffects:
         others = sum(map(self.groups, keys[1:]))
         if len(keys) > 2 and others <= EXACT_RANK_GROUPS and others * self.groups(keys[0]) <= 2e6:
             return self.groups(keys[0]) + self.directions(keys[:1], keys[1:]).size
-        return rank(self.cells, keys, self.used)
+        levels = [key for key in keys if key not in self.slopes]
+        return rank(self.cells, levels, self.used) + sum(self._new_slopes(key, levels) for key in keys[len(levels) :])
+
+    def _new_slopes(self, key: int, levels: Sequence[int]) -> int:
+        """Effects that fix the variable, as those of years do, already hold one trend for each connected set."""
+        variable, cells = self.keys.index(self.slopes[key].variable), self.cells
+        held = [cells.components(key, other, self.used[other]) for other in levels if cells.nested(other, variable)]
+        return max(self.groups(key) - max(held, default=0), 0)
 
     @cached_property
     def rank(self) -> int:
@@ -89,12 +104,15 @@ class FixedEffects:
     def slack(self) -> list[Array]:
         """Random effects, one array per key, that add up to zero on every row used."""
         generator, cells = np.random.default_rng(0), self.cells
-        if self.count == 1 or (self.count == 2 and self.rank == self.groups(0) + self.groups(1) - 1):
+        if self.count == 1 or (
+            self.count == 2 and not self.slopes and self.rank == self.groups(0) + self.groups(1) - 1
+        ):
             return [np.zeros(key.size) for key in self.effects]
         effects = [generator.normal(size=key.size) for key in self.effects]
         weights = np.ones(len(cells)) if cells.weights is None else cells.weights
-        values = sum(effect[codes] for effect, codes in zip(effects, cells.codes, strict=False)) * weights
-        sums = [cells.totals(key, values)[:, None] for key in self.solved]
+        loadings = [cells.loadings.get(key, 1.0) for key in range(self.count)]
+        values = sum(effects[key][cells.codes[key]] * loadings[key] for key in range(self.count)) * weights
+        sums = [cells.totals(key, values * loadings[key])[:, None] for key in self.solved]
         for key, fitted in zip(self.solved, self.solver.solve(sums, np.sqrt([weights.sum()])), strict=True):
             effects[key] -= fitted[:, 0]
         return effects
@@ -133,5 +151,5 @@ class FixedEffects:
     def _used_cells(self) -> Cells:
         """The cells of the effects, numbering only the groups that have rows: a subsample may leave most empty."""
         pairs = zip(self.cells.codes, self.used, strict=False)
-        codes = tuple(own if used.all() else (np.cumsum(used) - 1).take(own) for own, used in pairs)
+        codes = tuple(own if used.all() else (np.cumsum(used) - 1).clip(min=0).take(own) for own, used in pairs)
         return replace(self.cells, codes=codes, sizes=tuple(map(self.groups, range(self.count))))

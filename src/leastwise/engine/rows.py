@@ -197,5 +197,5 @@ class Recipe:
             dense = np.vstack([dense, extra(block, Matrix(dense))])
         # One effect after another: the first carries any large offset, which rounding must not mix into the rest.
         for key, table in self.effects:
-            dense[1:] -= table.T.take(key.codes(block), axis=1, mode="wrap")
+            dense[1:] -= key.loaded(table.T.take(key.codes(block), axis=1, mode="wrap"), block)
         return Matrix(dense)

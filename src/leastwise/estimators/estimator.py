@@ -52,6 +52,7 @@ class Estimator(ABC):
     examples: ClassVar[tuple[str, ...]] = ()
 
     absorbs_effects: ClassVar[bool] = False
+    absorbs_slopes: ClassVar[bool] = False
     instrumented: ClassVar[bool] = False
     has_standard_errors: ClassVar[bool] = True
     # The covariances that adjust for leverage apply, and are its defaults. The wild bootstrap is a further claim.

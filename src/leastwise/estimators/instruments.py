@@ -23,7 +23,8 @@ class TwoStageLeastSquares(Estimator):
 
     name, method = "ols", "iv"
     title, abbreviation = "Two-stage least squares", "2SLS"
-    linear = instrumented = absorbs_effects = orthogonal_residuals = has_leverage = inverts_tests = True
+    linear = instrumented = absorbs_effects = absorbs_slopes = True
+    orthogonal_residuals = has_leverage = inverts_tests = True
     instead_of_prediction_interval = None
 
     def fit(self, sample: Sample) -> tuple[Sample, Solution]:

@@ -30,7 +30,7 @@ class LeastSquares(LeastSquaresFamily):
     weighted: bool = False
 
     name = method = "ols"
-    absorbs_effects = ordinary = True
+    absorbs_effects = absorbs_slopes = ordinary = True
 
     @classmethod
     def of(cls, formula: Formula, options: Mapping[str, Any]) -> Estimator:

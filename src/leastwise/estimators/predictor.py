@@ -18,7 +18,7 @@ from leastwise.formula.expressions import Expression
 class LinearPredictor:
     """`coef` is by design column. `effects` has a value for each group, NaN for one with no rows in the fit.
 
-    The first effect carries the level, and each other one averages zero over the rows.
+    The first effect carries the level, and each other one but the slopes averages zero over the rows.
     An effect whose groups are unions of another's is zero throughout.
     """
 
@@ -35,20 +35,21 @@ class LinearPredictor:
         values = [np.zeros(key.size) for key in fixed_effects.effects]
         for key, table in sample.recipe.effects:
             values[fixed_effects.effects.index(key)] += table @ outcome_less_terms
-        first, *others = sorted(fixed_effects.solved)
+        first, *others = sorted(set(fixed_effects.solved) - fixed_effects.slopes.keys())
         for other in others:
             mean = np.average(values[other], weights=fixed_effects.cells.group_weights[other])
             values[other] -= mean
             values[first] += mean
-        parts = zip(fixed_effects.effects, values, fixed_effects.used, strict=True)
-        return cls(coef, tuple((key, np.where(used, own, np.nan)) for key, own, used in parts), offset)
+        for at in set(range(fixed_effects.count)) - fixed_effects.slopes.keys():
+            values[at][~fixed_effects.used[at]] = np.nan
+        return cls(coef, tuple(zip(fixed_effects.effects, values, strict=True)), offset)
 
     def __call__(self, block: Block, matrix: Matrix) -> Array:
         """`matrix` holds the design's own columns. A row of an unknown group gets NaN."""
         values = matrix.combine(self.coef)
         for key, effect in self.effects:
             codes = key.codes(block)
-            own = effect.take(codes, mode="wrap")
+            own = key.loaded(effect.take(codes, mode="wrap"), block)
             values += own if codes.min(initial=0) >= 0 else np.where(codes >= 0, own, np.nan)
         return values if self.offset is None else values + evaluate(self.offset, block, {})
 

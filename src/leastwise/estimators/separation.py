@@ -60,7 +60,7 @@ def _with_fewer_rows(sample: Sample, **changes: Any) -> Sample:
         relearned = learn_design(design.formula, sample.source, selection)
         if effects or any(own.names[0] != design.levels[v].names[0] for v, own in relearned.levels.items()):
             sample = sample.changed(design=relearned)
-    return with_fixed_effects(sample, effects.effects, effects.keys[effects.count :]) if effects else sample
+    return with_fixed_effects(sample, effects.keys[effects.count :]) if effects else sample
 
 
 def without_constant_groups(sample: Sample, likelihood: Likelihood) -> tuple[Sample, float]:

@@ -7,7 +7,7 @@ from functools import lru_cache
 from leastwise.errors import LeastwiseError
 from leastwise.formula.arithmetic import arithmetic, check_depth, operand
 from leastwise.formula.expressions import UNARY_PRECEDENCE, Call, Constant, Name, Operation, columns_of
-from leastwise.formula.terms import Formula, Term, Variable, term_name
+from leastwise.formula.terms import Formula, Slope, Term, Variable, term_name
 from leastwise.formula.tokens import Tokens
 
 MAX_TERMS = 10_000
@@ -37,6 +37,7 @@ class _Parser:
         self.intercept = True
         self.removed: list[str] = []
         self.effects: list[tuple[str, ...]] = []
+        self.slopes: list[Slope] = []
         self.endogenous: Terms = {}
         self.instruments: Terms = {}
         self.expanded = 0
@@ -69,6 +70,7 @@ class _Parser:
             instruments=tuple(term for key, term in self.instruments.items() if key not in terms),
             removed=tuple(self.removed),
             has_dot=self.has_dot,
+            slopes=tuple(dict.fromkeys(self.slopes)),
         )
 
     def outcome(self) -> Variable:
@@ -95,21 +97,28 @@ class _Parser:
         self.instruments |= instruments
 
     def absorbed(self) -> None:
-        effect: list[str] = []
         while True:
+            groups = tuple(dict.fromkeys(self.absorbed_columns("^", ":")))
+            self.effects.append(groups)
+            if self.tokens.accept("["):
+                self.slopes += [Slope(groups, variable) for variable in self.absorbed_columns(",")]
+                self.tokens.expect("]", "Slopes are written 'state[year]', or 'state[year, price]' for two.")
+            if not self.tokens.accept("+"):
+                return
+
+    def absorbed_columns(self, *separators: str) -> list[str]:
+        columns: list[str] = []
+        while not columns or self.tokens.accept(*separators):
             token = self.tokens.peek()
-            if len(effect) + sum(map(len, self.effects)) >= MAX_KEYS:
+            if len(columns) + sum(map(len, self.effects)) + len(self.slopes) >= MAX_KEYS:
                 raise self.tokens.error(f"At most {MAX_KEYS} columns can be absorbed. Combine some into one.")
             key = operand(self.tokens, 0)
-            key = key.argument if isinstance(key, Call) and key.function == "C" else key
+            key = key.argument if isinstance(key, Call) and key.function == "C" and "^" in separators else key
             if not isinstance(key, Name):
-                raise self.tokens.error("An absorbed effect is a column, or columns joined by '^'.", token)
-            effect.append(key.column)
-            if not self.tokens.accept("^", ":"):
-                self.effects.append(tuple(dict.fromkeys(effect)))
-                effect = []
-                if not self.tokens.accept("+"):
-                    return
+                forms = "a column, columns joined by '^', or those with a slope on a column, as in state[year]"
+                raise self.tokens.error(f"An absorbed effect is {forms}.", token)
+            columns.append(key.column)
+        return columns
 
     def sum(self, depth: int) -> Terms:
         tokens = self.tokens

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from leastwise.formula.expressions import Call, Constant, Expression, Name, columns_of, quote, render, walk
 
@@ -53,9 +53,19 @@ def _sum(terms: tuple[Term, ...]) -> list[str]:
     return [":".join(variable.source for variable in term) for term in terms]
 
 
+class Slope(NamedTuple):
+    """An absorbed slope on `variable` for each of some `groups`, written `state[year]`."""
+
+    groups: tuple[str, ...]
+    variable: str
+
+
 @dataclass(frozen=True)
 class Formula:
-    """`outcome ~ terms | effects | endogenous ~ instruments`. `str` gives text that parses back."""
+    """`outcome ~ terms | effects | endogenous ~ instruments`. `str` gives text that parses back.
+
+    The groups of each of the `slopes` are among the `effects` too.
+    """
 
     outcome: Variable
     terms: tuple[Term, ...]
@@ -65,6 +75,7 @@ class Formula:
     instruments: tuple[Term, ...] = ()
     removed: tuple[str, ...] = ()
     has_dot: bool = False
+    slopes: tuple[Slope, ...] = ()
 
     def __hash__(self) -> int:
         """Coarse, since walking every term would be a visible share of a small fit."""
@@ -79,7 +90,11 @@ class Formula:
     def columns(self) -> tuple[str, ...]:
         """Every column that the formula reads."""
         names = [name for variable in self.variables for name in columns_of(variable.expression)]
-        return tuple(dict.fromkeys([*names, *(name for effect in self.effects for name in effect)]))
+        return tuple(dict.fromkeys([*names, *self.absorbed_columns]))
+
+    @property
+    def absorbed_columns(self) -> list[str]:
+        return [*(name for effect in self.effects for name in effect), *(slope.variable for slope in self.slopes)]
 
     @cached_property
     def functions(self) -> frozenset[str]:
@@ -93,7 +108,11 @@ class Formula:
         terms = _sum(self.terms) if self.intercept or self.effects else ["0", *_sum(self.terms)]
         parts = [f"{self.outcome.source} ~ {' + '.join(terms) or '1'}"]
         if self.effects:
-            parts.append(" + ".join("^".join(map(quote, effect)) for effect in self.effects))
+            parts.append(" + ".join(map(self._absorbed, self.effects)))
         if self.endogenous:
             parts.append(f"{' + '.join(_sum(self.endogenous))} ~ {' + '.join(_sum(self.instruments)) or '1'}")
         return " | ".join(parts)
+
+    def _absorbed(self, effect: tuple[str, ...]) -> str:
+        variables = ", ".join(quote(slope.variable) for slope in self.slopes if slope.groups == effect)
+        return "^".join(map(quote, effect)) + (f"[{variables}]" if variables else "")

@@ -108,6 +108,8 @@ def omitted_variable_bias(short: Fit, long: Fit, term: str) -> OmittedVariableBi
         'downward'
     """
     _require_nested(short, long)
+    if short.design.formula.slopes != long.design.formula.slopes:
+        raise LeastwiseError("The models absorb different slopes. To omit some, write them as in C(state):year.")
     term = long.terms[term_position(term, long.terms)]
     target = long.solution.columns[long.terms.index(term)]
     included = _short_columns(short, long)
@@ -188,9 +190,9 @@ def _with_effects_of(short: Fit, long: Fit) -> Array:
         raise LeastwiseError("The long model's absorbed effects include a constant. Give the short one an intercept.")
     design = replace(long.design, formula=replace(long.design.formula, effects=effects, intercept=not effects))
     recipe = Recipe(design, long.sample.recipe.selection)
-    sample = Sample(long.sample.source, recipe, fingerprint=long.sample.fingerprint)
+    sample = Sample(long.sample.source, recipe, keys=long.sample.keys, fingerprint=long.sample.fingerprint)
     if effects:
-        sample = with_fixed_effects(sample, [long.sample.keys[effect] for effect in effects], [])
+        sample = with_fixed_effects(sample)
     return factorise(sample)[1].coordinates
 
 

@@ -9,6 +9,7 @@ import numpy as np
 from leastwise.blocks.arrays import Array
 from leastwise.blocks.levels import GroupIndex
 from leastwise.engine.sample import Sample
+from leastwise.engine.slopes import Slopes
 from leastwise.estimators.predictor import LinearPredictor
 from leastwise.estimators.solution import Solution
 
@@ -25,6 +26,15 @@ class AbsorbedEffect:
     values: Array
     slack: Array
 
+    @property
+    def in_own_units(self) -> Array:
+        """A slope is per unit of its variable."""
+        return (
+            np.where(self.key.varied, self.values * self.key.scales, np.nan)
+            if isinstance(self.key, Slopes)
+            else self.values
+        )
+
 
 def estimated_effects(sample: Sample, solution: Solution) -> tuple[AbsorbedEffect, ...]:
     if sample.fixed_effects is None:
@@ -38,9 +48,9 @@ def effects_columns(effects: Sequence[AbsorbedEffect]) -> dict[str, Any]:
     levels: list[str] = []
     estimates = []
     for effect in effects:
-        groups = np.flatnonzero(~np.isnan(effect.values))
+        groups = np.flatnonzero(~np.isnan(values := effect.in_own_units))
         groups = groups[effect.key.sort_order(groups)]
         names += [effect.key.name] * len(groups)
         levels += effect.key.group_names(groups)
-        estimates.append(effect.values[groups])
+        estimates.append(values[groups])
     return {"effect": names, "level": levels, "estimate": np.concatenate(estimates)}

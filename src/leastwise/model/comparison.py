@@ -123,7 +123,8 @@ def _step(smaller: Fit, larger: Fit) -> Test:
         raise LeastwiseError("The models come from different estimators, so one is not nested in the other.")
     if smaller.specification.options.get("offset") != larger.specification.options.get("offset"):
         raise LeastwiseError("The models have different offsets, so one is not nested in the other.")
-    if set(smaller.design.formula.effects) != set(larger.design.formula.effects):
+    first, second = smaller.design.formula, larger.design.formula
+    if {*first.effects, *first.slopes} != {*second.effects, *second.slopes}:
         raise LeastwiseError("The models absorb different effects. To test an effect, add it as C(...) instead.")
     if (smaller.vcov, smaller.variance.groups) != (larger.vcov, larger.variance.groups):
         raise LeastwiseError(

@@ -51,7 +51,9 @@ def _implied_clusters(call: Specification, sample: Sample) -> tuple[list[GroupIn
         return [sample.keys[call.panel]], []
     if (fixed_effects := sample.fixed_effects) is None:
         return [], []
-    counts = {key: fixed_effects.groups(at) for at, key in enumerate(fixed_effects.effects)}
+    counts = {
+        key: fixed_effects.groups(at) for at, key in enumerate(fixed_effects.effects) if at not in fixed_effects.slopes
+    }
     large = {
         key: used for key, used in zip(counts, fixed_effects.used, strict=False) if counts[key] >= MIN_DEFAULT_CLUSTERS
     }

@@ -99,8 +99,8 @@ class _Predictor:
             unseen[effect.key.name] = _group_labels(
                 effect.key, block.take(np.flatnonzero(np.isnan(own) & (codes != -1)))
             )
-            values += own
-            slack = slack + effect.slack.take(codes, mode="clip")
+            values += effect.key.loaded(own, block)
+            slack = slack + effect.key.loaded(effect.slack.take(codes, mode="clip"), block)
         if offset := fit.statistics.new_rows.offset:
             values += np.where(np.isfinite(shift := evaluate(offset, block, {})), shift, np.nan)
         values[either(matrix.incomplete(), unknown)] = np.nan
@@ -201,7 +201,7 @@ def _check_interval(fit: Results, interval: str | None) -> None:
 def _open(fit: Results, data: Input, weights: list[str]) -> Source:
     formula = fit.design.formula
     names = [name for variable in _regressor_variables(fit.design) for name in columns_of(variable.expression)]
-    names += [name for effect in formula.effects for name in effect] + weights
+    names += formula.absorbed_columns + weights
     reading = fit.statistics.new_rows
     clock, panel = reading.clock, reading.panel
     names += columns_of(reading.offset) if reading.offset else []

@@ -72,8 +72,11 @@ def open_sample(call: Specification, formula: Formula) -> Sample:
     names = [*formula.columns, *extra, *(within.formula.columns if within else ())]
     source, universal, notes = open_columns(call, formula, names)
     clusters = (call.clusters or ([call.panel] if call.panel else [])) if extra else []
-    groupings = [*formula.effects, *clusters]
+    groupings = [*formula.effects, *clusters, *((slope.variable,) for slope in formula.slopes)]
     keys = index_groups(source, groupings) if groupings else {}
+    for slope in formula.slopes:
+        if keys[slope.variable,].levels[0].values.dtype == object:
+            raise LeastwiseError(f"An absorbed slope is on a number or a date, but {slope.variable!r} is text.")
     timeline, lagged = None, formula.has_lags or (within is not None and within.formula.has_lags)
     if "time" in options:
         timeline = _timeline(call, formula, keys, source)
@@ -86,7 +89,7 @@ def open_sample(call: Specification, formula: Formula) -> Sample:
         raise LeastwiseError(
             "lag() and diff() need " + keyword("time") + ", the column that says when each row was observed."
         )
-    required = [name for effect in formula.effects for name in effect] + (call.key_columns if extra else [])
+    required = formula.absorbed_columns + (call.key_columns if extra else [])
     required += columns_of(offset) if (offset := call.expression("offset")) else []
     if call.family.likelihood and call.family.likelihood.binary:
         formula = with_event(formula, source, call.expression("where"))
@@ -103,5 +106,5 @@ def open_sample(call: Specification, formula: Formula) -> Sample:
     recipe = Recipe(learn_design(formula, source, selection), selection)
     sample = Sample(source, recipe, timeline, keys=keys, universal=universal, notes=notes)
     if formula.effects:
-        sample = with_fixed_effects(sample, [keys[e] for e in formula.effects], [keys[c] for c in clusters])
+        sample = with_fixed_effects(sample, [keys[cluster] for cluster in clusters])
     return sample

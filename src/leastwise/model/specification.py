@@ -150,6 +150,10 @@ class Specification:
             raise LeastwiseError(
                 f"{estimator.name} does not absorb effects. Add them as a category, as in 'y ~ x + C(firm)'."
             )
+        if formula.slopes and not estimator.absorbs_slopes:
+            raise LeastwiseError(
+                f"Slopes cannot be absorbed in {estimator.description}. Add them as terms, as in C(state):year."
+            )
         return estimator
 
     @property

@@ -13,6 +13,7 @@ from leastwise.blocks.products import cross_each
 from leastwise.engine.fixed_effects import Directions
 from leastwise.engine.rows import Rows
 from leastwise.engine.sample import Sample
+from leastwise.engine.slopes import Slopes
 from leastwise.errors import LeastwiseError
 from leastwise.hints import keyword
 from leastwise.vcov.cluster_forms import SMALL, Cellwise, Factored, Form, Projected, Whole
@@ -187,7 +188,7 @@ class ClusterMatrices:
         """For one crossing effect with many groups, beside at most the clusters' own effect."""
         tables = dict(self.directions.tables)
         offsets = tables.pop(self.key, None)
-        if len(tables) != 1:
+        if len(tables) != 1 or any(isinstance(key, Slopes) for key in tables):
             return None
         ((effect, table),) = tables.items()
         long = self.directions.size >= max(CELLWISE_GROUPS, 5 * self.terms)

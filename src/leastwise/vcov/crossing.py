@@ -39,6 +39,7 @@ def _cell_sums(
 ) -> Grouped:
     """By cell: its count of rows, that times the number of its cluster, and s/√W."""
     scale = (1.0 if rows.sqrt_weights is None else rows.sqrt_weights) / np.sqrt(totals)[effect.codes(rows.block)]
+    scale = effect.loaded(scale, rows.block)
     values = np.empty((1 + len(basis), rows.block.length))
     values[0] = numbering[key.codes(rows.block)]
     np.multiply(rows.matrix.combine(basis), scale, out=values[1:])
@@ -51,7 +52,7 @@ def crossing_products(sample: Sample, basis: Array, key: GroupIndex, numbering: 
     products = np.zeros((count, len(basis), len(basis)))
     for position in crossing_effects(sample, key):
         assert sample.fixed_effects is not None
-        effect, totals = sample.fixed_effects.keys[position], sample.fixed_effects.cells.group_weights[position]
+        effect, totals = sample.fixed_effects.weighed()[sample.fixed_effects.solved.index(position)]
         cells = crossed_index(sample.source, key, effect)
         require_memory(32.0 * cells.size * (len(basis) + 2), f"Summing by {cells.name}", "Use fewer terms.")
         visit = partial(_cell_sums, basis, key, numbering, effect, totals, cells)

@@ -72,7 +72,9 @@ class Leverage:
                 if rows.sqrt_weights is None
                 else rows.sqrt_weights**2 / (1.0 if rows.frequencies is None else rows.frequencies)
             )
-            first, *others = (weight / totals[key.codes(rows.block)] for key, totals in self.swept)
+            first, *others = (
+                weight * key.loaded(1.0, rows.block) ** 2 / totals[key.codes(rows.block)] for key, totals in self.swept
+            )
             leverage += first
             for share in others:
                 leverage += share * (1 - leverage)

@@ -85,8 +85,8 @@ def _first_pass(effects: WeighedEffects, hat: Estimate, run: int, regular: bool,
     absorbed = 0.0
     for key, totals in effects:
         codes = key.codes(rows.block)
-        weights = 1.0 if rows.sqrt_weights is None else rows.sqrt_weights[1:] * rows.sqrt_weights[:-1]
-        absorbed += (weights / totals[codes[1:]]) @ (follows & (codes[1:] == codes[:-1]))
+        column = key.loaded(np.ones(len(codes)) if rows.sqrt_weights is None else rows.sqrt_weights, rows.block)
+        absorbed += (column[1:] * column[:-1] / totals[codes[1:]]) @ (follows & (codes[1:] == codes[:-1]))
     basis, numbers = (
         columns[1:, first:],
         (rows.block.ticks if regular else rows.block.index)[first:].astype(np.intp) // run,

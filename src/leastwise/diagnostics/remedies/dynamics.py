@@ -23,7 +23,7 @@ def _with_term(fit: Fit, added: Variable) -> Fit | None:
 def with_trend(fit: Fit) -> Fit | None:
     """None if the model already has a trend, or an effect for each period."""
     time = fit.specification.options["time"]
-    if any(is_trend(fit, term) for term in fit.design.terms) or any(time in key for key in fit.design.formula.effects):
+    if any(is_trend(fit, term) for term in fit.design.terms) or time in fit.design.formula.absorbed_columns:
         return None
     trended = None if time in fit.sample.source.text_columns else _with_term(fit, Variable.of(Name(time)))
     return trended if trended and len(trended.terms) > len(fit.terms) else None

@@ -51,7 +51,8 @@ def column_centres(analysis: ResidualAnalysis) -> Array:
     centres = np.zeros(analysis.fit.design.width)
     if fixed_effects := analysis.sample.fixed_effects:
         for key, table in analysis.sample.recipe.effects:
-            centres[1:] += table[fixed_effects.used[fixed_effects.keys.index(key)]].mean(axis=0)
+            if (at := fixed_effects.keys.index(key)) not in fixed_effects.slopes:
+                centres[1:] += table[fixed_effects.used[at]].mean(axis=0)
     return centres
 
 

@@ -137,9 +137,8 @@ class _SerialAccumulator:
         shares = []
         for key, totals in self.effects:
             codes = key.codes(block)
-            shares.append(
-                (codes, (1.0 if view.sqrt_precision is None else view.sqrt_precision) / np.sqrt(totals[codes]))
-            )
+            column = key.loaded(1.0 if view.sqrt_precision is None else view.sqrt_precision, block)
+            shares.append((codes, column / np.sqrt(totals[codes])))
         basis, squares = view.basis, residual**2
         free = 1 - np.einsum("ij,ij->j", basis, basis)
         # Both rows of a pair have about the same room, so the later one's serves.
@@ -221,11 +220,7 @@ class SerialTests:
         if lags is not None and lags >= self._periods:
             raise Untestable(f"{lags} lags need more than the {self._periods} periods that there are.")
         self._cluster = _independent_groups(analysis, timeline)
-        effects = (
-            tuple((fixed_effects.keys[at], fixed_effects.cells.group_weights[at]) for at in fixed_effects.solved)
-            if fixed_effects
-            else ()
-        )
+        effects = fixed_effects.weighed() if fixed_effects else ()
         reach = lags or self._default(BOX_LAGS)
         accumulator = _SerialAccumulator(model, reach, effects, self._cluster, estimate.nobs <= EXACT_DURBIN_ROWS)
         self._sums = sums = sample.fold_in_time(accumulator, reach + 1)

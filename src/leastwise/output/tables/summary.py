@@ -88,6 +88,10 @@ def summary_rows(fits: Sequence[Fit], statistics: Sequence[str], namer: Namer) -
     for key, effect in effects.items():
         cells = ["Yes" if key in map(frozenset, fit.design.formula.effects) else "No" for fit in fits]
         yield Row(f"{' × '.join(map(namer.column, effect))} fixed effects", cells, f"absorbed[{'^'.join(effect)}]")
+    for slope in dict.fromkeys(slope for fit in fits for slope in fit.design.formula.slopes):
+        cells = ["Yes" if slope in fit.design.formula.slopes else "No" for fit in fits]
+        label = f"{' × '.join(map(namer.column, slope.groups))} slopes on {namer.column(slope.variable)}"
+        yield Row(label, cells, f"absorbed[{'^'.join(slope.groups)}[{slope.variable}]]")
     if len(set(estimators := [fit.estimator.abbreviation for fit in fits])) > 1:
         yield Row("Estimator", estimators, "estimator")
     for name in dict.fromkeys(statistics):
