@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from leastwise.diagnostics import check
     from leastwise.io.examples import example
     from leastwise.io.reading import read
+    from leastwise.margins.balance import balance
     from leastwise.margins.description import describe
     from leastwise.margins.explanation import explain
     from leastwise.margins.omitted import omitted_variable_bias
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
     from leastwise.model.comparison import compare
     from leastwise.model.fit import Fit
     from leastwise.model.fitting import eiv, gls, lad, liml, ols, ridge
+    from leastwise.model.fitting_did import did
     from leastwise.model.fitting_glm import logit, poisson, probit
     from leastwise.model.groups import ols_by
     from leastwise.model.hypothesis_tests import wald
@@ -35,9 +37,11 @@ _HOMES = {
     "Dag": "causal",
     "Fit": "model.fit",
     "Test": "vcov.records",
+    "balance": "margins.balance",
     "check": "diagnostics",
     "compare": "model.comparison",
     "describe": "margins.description",
+    "did": "model.fitting_did",
     "eiv": "model.fitting",
     "example": "io.examples",
     "explain": "margins.explanation",
@@ -66,10 +70,12 @@ __all__ = [
     "LeastwiseError",
     "LeastwiseWarning",
     "Test",
+    "balance",
     "check",
     "compare",
     "describe",
     "diagnostics",
+    "did",
     "eiv",
     "example",
     "explain",

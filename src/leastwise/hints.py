@@ -54,7 +54,7 @@ def keyword(name: str, value: Any = None) -> Message:
     if value is None or value is True:
         return Message(f"{name}={value or ''}", own)
     words = [f"{key}={entry}" for key, entry in value.items()] if isinstance(value, Mapping) else value
-    words = words if isinstance(words, list) else [words]
+    words = words if isinstance(words, list) else [",".join(map(str, words)) if isinstance(words, tuple) else words]
     return Message(f"{name}={value!r}", " ".join(f"{own} {shlex.quote(str(word))}" for word in words))
 
 

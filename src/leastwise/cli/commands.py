@@ -52,7 +52,7 @@ def completion(shell: str) -> None:
 
 
 _COMMANDS = [
-    *(assess.report, interpret.describe, fit.fit, assess.check, interpret.explain, interpret.slopes),
+    *(assess.report, interpret.describe, interpret.balance, fit.fit, assess.check, interpret.explain, interpret.slopes),
     *(compare.compare, predict.predict, assess.plot, interpret.sensitivity, interpret.bias, graph.dag),
     *fit.ESTIMATOR_COMMANDS,
     completion,

@@ -28,6 +28,7 @@ _ADDITIONS = {
     "first_stages": click.option(
         "--first-stages", is_flag=True, help="Add the first stages of a fit with instruments."
     ),
+    "event_study": click.option("--event-study", is_flag=True, help="Add the effects by the time since adoption."),
     "path": click.option("--path", is_flag=True, help="Add the ridge estimates at every penalty."),
 }
 _formats = options.formats("text", "json", "csv")
@@ -100,6 +101,7 @@ def _addition(name: str, fit: "Fit", request: Request) -> tuple[str, Any, "pl.Da
         "anova": ("Analysis of variance (classical F)", 1, fit.anova),
         "covariance": ("Covariance of the coefficients", 1, lambda: _covariance(fit)),
         "effects": ("Absorbed effects", 2, fit.effects),
+        "event_study": ("Event study", 2, fit.event_study),
         "path": ("Ridge path", 0, lambda: fit.path),
     }[name]
     frame = make()
@@ -136,7 +138,8 @@ def _command_of(family: type[Estimator]) -> Command:
         "anova": family.least_squares,
         "covariance": family.has_standard_errors,
     }
-    offered |= {"effects": family.absorbs_effects, "path": family.shrinks}
+    offered |= {"effects": family.absorbs_effects and family.fits_rows, "path": family.shrinks}
+    offered |= {"event_study": family.absorbs_effects}
 
     @_formats
     @together(*(_ADDITIONS[name] for name, applies in offered.items() if applies))

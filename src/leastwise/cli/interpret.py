@@ -7,7 +7,7 @@ import click
 
 import leastwise as lw
 from leastwise.cli import options
-from leastwise.cli.helping import command
+from leastwise.cli.helping import Decorator, command
 from leastwise.cli.output import FORMAT_OF_SUFFIX, PAPER_FORMATS, Destination
 from leastwise.cli.request import Request
 from leastwise.document.formatting import percent
@@ -40,12 +40,8 @@ def describe(**parameters: Any) -> None:
     """Means, spreads, missing counts and correlations."""
     from leastwise.cli.frames import Shown
 
-    request, suffixes = Request(parameters), FORMAT_OF_SUFFIX
-    if request.get("output") and request.get("format") in (None, *PAPER_FORMATS):
-        from leastwise.output import tables
-
-        suffixes = suffixes | tables.FORMAT_OF_SUFFIX
-    destination = Destination(request, suffixes)
+    request = Request(parameters)
+    destination = _also_for_papers(request)
     if destination.format in PAPER_FORMATS and request.get("table"):
         raise LeastwiseError(f"--table gives text, JSON or CSV, not {destination.format}. Leave it out.")
     description = lw.describe(request.data, request.get("columns"), by=request.get("by"))
@@ -57,6 +53,48 @@ def describe(**parameters: Any) -> None:
     if (frame := getattr(description, name)) is None:
         raise LeastwiseError(f"These columns have no {name} table. Choose from {', '.join(description.tables)}.")
     destination.show(Shown(frame), frame)
+
+
+def _also_for_papers(request: Request) -> Destination:
+    suffixes = FORMAT_OF_SUFFIX
+    if request.get("output") and request.get("format") in (None, *PAPER_FORMATS):
+        from leastwise.output import tables
+
+        suffixes = suffixes | tables.FORMAT_OF_SUFFIX
+    return Destination(request, suffixes)
+
+
+def _column(name: str, help: str, **settings: Any) -> Decorator:
+    return click.option(name, metavar="COLUMN", shell_complete=options.columns, help=help, **settings)
+
+
+@command(
+    "balance",
+    "example:wages education experience region --by metro",
+    "example:wages education tenure --by metro --blocks region --outcome wage --output balance.tex",
+)
+@options.formats("text", "json", "csv", *PAPER_FORMATS)
+@_column("--by", "The arms of the experiment.", required=True)
+@click.option("--control", metavar="ARM", help="The arm to compare with. Default: the first.")
+@_column("--cluster", "Groups that were assigned together.")
+@_column("--blocks", "Groups within which the arms were drawn. Repeatable.", multiple=True)
+@_column("--outcome", "Its missing values are attrition. Repeatable.", multiple=True)
+@_column("--weights", "The rows' weights.")
+@options.data
+@click.argument("columns", nargs=-1, required=True, metavar="COLUMN...", shell_complete=options.columns)
+@options.reading
+def balance(**parameters: Any) -> None:
+    """Compare the arms of an experiment."""
+    request = Request(parameters)
+    destination = _also_for_papers(request)
+    found = lw.balance(
+        request.data,
+        request.get("columns"),
+        **request.given("by", "control", "cluster", "blocks", "outcome", "weights"),
+    )
+    if destination.format in PAPER_FORMATS:
+        return destination.show_table(lw.table(found))
+    destination.show(found, found.variables.vstack(found.attrition))
 
 
 @command(

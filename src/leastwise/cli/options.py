@@ -121,10 +121,21 @@ reading = together(
 )
 
 
+def _range(_context: click.Context, _parameter: click.Parameter, text: str | None) -> int | tuple[int, ...] | None:
+    if text is None:
+        return None
+    ends = tuple(click.INT(end) for end in text.split(","))
+    return ends[0] if len(ends) == 1 else ends
+
+
 def _own(option: Option) -> Decorator:
     settings: dict[str, Any] = {}
     if option.kind == "number":
         settings = {"type": float}
+    elif option.kind == "count":
+        settings = {"type": int}
+    elif option.kind == "range":
+        settings = {"callback": _range}
     elif option.kind == "numbers by term":
         settings = {"multiple": True, "callback": pairs(click.FLOAT)}
     return _model(flag(option.name), metavar=option.metavar, help=option.help, **settings)

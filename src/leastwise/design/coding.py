@@ -32,6 +32,15 @@ class Part:
         return (width(expression) if isinstance(expression, Call) else 0) or 1
 
     @property
+    def has_chosen_reference(self) -> bool:
+        return isinstance(expression := self.variable.expression, Call) and expression.option("ref") is not None
+
+    @property
+    def spares_reference(self) -> bool:
+        """Whether it keeps all its levels, although one was chosen as the reference."""
+        return self.has_chosen_reference and not self.reference
+
+    @property
     def names(self) -> list[str]:
         name, expression = self.variable.name, self.variable.expression
         if self.levels is not None:

@@ -21,7 +21,7 @@ _SLOPES: dict[str, Callable[[Any], Any]] = {
     "abs": np.sign,
     "asinh": lambda x: 1 / np.hypot(1, x),
     "I": lambda x: 1.0,
-    **dict.fromkeys(CALENDAR_FUNCTIONS, np.zeros_like),
+    **dict.fromkeys((*CALENDAR_FUNCTIONS, "missing"), np.zeros_like),
 }
 ARITHMETIC = frozenset("+-*/^")
 

@@ -69,6 +69,18 @@ class Design:
         return columns
 
     @cached_property
+    def chosen_references(self) -> list[int]:
+        """The columns of a level that `ref=` names, where absorbed effects are expected to take its place."""
+        terms = (
+            term for term in self.terms if self.formula.effects and sum(p.levels is not None for p in term.parts) == 1
+        )
+        return [
+            term.span[-1]
+            for term in terms
+            if any(part.spares_reference and part.size == term.size for part in term.parts)
+        ]
+
+    @cached_property
     def dense_columns(self) -> Array:
         sparse = {column for term in self.terms if term.sparse for column in term.span}
         return np.array([column for column in range(self.width) if column not in sparse])

@@ -56,6 +56,8 @@ def evaluate_single(expression: Expression, block: Block, learned: Learned) -> A
                 return (_lagged if function == "lag" else _change)(
                     argument, block, learned, expression.option("steps", 1)
                 )
+            if function == "missing":
+                return _missing(argument, block, learned).astype(np.float64)
             if function in CALENDAR_FUNCTIONS:
                 local = block.viewed(columns_of(argument), Numbers.on_wall_clock)
                 return _calendar_part(expression, evaluate_single(argument, local, learned), block)
@@ -64,6 +66,12 @@ def evaluate_single(expression: Expression, block: Block, learned: Learned) -> A
                 return learned[expression](values)
             base, values = expression.option("base"), _finite(values) if function == "exp" else values
             return np.log(values) / np.log(base) if base else _FUNCTIONS[function](values)
+
+
+def _missing(argument: Expression, block: Block, learned: Learned) -> Array:
+    if isinstance(argument, Name):
+        return block.missing(argument.column)
+    return np.asarray(~np.isfinite(evaluate_single(argument, block, learned)))
 
 
 def _finite(values: Any) -> Any:

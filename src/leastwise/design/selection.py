@@ -1,7 +1,7 @@
 """Which rows a call uses, apart from the formula's own missing values, and with what weight."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import reduce
 from typing import Literal, NamedTuple
 
@@ -30,6 +30,11 @@ class Cause(NamedTuple):
         "singleton",
         "in a group whose outcome never varies",
         "predicted perfectly",
+        "always treated",
+        "in a period with no untreated unit",
+        "outside the window",
+        "with no comparison",
+        "treated",
     ]
     subject: str = ""
 
@@ -69,12 +74,37 @@ def _decided(condition: Expression, truth: bool, block: Block) -> Array:
 
 
 @dataclass(frozen=True, eq=False)
+class InGroups:
+    """Marks the rows of the groups that are `marked`."""
+
+    key: GroupIndex
+    marked: Array
+
+    def __call__(self, block: Block) -> Array:
+        return np.asarray(np.append(self.marked, False).take(np.maximum(self.key.codes(block), -1)))
+
+
+@dataclass(frozen=True, eq=False)
+class AtPositions:
+    """Marks some rows of the input."""
+
+    positions: Array
+
+    def __call__(self, block: Block) -> Array:
+        return np.isin(block.positions, self.positions)
+
+
+# Rows that an estimator can learn nothing from: why, and a function that marks them in a block.
+SetAside = tuple[Cause, Callable[[Block], Array]]
+
+
+@dataclass(frozen=True, eq=False)
 class Selection:
     """Rows must meet `where`, and `required` columns must be present. `alive` marks, for each absorbed effect, the
     groups that are not singletons. `excluded` lists input rows, from zero, to leave out. `undefined` marks the rows
     that another model cannot use, so that two models share their rows.
 
-    The `offset` must be finite. A likelihood learns nothing from the groups marked `constant`, or the `separated` rows.
+    The `offset` must be finite. An estimator adds the rows that it has `set_aside`.
     """
 
     weights: Expression | None = None
@@ -86,9 +116,11 @@ class Selection:
     excluded: tuple[int, ...] = ()
     undefined: Callable[[Block], Array] | None = None
     offset: Expression | None = None
-    constant: tuple[tuple[GroupIndex, Array], ...] = ()
-    separated: tuple[Array, ...] = ()
+    set_aside: tuple[SetAside, ...] = ()
     token: int = field(init=False, default_factory=new_token)
+
+    def without(self, *more: SetAside) -> "Selection":
+        return replace(self, set_aside=(*self.set_aside, *more))
 
     @property
     def weight_columns(self) -> list[str]:
@@ -101,18 +133,7 @@ class Selection:
     def weigh(self, block: Block) -> tuple[Array | None, Array | None, Array | None]:
         """Each row's total weight, its number of copies, and a mask of the rows to leave out."""
         unwanted = None
-        if any(
-            (
-                self.required,
-                self.alive,
-                self.excluded,
-                self.undefined,
-                self.where,
-                self.offset,
-                self.constant,
-                self.separated,
-            )
-        ):
+        if any((self.required, self.alive, self.excluded, self.undefined, self.where, self.offset, self.set_aside)):
             whole = block.chunk.derived(self.token, lambda: self._unwanted(Block.whole(block.chunk)))
             unwanted = None if whole is None else whole[block.rows]
         if self.weights is None and self.freq is None:
@@ -149,7 +170,7 @@ class Selection:
             masks.append(np.isin(block.positions, self.excluded))
         if self.undefined:
             masks.append(self.undefined(block))
-        masks += (mask for _, mask in self._useless_to_likelihood(block))
+        masks += (mask for _, mask in self._useless_to_estimator(block))
         return either(*(mask for mask in masks if mask.any()))
 
     def causes(self, block: Block) -> Iterator[tuple[Cause, Array]]:
@@ -164,14 +185,12 @@ class Selection:
             yield Cause("excluded"), np.isin(block.positions, self.excluded)
         if self.undefined:
             yield Cause("unusable in the full model"), self.undefined(block)
-        yield from self._useless_to_likelihood(block)
+        yield from self._useless_to_estimator(block)
         for key, alive in self.alive:
             yield Cause("singleton"), ~alive[key.codes(block)]
 
-    def _useless_to_likelihood(self, block: Block) -> Iterator[tuple[Cause, Array]]:
+    def _useless_to_estimator(self, block: Block) -> Iterator[tuple[Cause, Array]]:
         if self.offset:
             yield Cause("not finite", render(self.offset)), ~np.isfinite(evaluate(self.offset, block, {}))
-        for positions in self.separated:
-            yield SEPARATED, np.isin(block.positions, positions)
-        for key, constant in self.constant:
-            yield CONSTANT_GROUP, np.append(constant, False).take(np.maximum(key.codes(block), -1))
+        for cause, marks in self.set_aside:
+            yield cause, marks(block)

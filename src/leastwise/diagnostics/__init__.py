@@ -5,6 +5,7 @@ from leastwise.diagnostics.findings import Check, Finding, Remedy
 from leastwise.diagnostics.remedies.changes import Change
 from leastwise.diagnostics.tests.collinearity import condition_index, vif
 from leastwise.diagnostics.tests.dispersion import overdispersion
+from leastwise.diagnostics.tests.hausman import hausman
 from leastwise.diagnostics.tests.heteroskedasticity import breusch_pagan, white
 from leastwise.diagnostics.tests.instruments import effective_f, sargan, weak_instruments, wu_hausman
 from leastwise.diagnostics.tests.normality import jarque_bera, kolmogorov_smirnov, shapiro_wilk
@@ -26,6 +27,7 @@ __all__ = [
     "durbin_watson",
     "effective_f",
     "engle_granger",
+    "hausman",
     "influence",
     "jarque_bera",
     "kolmogorov_smirnov",

@@ -19,12 +19,14 @@ from leastwise.diagnostics.tests.analysis import INDEPENDENT, ResidualAnalysis, 
 from leastwise.diagnostics.tests.curvature import Curvature
 from leastwise.diagnostics.tests.dispersion import Calibration, DispersionSums, dispersion_sums
 from leastwise.diagnostics.tests.ends import Ends, ends_of
+from leastwise.diagnostics.tests.hausman import hausman
 from leastwise.diagnostics.tests.heteroskedasticity import VarianceAccumulator, VarianceTests
 from leastwise.diagnostics.tests.normality import Shape, ShapeAccumulator, ShapeSums
 from leastwise.diagnostics.tests.outliers import Extremes, focus_directions
 from leastwise.diagnostics.tests.reset import CurveAccumulator, Curves, CurveSums, CurveTests, numeric_terms
 from leastwise.diagnostics.tests.scores import Sums, unless_plain
 from leastwise.diagnostics.tests.serial import SerialTests
+from leastwise.diagnostics.tests.timing import Timing, timing_of
 from leastwise.diagnostics.thresholds import ALPHA
 from leastwise.diagnostics.verdicts import exogeneity
 from leastwise.diagnostics.verdicts.collinearity import judge_collinearity
@@ -37,6 +39,7 @@ from leastwise.diagnostics.verdicts.missing import missing_data
 from leastwise.diagnostics.verdicts.outcome import judge_outcome
 from leastwise.diagnostics.verdicts.serial import SerialCase, clusters_over_time
 from leastwise.diagnostics.verdicts.shape import judge_shape
+from leastwise.diagnostics.verdicts.timing import judge_timing
 from leastwise.diagnostics.verdicts.variance import judge_variance
 from leastwise.document.formatting import number, p_value
 from leastwise.errors import LeastwiseError
@@ -270,16 +273,43 @@ def _model_cases(question: Question, notes: list[Note]) -> dict[str, _Case]:
     return cases | _residual_cases(question, analysis, ends[outcome])
 
 
+def _cases_without_rows(fit: Fit) -> dict[str, _Case]:
+    """For an estimator that compares means, and has no residuals to examine."""
+    unneeded = _inapplicable(f"It does not apply to {fit.estimator.description}.")
+    cases = dict.fromkeys(("multicollinearity", "normality"), unneeded)
+    controls = _untestable("The controls are taken to act linearly, which is not tested here.")
+    cases["linearity"] = controls if fit.solution.controls else unneeded
+    cases["influence"] = _untestable(
+        "It is not tested here. To see what rests on one unit, leave it out and fit again."
+    )
+    cases["homoskedasticity"] = _settled(Ruling("handled", "The standard errors allow for unequal variances."))
+    clusters = " and ".join(fit.variance.groups)
+    related = Ruling(
+        "handled", f"The standard errors allow for any correlation within {clusters}, and assume none between clusters."
+    )
+    cases["autocorrelation"] = (
+        _settled(related) if clusters else _untestable("The standard errors take the rows to be independent.")
+    )
+    return cases
+
+
+def _timing(question: Question, timing: Timing) -> _Case:
+    tests = (timing.leads.pretrend,) if timing.leads else ()
+    return _Case(tests, partial(judge_timing, question, timing), sum(test.p >= 0 for test in tests))
+
+
 def _exogeneity(question: Question, review: ControlReview | None) -> _Case:
     fit, case = question.fit, _settled(exogeneity.without_instruments(question.fit))
     if fit.estimator.instrumented:
         summary = exogeneity.robust_instrument_summary(fit)
         case = _Case((summary.wu_hausman, summary.sargan), partial(exogeneity.judge_exogeneity, question, summary), 2)
+    elif fit.estimator.models_unit_effects and (test := hausman(fit)).p >= 0:
+        case = _Case((test,), partial(exogeneity.judge_random_effects, question, test))
     if review is None:
         return case
 
     def judge(*significant: bool) -> Ruling:
-        return exogeneity.with_graph(question, review, case.judge(*significant) if fit.estimator.instrumented else None)
+        return exogeneity.with_graph(question, review, case.judge(*significant) if case.deciding else None)
 
     return _Case((*case.tests, *review.tests), judge, case.deciding)
 
@@ -297,8 +327,10 @@ def _cases(question: Question, review: ControlReview | None) -> tuple[dict[str, 
     if summary := fit.statistics.instruments:
         strength = tuple(dict.fromkeys((summary.deciding, summary.weakest)))
         cases["instruments"] = _settled(judge_strength(question, summary), strength)
+    if timing := timing_of(fit):
+        cases["treatment_timing"] = _timing(question, timing)
     try:
-        cases |= _model_cases(question, notes)
+        cases |= _model_cases(question, notes) if fit.estimator.fits_rows else _cases_without_rows(fit)
     except Untestable as reason:
         cases = dict.fromkeys(_assumptions(fit), _untestable(str(reason))) | cases
     return {name: cases[name] for name in TITLES if name in cases}, notes

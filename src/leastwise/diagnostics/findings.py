@@ -29,6 +29,7 @@ TITLES = {
     "linearity": "Linearity",
     "calibration": "Calibration",
     "exogeneity": "Exogeneity",
+    "treatment_timing": "Treatment timing",
     "instruments": "Instrument strength",
     "homoskedasticity": "Constant variance",
     "autocorrelation": "Independent errors",
@@ -37,10 +38,18 @@ TITLES = {
     "influence": "Influential rows",
 }
 # These have a finding only where they apply.
-OPTIONAL = ("outcome", "calibration", "instruments")
+OPTIONAL = ("outcome", "calibration", "treatment_timing", "instruments")
 PROVISIONAL = "* Provisional until the functional form is mended."
 # These change the residuals, and so what the other tests see.
-_FIRST_TO_MEND = ("exogeneity", "instruments", "outcome", "linearity", "autocorrelation", "influence")
+_FIRST_TO_MEND = (
+    "exogeneity",
+    "treatment_timing",
+    "instruments",
+    "outcome",
+    "linearity",
+    "autocorrelation",
+    "influence",
+)
 
 
 @dataclass(frozen=True, repr=False)

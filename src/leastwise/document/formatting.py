@@ -86,3 +86,9 @@ def _aligned(column: Sequence[str], left: bool) -> list[str]:
     widths = list(map(display_width, cells))
     widest, pad = max(widths), str.ljust if left else str.rjust
     return [pad(cell, len(cell) + widest - width) for cell, width in zip(cells, widths, strict=True)]
+
+
+def p_clause(p: float) -> str:
+    """What follows "p" in a sentence."""
+    text = p_value(p)
+    return f"< {text[1:]}" if text.startswith("<") else f"= {text}"

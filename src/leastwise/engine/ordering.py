@@ -47,8 +47,13 @@ class Times:
         self.repeat: bool = rows > len(self._values)
 
     def clock(self) -> Clock:
-        once = np.broadcast_to(1, max(len(self._values) - 1, 0))
-        return find_clock(self._name, self._values, self._dated, TimePairs(slice(-1), slice(1, None), once))
+        return common_clock(self._name, self._values, self._dated)
+
+
+def common_clock(name: str, values: Array, dated: bool) -> Clock:
+    """For distinct times in order, each taken to follow the one before."""
+    once = np.broadcast_to(1, max(len(values) - 1, 0))
+    return find_clock(name, values, dated, TimePairs(slice(-1), slice(1, None), once))
 
 
 def _units(chunk: Chunk, panel: tuple[str, ...]) -> Array:

@@ -1,6 +1,7 @@
 """Turn a block into working columns: drop unusable rows, shift, absorb, weigh and whiten."""
 
 import math
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
@@ -68,10 +69,15 @@ class Rows:
 Loader = Callable[[Block], Rows]
 
 
-class Whitening(Protocol):
+class Whitening(ABC):
     """A GLS transformation of the rows. It sets `sqrt_weights` to each row's own factor."""
 
+    @abstractmethod
     def __call__(self, load: Loader, block: Block) -> Rows: ...
+
+    def for_columns(self, fold: Callable[[Callable[[Rows], Any]], Any]) -> "Whitening":
+        """For the same rows with other columns, over which `fold` makes a pass before whitening."""
+        return self
 
 
 class Reweighting(Protocol):

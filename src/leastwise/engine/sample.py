@@ -17,6 +17,7 @@ from leastwise.blocks.sources import Source
 from leastwise.design.design import Design
 from leastwise.design.learning import no_rows_left
 from leastwise.design.matrix import Matrix
+from leastwise.design.selection import SetAside
 from leastwise.engine.clock import Clock
 from leastwise.engine.fingerprint import Checksum, Fingerprint
 from leastwise.engine.fixed_effects import FixedEffects
@@ -101,7 +102,7 @@ def _visit_with_past(recipe: Recipe, function: Callable[[Rows, int], S], reach: 
 class Sample:
     """A source and the recipe for its blocks.
 
-    `keys` index the groups of the absorbed effects, clusters and panel, by their columns.
+    `keys` index the groups of the absorbed effects, clusters and `panel`, by their columns.
     `census` holds what the pass that found the effects learned of the columns, which spares `factorise` a pass.
     `fixed_block_rows` overrides the size of blocks, for a method that needs all the rows at once.
     `universal` names the times in a zone that count in UTC. `notes` say how doubtful cells were read.
@@ -117,6 +118,7 @@ class Sample:
     fixed_block_rows: int = 0
     universal: frozenset[str] = frozenset()
     notes: tuple[str, ...] = ()
+    panel: tuple[str, ...] = ()
 
     @property
     def design(self) -> Design:
@@ -175,6 +177,10 @@ class Sample:
         """The same rows under a changed recipe."""
         return replace(self, recipe=replace(self.recipe, **changes), census=None)
 
+    def without(self, *more: SetAside) -> "Sample":
+        """Fewer rows under the same recipe."""
+        return replace(self.changed(selection=self.recipe.selection.without(*more)), fingerprint=Fingerprint())
+
     def raw(self) -> "Sample":
         """The same rows with the design's own columns: not shifted, absorbed, whitened or reweighted."""
         return self.changed(
@@ -183,4 +189,8 @@ class Sample:
 
     def extended(self, extra: Callable[[Block, Matrix], Array]) -> "Sample":
         """With more columns after the outcome, which `factorise` then absorbs, weighs and whitens like the rest."""
-        return self.changed(extras=(*self.recipe.extras, extra), effects=())
+        plain, whitening = (
+            self.changed(extras=(*self.recipe.extras, extra), effects=(), whitening=None),
+            self.recipe.whitening,
+        )
+        return plain.changed(whitening=whitening.for_columns(plain.fold)) if whitening else plain

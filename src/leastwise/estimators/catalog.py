@@ -1,6 +1,7 @@
 """The estimators that `refit` and the command line can name."""
 
 from leastwise.errors import LeastwiseError, suggestion
+from leastwise.estimators.did.estimator import DifferenceInDifferences
 from leastwise.estimators.estimator import Estimator
 from leastwise.estimators.glm import Logit, Poisson, Probit
 from leastwise.estimators.gls import GeneralisedLeastSquares
@@ -20,6 +21,7 @@ _ALL: tuple[type[Estimator], ...] = (
     Logit,
     Probit,
     Poisson,
+    DifferenceInDifferences,
 )
 ESTIMATORS = {family.name: family for family in _ALL}
 DEFAULT_ESTIMATOR = LeastSquares

@@ -9,7 +9,7 @@ import numpy as np
 from leastwise.blocks.arrays import Array
 from leastwise.blocks.chunks import Block
 from leastwise.blocks.products import cross
-from leastwise.engine.rows import Loader, Rows
+from leastwise.engine.rows import Loader, Rows, Whitening
 from leastwise.engine.sample import Sample
 from leastwise.estimators.least_squares import fit_least_squares
 from leastwise.estimators.solution import Extras, Solution
@@ -44,7 +44,7 @@ class EstimatedWeights(WhitenedLeastSquares):
 
 
 @dataclass(frozen=True, eq=False)
-class _InverseVariance:
+class _InverseVariance(Whitening):
     """Weights 1/exp(x'γ), on top of any given ones. `log_variance` is γ for the shifted, unweighted columns."""
 
     log_variance: Array

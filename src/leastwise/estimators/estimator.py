@@ -1,5 +1,6 @@
 """The interface of every estimator."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -9,6 +10,7 @@ from typing import Any, ClassVar, Literal, NamedTuple
 from leastwise.blocks.arrays import Array
 from leastwise.engine.sample import Sample
 from leastwise.errors import LeastwiseError
+from leastwise.estimators.event_path import EventPath
 from leastwise.estimators.likelihoods import Likelihood
 from leastwise.estimators.solution import Solution
 from leastwise.formula.terms import Formula
@@ -28,7 +30,7 @@ class Option(NamedTuple):
     """
 
     name: str
-    kind: Literal["number", "text", "numbers by term", "matrix"]
+    kind: Literal["number", "count", "range", "text", "numbers by term", "matrix"]
     metavar: str
     help: str
     words: tuple[str, ...] = ()
@@ -54,6 +56,8 @@ class Estimator(ABC):
     absorbs_effects: ClassVar[bool] = False
     absorbs_slopes: ClassVar[bool] = False
     instrumented: ClassVar[bool] = False
+    # One regression describes all its rows, so it has fitted values. If not, it also absorbs the effects itself.
+    fits_rows: ClassVar[bool] = True
     has_standard_errors: ClassVar[bool] = True
     # The covariances that adjust for leverage apply, and are its defaults. The wild bootstrap is a further claim.
     has_leverage: ClassVar[bool] = False
@@ -76,6 +80,7 @@ class Estimator(ABC):
     # The faults that it remedies.
     models_variance: ClassVar[bool] = False
     models_autocorrelation: ClassVar[bool] = False
+    models_unit_effects: ClassVar[bool] = False
     corrects_measurement_error: ClassVar[bool] = False
     shrinks: ClassVar[bool] = False
 
@@ -139,6 +144,23 @@ class Estimator(ABC):
     @property
     def default_serial(self) -> Covariance:
         return Prewhitened() if self.has_leverage else NeweyWest()
+
+    @property
+    def followed_unit(self) -> tuple[str, ...]:
+        """The columns of any unit that the method follows over time, by which errors are then clustered."""
+        return ()
+
+    def covariance(self, kind: Covariance, sample: Sample, solution: Solution) -> CovarianceEstimate:
+        return kind.estimate(sample, solution.estimate)
+
+    def event_path(self, kind: Covariance, solution: Solution) -> EventPath | None:
+        """The effects by the time since a treatment's adoption, if it estimates such a thing."""
+        return None
+
+    @property
+    def earliest_shown(self) -> float:
+        """The first of those times that was asked for."""
+        return -math.inf
 
     def inversion(self, sample: Sample, solution: Solution, vcov: CovarianceEstimate) -> Inversion | None:
         """Tests that hold where the t test on `vcov` does not, if this solution has any."""

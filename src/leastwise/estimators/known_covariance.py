@@ -12,7 +12,7 @@ from leastwise.blocks.threads import single_threaded_blas
 from leastwise.design.matrix import Matrix
 from leastwise.engine.factor import Factor, factorise
 from leastwise.engine.first_pass import take_moments
-from leastwise.engine.rows import Loader, Rows
+from leastwise.engine.rows import Loader, Rows, Whitening
 from leastwise.engine.sample import Sample
 from leastwise.errors import LeastwiseError
 from leastwise.estimators.estimator import Estimator
@@ -54,7 +54,7 @@ class KnownCovariance(WhitenedLeastSquares):
         return _known_covariance(*factorise(sample), self.errors, self.symmetric)
 
 
-class _ByMatrix:
+class _ByMatrix(Whitening):
     """Whitening by a given covariance of all the input rows. The symmetric root does not depend on row order."""
 
     def __init__(self, covariance: Array, symmetric: bool) -> None:
@@ -98,7 +98,7 @@ class _ByMatrix:
 
 
 @dataclass(frozen=True, eq=False)
-class _ByVariances:
+class _ByVariances(Whitening):
     variances: Array
 
     def __call__(self, load: Loader, block: Block) -> Rows:

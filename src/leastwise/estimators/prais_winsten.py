@@ -11,7 +11,7 @@ from leastwise.blocks.products import cross
 from leastwise.design.matrix import Matrix
 from leastwise.document.formatting import number
 from leastwise.engine.ordering import PANEL_GAP
-from leastwise.engine.rows import Loader, Rows
+from leastwise.engine.rows import Loader, Rows, Whitening
 from leastwise.engine.sample import Sample
 from leastwise.errors import LeastwiseError
 from leastwise.estimators.least_squares import fit_least_squares
@@ -83,7 +83,7 @@ def _carry(rho: float, gaps: Array) -> tuple[Array, Array]:
 
 
 @dataclass(frozen=True)
-class Autoregressive:
+class Autoregressive(Whitening):
     """The Prais-Winsten transformation, exact across gaps."""
 
     rho: float

@@ -8,7 +8,7 @@ a direction without end (Albert and Anderson 1984; Correia, Guimarães and Zylki
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,6 +18,7 @@ from leastwise.blocks.grouping import Grouped
 from leastwise.blocks.levels import GroupIndex
 from leastwise.design.design import Design
 from leastwise.design.learning import learn_design
+from leastwise.design.selection import CONSTANT_GROUP, SEPARATED, AtPositions, InGroups, SetAside
 from leastwise.engine.demeaning import with_fixed_effects
 from leastwise.engine.fingerprint import Fingerprint
 from leastwise.engine.rows import Rows
@@ -51,9 +52,9 @@ def _outcomes(likelihood: Likelihood, design: Design, keys: Sequence[GroupIndex]
     return _Outcomes(Range(outcome), float(outcome.dot(weights)), float(weights.sum()), groups)
 
 
-def _with_fewer_rows(sample: Sample, **changes: Any) -> Sample:
+def _with_fewer_rows(sample: Sample, *more: SetAside) -> Sample:
     """Its effects and any reference level that was lost are found anew."""
-    selection, design, effects = replace(sample.recipe.selection, **changes), sample.design, sample.fixed_effects
+    selection, design, effects = sample.recipe.selection.without(*more), sample.design, sample.fixed_effects
     sample = sample.changed(selection=selection, reweighting=None, effects=(), shift=None)
     sample = replace(sample, fixed_effects=None, fingerprint=Fingerprint())
     if design.levels:
@@ -80,7 +81,7 @@ def without_constant_groups(sample: Sample, likelihood: Likelihood) -> tuple[Sam
             key for key, own, used in zip(effects.effects, constant, effects.used, strict=True) if (own == used).all()
         ):
             raise LeastwiseError(f"{name} never varies within a group of {key.name}, so there is nothing to explain.")
-        sample = _with_fewer_rows(sample, constant=(*sample.recipe.selection.constant, *marked))
+        sample = _with_fewer_rows(sample, *((CONSTANT_GROUP, InGroups(*pair)) for pair in marked))
 
 
 def _moves(likelihood: Likelihood, step: LinearPredictor, design: Design, rows: Rows) -> tuple[Array, Array]:
@@ -134,4 +135,4 @@ def without_separated(sample: Sample, found: Separation, nobs: int) -> Sample:
             f"{sample.design.names[-1]} is predicted perfectly in every row by {cause}, so no finite estimate exists. "
             "If that restates the outcome, leave it out. Otherwise use more rows or fewer terms, or a linear model."
         )
-    return _with_fewer_rows(sample, separated=(*sample.recipe.selection.separated, found.rows))
+    return _with_fewer_rows(sample, (SEPARATED, AtPositions(found.rows)))

@@ -55,6 +55,7 @@ class Solution:
     """Coefficients for the design's `columns`, with all else that needs no further pass over the data.
 
     With instruments, they and the exogenous terms span the first `instrument_rank` directions of the factor.
+    `controls` are columns that were adjusted for, and have no coefficient of their own.
     """
 
     design: Design
@@ -63,6 +64,7 @@ class Solution:
     columns: list[int]
     extras: Extras = field(default_factory=Extras)
     instrument_rank: int | None = None
+    controls: list[int] = field(default_factory=list)
 
     @property
     def coef(self) -> Array:
@@ -82,7 +84,8 @@ class Solution:
 
     @property
     def dropped_terms(self) -> tuple[str, ...]:
-        used = {*self.columns, *(set(self.design.columns["instrument"]) & set(self.factor.kept.tolist()))}
+        used = {*self.columns, *self.controls, *self.design.chosen_references}
+        used |= set(self.design.columns["instrument"]) & set(self.factor.kept.tolist())
         names = self.design.names
         return tuple(
             name

@@ -31,6 +31,7 @@ _ACROSS_ROWS = ("C", "center", "scale", "poly", "bs", "lag", "diff")
 # Each function's options, in positional order.
 FUNCTIONS: dict[str, tuple[str, ...]] = {
     **dict.fromkeys(("log10", "log2", "log1p", "exp", "sqrt", "abs", "asinh", "I", "center", "scale"), ()),
+    "missing": (),
     **dict.fromkeys(CALENDAR_FUNCTIONS, ()),
     "log": ("base",),
     "C": ("ref",),
@@ -140,7 +141,7 @@ def _call(tokens: Tokens, name: Token, depth: int) -> Expression:
         hint = _OTHER_SPELLINGS.get(function) or suggestion(function, FUNCTIONS, most=len(FUNCTIONS))
         raise tokens.error(f"Unknown function {name.text!r}. {hint}", name)
     argument = arithmetic(tokens, depth)
-    if not columns_of(argument) and function in (*_ACROSS_ROWS, *CALENDAR_FUNCTIONS):
+    if not columns_of(argument) and function in (*_ACROSS_ROWS, *CALENDAR_FUNCTIONS, "missing"):
         raise tokens.error(f"{function}() needs a column, written without quotes.", name)
     allowed = FUNCTIONS[function]
     options: dict[str, Any] = {}

@@ -4,17 +4,17 @@ from pathlib import Path
 
 from leastwise.errors import LeastwiseError, suggestion
 
-EXAMPLES = ("wages", "macro", "schooling", "airfares")
+EXAMPLES = ("wages", "macro", "schooling", "airfares", "homicides")
 
 
 def example(name: str) -> Path:
     """The path of a bundled CSV file of US data.
 
     "wages" is workers in 1976, "macro" the economy by quarter, "schooling" young men and their parents' education,
-    and "airfares" a panel of airline routes.
+    "airfares" a panel of airline routes, and "homicides" one of states that passed a law in different years.
 
     Args:
-        name: "wages", "macro", "schooling" or "airfares".
+        name: "wages", "macro", "schooling", "airfares" or "homicides".
 
     Returns:
         The path of a CSV file.

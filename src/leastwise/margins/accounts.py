@@ -63,6 +63,15 @@ def importance(low: float, high: float, smallest: float) -> Importance:
     return "ruled out" if -smallest < low and high < smallest else "cannot tell"
 
 
+def judged_size(found: Importance, smallest: float, outcome: Outcome) -> str:
+    size = figure(smallest, 6) + ("%" if outcome.mode == "log" else f" {outcome.scale}")
+    return {
+        "matters": f"The whole interval is beyond {size}, so the size is one that matters.",
+        "ruled out": f"The interval rules out a size that matters ({size} or more, either way).",
+        "cannot tell": f"The data cannot tell whether the size reaches the {size} that would matter.",
+    }[found]
+
+
 @dataclass(frozen=True)
 class Account:
     context: Context
@@ -423,9 +432,4 @@ class Account:
         if any(first <= 0 <= last for first, last in self.robust_set or [self.interval]):
             yield f"The interval includes zero, so {doubt}."
         if self.smallest is not None:
-            size = figure(self.smallest, 6) + ("%" if outcome.mode == "log" else f" {outcome.scale}")
-            yield {
-                "matters": f"The whole interval is beyond {size}, so the size is one that matters.",
-                "ruled out": f"The interval rules out a size that matters ({size} or more, either way).",
-                "cannot tell": f"The data cannot tell whether the size reaches the {size} that would matter.",
-            }[importance(low, high, self.smallest)]
+            yield judged_size(importance(low, high, self.smallest), self.smallest, outcome)

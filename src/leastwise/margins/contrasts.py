@@ -11,7 +11,7 @@ from leastwise.blocks.arrays import Array
 from leastwise.margins.jacobian import FocalVariable
 from leastwise.margins.profile import SampleProfile
 from leastwise.model.fit import Fit
-from leastwise.vcov.wald import AMPLE_DF, fewest_degrees, infer
+from leastwise.vcov.wald import AMPLE_DF, Inference, fewest_degrees, infer
 
 # Beyond this many rows, a pass for degrees of freedom is spared where a bound shows them to be ample.
 EXACT_DF_ROWS = 20_000
@@ -141,8 +141,12 @@ def _non_estimable(fit: Fit, contrast: Contrast, dropped: list[int]) -> tuple[st
     return tuple(fit.design.names[dropped[at]] for at in np.flatnonzero(leaning))
 
 
+def single_answer(found: Inference, place: int = 0) -> Answer:
+    return Answer(*np.array(found)[:, place].tolist())
+
+
 def _multiple(fit: Fit, place: int, weight: float) -> Answer:
-    estimate, se, t, df, p, low, high = (float(values[place]) for values in fit.statistics.inference)
+    estimate, se, t, df, p, low, high, _ = single_answer(fit.statistics.inference, place)
     low, high = (low, high) if weight > 0 else (high, low)
     return Answer(estimate * weight, se * abs(weight), t * math.copysign(1, weight), df, p, low * weight, high * weight)
 

@@ -1,5 +1,6 @@
 """`explain`: one account of each variable, in its own name and units."""
 
+import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -17,10 +18,11 @@ from leastwise.margins.intercepts import intercepts
 from leastwise.margins.jacobian import FocalVariable
 from leastwise.margins.records import Explanation
 from leastwise.margins.remarks import remarks
+from leastwise.margins.treatment import TreatmentAccount, average_effect, treatment_key
 from leastwise.margins.wording import Vocabulary, as_names
 from leastwise.margins.working import NO_WORKING, working
-from leastwise.model.fit import Fit, require_average_effects
-from leastwise.model.results import chosen_focus
+from leastwise.model.fit import Fit, require_average_effects, require_fit
+from leastwise.model.results import chosen_focus, evident_event_study
 
 
 def explain(
@@ -39,7 +41,8 @@ def explain(
     """What each variable's estimate means, as a mapping from variable to `Effect`.
 
     The numbers are the average slopes of `slopes`. For a log outcome, a slope b is read as 100·(eᵇ - 1) percent.
-    So it is after `poisson`, while `logit` and `probit` are read in percentage points.
+    So it is after `poisson`, while `logit` and `probit` are read in percentage points. After `did` or an event
+    study it gives the average effect, its path, and the breach of parallel trends that would erase it.
 
     Args:
         fit: Any fit.
@@ -61,7 +64,8 @@ def explain(
         >>> round(lw.explain(fit)["education"].estimate, 1)  # percent
         8.6
     """
-    require_average_effects(fit, "explain")
+    if require_fit(fit, "explain").estimator.fits_rows:
+        require_average_effects(fit, "explain")
     if odds and not isinstance(fit.estimator.likelihood, Logistic):
         raise LeastwiseError(
             f"Only logit has odds ratios, and not {fit.estimator.description}. Leave out " + keyword("odds") + "."
@@ -79,8 +83,19 @@ def explain(
     names = chosen_focus(fit, focus)
     review = None if dag is None else review_controls(fit, dag, exposure, names)
     names = names or (exposure_as_focus(fit, review) if focus is None else ())
-    effects, coef = Effects.of(fit, words, on_response=False if odds else None), fit.solution.coef_by_column
-    leading, thresholds = effects.in_focus(names), effects.thresholds(smallest)
+    effects, study = Effects.of(fit, words, on_response=False if odds else None), evident_event_study(fit, names)
+    thresholds, treatment = effects.thresholds(smallest), None
+    if study and not math.isnan(average_effect(fit, study).estimate) and not effects.on_response:
+        own = effects.in_focus([treatment_key(fit, study)])
+        treatment = TreatmentAccount(
+            fit, study, effects.outcome, words, next(filter(None, map(thresholds.get, own)), None)
+        )
+        if not fit.estimator.fits_rows:
+            effect, notes = treatment.effect(), (*treatment.notes(), *([review.summary] if review else []))
+            return Explanation(
+                fit, dag, exposure, (effect.variable,), notes, None, {effect.variable: effect}, {}, (), detail
+            )
+    leading, coef = effects.in_focus(names), fit.solution.coef_by_column
     estimands = {
         key: with_variation(effects.profile, effects.estimands[key], coef) for key in (*leading, *effects.estimands)
     }
@@ -91,10 +106,16 @@ def explain(
     }
     accounts |= {effect.variable: effect for effect in intercepts(context)}
     shown = working(fit) if steps else None
-    notes = (*remarks(context, review), *([NO_WORKING] if steps and not shown else []))
+    notes = (*remarks(context, review, associations=treatment is None), *([NO_WORKING] if steps and not shown else []))
+    covered: tuple[str, ...] = ()
+    if treatment and (written := treatment.study.written):
+        covered = tuple(effects.in_focus([variable.name for variable in written.term.term]))
+        effect, notes = treatment.effect(), (*treatment.notes(), *notes)
+        accounts = {effect.variable: effect, **accounts}
+        leading = [effect.variable, *(key for key in leading if key not in covered)]
     uses = Counter(name for own in effects.names.values() for name in own)
     aliases = {name: key for key, own in effects.names.items() for name in own if uses[name] == 1}
-    return Explanation(fit, dag, exposure, tuple(leading), notes, shown, accounts, aliases, detail)
+    return Explanation(fit, dag, exposure, tuple(leading), notes, shown, accounts, aliases, covered, detail)
 
 
 def _texts(fit: Fit, given: Any, option: str) -> dict[str, str]:

@@ -31,21 +31,21 @@ def threshold(expression: Expression) -> tuple[Expression, float] | None:
     return None
 
 
-def _timed(expression: Expression) -> bool:
-    """A lag, a difference or a part of a date, each of which is a variable of its own."""
-    return isinstance(expression, Call) and expression.function in ("lag", "diff", *CALENDAR_FUNCTIONS)
+def _stands_apart(expression: Expression) -> bool:
+    """A lag, a difference, a part of a date or a mark of missing values, each of which is a variable of its own."""
+    return isinstance(expression, Call) and expression.function in ("lag", "diff", "missing", *CALENDAR_FUNCTIONS)
 
 
 def present(expression: Expression) -> Iterator[Expression]:
     """The expression and everything in it, except what lies inside a variable of its own."""
     yield expression
-    for child in () if _timed(expression) else children(expression):
+    for child in () if _stands_apart(expression) else children(expression):
         yield from present(child)
 
 
 def with_shared_lags(expressions: list[Expression]) -> list[Expression]:
     """Beside `lag(x)`, `lag(x^2)` becomes `lag(x)^2`, so that the two move together."""
-    lags = {node for expression in expressions for node in present(expression) if _timed(node)}
+    lags = {node for expression in expressions for node in present(expression) if _stands_apart(node)}
 
     def rewritten(node: Expression) -> Expression:
         if not isinstance(node, Call) or node.function != "lag":
@@ -62,7 +62,11 @@ def _smallest(expression: Expression, moving: frozenset[Expression] = frozenset(
     """Columns, conditions and variables in time. A threshold on something in `moving` moves with it."""
     if (found := threshold(expression)) and found[0] in moving:
         yield found[0]
-    elif _timed(expression) or isinstance(expression, Name) or (is_condition(expression) and columns_of(expression)):
+    elif (
+        _stands_apart(expression)
+        or isinstance(expression, Name)
+        or (is_condition(expression) and columns_of(expression))
+    ):
         yield expression
     else:
         for child in children(expression):

@@ -75,7 +75,7 @@ class Explanation(Record, Mapping[str, Effect]):
 
     `interactions` can be looked up by key too, such as `x:z`, but are no variables, so iteration leaves them out.
     `accounts` has both, in the order shown. `focus` has the keys that lead, and the rest are controls.
-    `fit`, `dag` and `exposure` are as they were given.
+    `fit`, `dag` and `exposure` are as they were given. An event study's account covers those of its periods.
     """
 
     fit: Fit
@@ -86,6 +86,7 @@ class Explanation(Record, Mapping[str, Effect]):
     steps: str | None
     accounts: Mapping[str, Effect]
     _aliases: dict[str, str]
+    _covered: tuple[str, ...]
     _detail: bool
 
     @property
@@ -121,7 +122,7 @@ class Explanation(Record, Mapping[str, Effect]):
     def lines(self, keys: Iterable[str]) -> list[tuple[str, str]]:
         """A name and a line for each of these accounts. A category of many levels gets one for them all."""
         groups: dict[str, list[Effect]] = {}
-        for one in map(self.accounts.__getitem__, keys):
+        for one in (self.accounts[key] for key in keys if key not in self._covered):
             groups.setdefault(one.category or one.variable, []).append(one)
         lines = []
         for name, effects in groups.items():

@@ -19,12 +19,13 @@ from leastwise.margins.wording import Phrasing, is_shifted_log
 from leastwise.model.residuals import median_miss
 
 
-def remarks(context: Context, review: ControlReview | None) -> Iterator[str]:
+def remarks(context: Context, review: ControlReview | None, *, associations: bool) -> Iterator[str]:
+    """Without a graph, the estimates are called `associations` unless something else says when they are effects."""
     yield from _ties(context)
     yield from _method(context)
     yield from _scale(context)
     yield from _timing(context)
-    if context.phrasings:
+    if context.phrasings and (associations or review):
         yield _causation(context, review)
     yield from _r_squared(context)
     yield from _typical_miss(context)
@@ -183,6 +184,8 @@ def _r_squared(context: Context) -> Iterator[str]:
         yield f"{lead}, measured around zero since there is no intercept, so it cannot be compared with the usual R²."
     elif fit.estimator.models_autocorrelation:
         yield f"{lead}: the model accounts for {share} of the variation in {name} once the autocorrelation is removed."
+    elif fit.estimator.models_unit_effects:
+        yield f"{lead}, once a part of each unit's mean is taken out, so it cannot be compared with other models'."
     else:
         yield f"{lead}: the model accounts for {share} of the {weighted}variation in {name} in this sample."
 
@@ -193,7 +196,9 @@ def _typical_miss(context: Context) -> Iterator[str]:
         return
     lead = f"The standard error of the regression is {number(fit.sigma, 3)}"
     autocorrelated = fit.estimator.models_autocorrelation
-    if "weights" in fit.specification.options or (fit.estimator.weighs_rows and not autocorrelated):
+    if fit.estimator.models_unit_effects:
+        yield f"{lead}, for the part of an error that the unit's other rows do not share."
+    elif "weights" in fit.specification.options or (fit.estimator.weighs_rows and not autocorrelated):
         yield f"{lead}, for a row of weight 1. Rows of greater weight lie closer to their fitted values."
     elif autocorrelated:
         yield f"{lead}, for the part of an error that the previous error does not predict."

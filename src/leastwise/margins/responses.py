@@ -14,6 +14,7 @@ import numpy as np
 from leastwise.blocks.arrays import Array
 from leastwise.design.coding import CodedTerm
 from leastwise.design.design import Design
+from leastwise.design.selection import CONSTANT_GROUP
 from leastwise.engine.fingerprint import Fingerprint
 from leastwise.engine.rows import Rows
 from leastwise.engine.sample import Sample
@@ -136,7 +137,10 @@ def _counts(grouping: Grouping, block: Rows) -> dict[int, int]:
 def _with_constant_groups(sample: Sample, design: Design) -> Sample:
     """A group of one row is constant too."""
     selection = sample.recipe.selection
-    selection = replace(selection, constant=(), alive=tuple((key, np.ones_like(own)) for key, own in selection.alive))
+    set_aside = tuple(pair for pair in selection.set_aside if pair[0] != CONSTANT_GROUP)
+    selection = replace(
+        selection, set_aside=set_aside, alive=tuple((key, np.ones_like(own)) for key, own in selection.alive)
+    )
     return replace(sample.changed(design=design, selection=selection).raw(), fingerprint=Fingerprint())
 
 

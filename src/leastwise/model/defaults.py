@@ -24,8 +24,8 @@ def choose_covariance(call: Specification, estimator: Estimator, sample: Sample)
     others: list[GroupIndex] = []
     if kind is None and "lags" in options and not clusters:
         kind = NeweyWest()
-    if not clusters and (kind.most_cluster_ways if kind else not _is_one_series(call, sample)):
-        others, notes = _implied_clusters(call, sample)
+    if not clusters and (kind.most_cluster_ways if kind else not _is_one_series(call, estimator, sample)):
+        others, notes = _implied_clusters(call, estimator, sample)
         clusters, others = tuple(others[:1]), others[1:]
     if kind is None:
         kind = _default(call, estimator, sample, clusters)
@@ -39,16 +39,16 @@ def choose_covariance(call: Specification, estimator: Estimator, sample: Sample)
     return replace(kind, **given) if given else kind, notes
 
 
-def _is_one_series(call: Specification, sample: Sample) -> bool:
-    if sample.timeline is None or call.panel:
+def _is_one_series(call: Specification, estimator: Estimator, sample: Sample) -> bool:
+    if sample.timeline is None or call.panel or estimator.followed_unit:
         return False
     return sample.fixed_effects is None or not sample.timeline.times.repeat
 
 
-def _implied_clusters(call: Specification, sample: Sample) -> tuple[list[GroupIndex], list[str]]:
+def _implied_clusters(call: Specification, estimator: Estimator, sample: Sample) -> tuple[list[GroupIndex], list[str]]:
     """The panel, or else every absorbed effect that may be a unit, from the one with the most groups."""
-    if call.panel:
-        return [sample.keys[call.panel]], []
+    if unit := call.panel or estimator.followed_unit:
+        return [sample.keys[unit]], []
     if (fixed_effects := sample.fixed_effects) is None:
         return [], []
     counts = {
@@ -69,7 +69,7 @@ def _default(call: Specification, estimator: Estimator, sample: Sample, clusters
     if clusters:
         kind = estimator.default_clustered
     else:
-        kind = estimator.default_serial if _is_one_series(call, sample) else estimator.default_covariance
+        kind = estimator.default_serial if _is_one_series(call, estimator, sample) else estimator.default_covariance
     return replace(kind, inverted=True) if estimator.inverts_tests else kind
 
 

@@ -15,7 +15,7 @@ from leastwise.errors import DataChanged
 from leastwise.estimators.confidence_set import ConfidenceSet
 from leastwise.formula.parser import parse
 from leastwise.hints import Message
-from leastwise.model.results import Results, focus_terms
+from leastwise.model.results import Results, evident_event_study, focus_terms
 from leastwise.vcov.distributions import t_critical
 from leastwise.vcov.wald import Inference
 
@@ -94,7 +94,7 @@ def summary_lines(fit: Results) -> list[str]:
     elif fit.df_resid > 0 and fit.estimator.linear:
         degrees = f"{fit.df_resid:,.1f}".removesuffix(".0")
         lines.append(f"Standard error of the regression = {number(fit.sigma)} on {degrees} degrees of freedom")
-    overall = [] if math.isnan(fit.f.statistic) else [f"All slopes zero: {fit.f.result}"]
+    overall = [] if not fit.estimator.fits_rows or math.isnan(fit.f.statistic) else [f"All slopes zero: {fit.f.result}"]
     overall += [f"AIC = {fit.aic:,.1f}, BIC = {fit.bic:,.1f}"] if math.isfinite(fit.aic) else []
     lines += ["; ".join(overall)] if overall else []
     lines += _method_lines(fit)
@@ -103,7 +103,7 @@ def summary_lines(fit: Results) -> list[str]:
         width = t_critical(fit.level, fit.variance.df) / fit.variance.fixed_b_scale
         errors += f" The intervals reach {width:.2f} standard errors each way."
     by_default = fit.estimator.has_standard_errors and fit.specification.covariance is None
-    if by_default and fit.variance.kind.robust and not fit.estimator.sandwich:
+    if by_default and fit.variance.kind.robust and not fit.estimator.sandwich and fit.estimator.fits_rows:
         errors += Message(' vcov="iid"', " --vcov iid") + " gives the textbook ones."
     return [*lines, errors]
 
@@ -117,6 +117,8 @@ def _method_lines(fit: Results) -> list[str]:
     lines, clock = fit.solution.extras.lines(), fit.statistics.new_rows.clock
     if clock and not fit.variance.kind.serial:
         lines.append(f"Lags count in {clock.column} (time step {clock.step_text})")
+    if (study := evident_event_study(fit, fit.focus)) and (test := study.pretrend).p >= 0:
+        lines.append(f"{test.name} (null: {test.null}): {test.result}")
     if instruments := fit.statistics.instruments:
         lines += [f"{test.name} for {name}: {test.result}" for name, test in instruments.strength.items()]
         if instruments.deciding.statistic != instruments.weakest.statistic and instruments.sargan.df:

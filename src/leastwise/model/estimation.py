@@ -52,7 +52,7 @@ def estimated_covariance(
         reason = "none, as shrunken estimates are biased" if estimator.shrinks else "none"
         return kind.unavailable(solution.estimate, reason)
     if not kind.inverted:
-        return kind.estimate(sample, solution.estimate)
+        return estimator.covariance(kind, sample, solution)
     vcov = replace(kind, inverted=False).estimate(sample, solution.estimate)
     inversion = estimator.inversion(sample, solution, vcov) if np.isfinite(vcov.meat).all() else None
     return replace(vcov, kind=replace(vcov.kind, inverted=True), inversion=inversion) if inversion else vcov

@@ -19,6 +19,7 @@ def fit_record(fit: Results) -> dict[str, Any]:
         "instruments": fit.statistics.instruments,
         "absorbed": fit.statistics.absorbed_groups,
         "focus": fit.focus,
+        "pretrend": fit.pretrend,
     }
     return dict(
         plain(record | fit.solution.extras.statistics() | {name: part for name, part in optional.items() if part})

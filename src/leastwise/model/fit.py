@@ -92,7 +92,7 @@ class Fit(Results, Displayed):
             >>> len(lw.ols("wage ~ education", lw.example("wages")).residuals())
             526
         """
-        return aligned(self, self.sample, "residual")
+        return aligned(require_rows(self, "residuals"), self.sample, "residual")
 
     def fitted(self) -> Series:
         """The fitted values, on the scale of the formula's left-hand side.
@@ -104,7 +104,7 @@ class Fit(Results, Displayed):
             >>> round(lw.ols("wage ~ education", lw.example("wages")).fitted().mean(), 2)
             5.9
         """
-        return aligned(self, self.sample, "fitted")
+        return aligned(require_rows(self, "fitted"), self.sample, "fitted")
 
     @overload
     def predict(
@@ -154,6 +154,7 @@ class Fit(Results, Displayed):
             >>> round(fit.predict({"education": 12}, interval="confidence")["fit"][0], 2)
             5.59
         """
+        require_rows(self, "predict")
         smearing = smearing_factor(self, self._sample) if original_units else None
         return predict(self, new, interval, level, smearing, output)
 
@@ -212,6 +213,9 @@ class Fit(Results, Displayed):
         reliability: Mapping[str, float] | None = KEPT,
         offset: str | None = KEPT,
         correction: Literal["none"] | None = KEPT,
+        method: Literal["imputation", "cohort"] | None = KEPT,
+        window: int | tuple[int, int] | None = KEPT,
+        anticipation: int | None = KEPT,
     ) -> "Fit":
         """The same call on the same data, with these changes.
 
@@ -221,6 +225,7 @@ class Fit(Results, Displayed):
                 Each stays as it was unless it is given, and None removes it.
             errors, penalty, quantile, reliability: Likewise, for `gls`, `ridge`, `lad` and `eiv`.
             offset, correction: Likewise, for `logit`, `probit` and `poisson`.
+            method, window, anticipation: Likewise, for `did`.
 
         Returns:
             A new `Fit`.
@@ -261,6 +266,13 @@ def with_focus(fit: Fit, given: Any) -> Fit:
 def require_fit(fit: Any, what: str) -> Fit:
     if not isinstance(fit, Fit):
         raise LeastwiseError(f"{what} takes a fit, such as the result of lw.ols; not {type(fit).__name__}.")
+    return fit
+
+
+def require_rows(fit: Fit, what: str) -> Fit:
+    """For work that needs a fitted value for each row."""
+    if not (estimator := require_fit(fit, what).estimator).fits_rows:
+        raise LeastwiseError(f"{what} needs a model of every row, and {estimator.name} estimates only average effects.")
     return fit
 
 

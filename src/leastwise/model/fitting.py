@@ -131,8 +131,8 @@ def gls(
 
     Args:
         errors: `"ar1"` for iterated Prais-Winsten (needs `time`); `"hetero"` for weights from a regression of
-            log squared residuals; or the errors' covariance up to a scale, as a matrix with one row per row of
-            the data or a vector of variances.
+            log squared residuals; `"random"` for random effects of the `panel` (Swamy and Arora 1972); or the errors'
+            covariance up to a scale, as a matrix with one row per row of the data or a vector of variances.
         formula, data, vcov, cluster, weights, freq, time, panel, lags, level, draws, seed,
             exclude, where, focus: As for `ols`.
 

@@ -31,11 +31,11 @@ class Combination(Test):
     high: float
     level: float
 
-    def _sentence(self) -> str:
+    def sentence(self) -> str:
         estimate, se, low, high = map(formatting.number, (self.estimate, self.se, self.low, self.high))
         name = "Estimate" if re.fullmatch(r"[^=]*(==?\s*0\s*)?", self.null) else "Left side minus right"
         interval = f"{formatting.percent(self.level)} interval {low} to {high}"
-        return f"{super()._sentence().removesuffix('.')}. {name}: {estimate} (standard error {se}, {interval})"
+        return f"{super().sentence().removesuffix('.')}. {name}: {estimate} (standard error {se}, {interval})"
 
 
 def wald(fit: Fit, *hypotheses: str) -> Test:

@@ -29,8 +29,8 @@ Vcov: TypeAlias = Literal[
     "CR2-bound+inverted",
     "NW-PW+inverted",
 ]
-EstimatorName: TypeAlias = Literal["ols", "liml", "gls", "ridge", "lad", "eiv", "logit", "probit", "poisson"]
-Errors: TypeAlias = Literal["ar1", "hetero"] | ArrayLike
+EstimatorName: TypeAlias = Literal["ols", "liml", "gls", "ridge", "lad", "eiv", "logit", "probit", "poisson", "did"]
+Errors: TypeAlias = Literal["ar1", "hetero", "random"] | ArrayLike
 
 P = ParamSpec("P")
 R = TypeVar("R")

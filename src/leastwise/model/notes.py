@@ -80,7 +80,8 @@ def _irregular_times(fit: Estimation) -> Iterator[str]:
 def _likely_mix_ups(fit: Estimation) -> Iterator[str]:
     """Calls that mean another model in R or Stata."""
     formula, panel = fit.solution.design.formula, fit.specification.options.get("panel")
-    if panel and not formula.effects and panel not in formula.columns and "diff" not in formula.outcome.functions:
+    modelled = formula.effects or fit.estimator.models_unit_effects
+    if panel and not modelled and panel not in formula.columns and "diff" not in formula.outcome.functions:
         way = f"| {panel}" if fit.estimator.absorbs_effects else f"+ C({panel})"
         yield (
             "The fit is pooled: "
@@ -102,7 +103,11 @@ def _dropped_terms(fit: Estimation) -> Iterator[str]:
         for column in (column for column in term.span if design.names[column] in dropped):
             shares = np.abs(factor.mix[1:column, column]) * lengths[1:column]
             partners = [design.names[1 + at] for at in np.flatnonzero(shares > 1e-7 * lengths[column])]
-            if partners and factor.coordinates[int(design.formula.intercept) :, column].any():
+            if (
+                partners
+                and column not in factor.kept
+                and factor.coordinates[int(design.formula.intercept) :, column].any()
+            ):
                 others = (["the absorbed effects"] if design.formula.effects else []) + partners
                 cause = f"collinear with {listing(others, 6, prose=True)}"
             else:
@@ -112,3 +117,5 @@ def _dropped_terms(fit: Estimation) -> Iterator[str]:
             )
     for cause, names in causes.items():
         yield f"Dropped {listing(names, 12, prose=True)}: {cause}."
+    references = [design.names[column] for column in design.chosen_references if column not in fit.solution.columns]
+    yield from (f"{name} is the reference." for name in references if fit.estimator.fits_rows)

@@ -30,7 +30,7 @@ def with_other_covariance(fit: Results, sample: Sample, options: Mapping[str, An
             f"These options would change the rows used, from {fit.nobs:,} to {nobs:,}, because a column has "
             "missing values or the data has changed. Fit the model again with them."
         )
-    scale = np.linalg.norm(solution.estimate.bread_factor, axis=1) * np.sqrt(fit.ssr)
+    scale = np.linalg.norm(solution.estimate.bread_factor, axis=1) * np.sqrt(np.nan_to_num(fit.ssr))
     if other.solution.terms != fit.terms or not np.allclose(other.solution.coef, solution.coef, 1e-8, 1e-8 * scale):
         raise LeastwiseError("These options would change the estimates, or the data has changed. Fit the model again.")
     return other

@@ -16,10 +16,12 @@ from leastwise.estimators.confidence_set import ConfidenceSet
 from leastwise.estimators.estimator import Estimator
 from leastwise.estimators.ridge import RidgePath
 from leastwise.estimators.solution import Solution
+from leastwise.hints import function
 from leastwise.io.frames import Frame
 from leastwise.model.absorbed import effects_columns
 from leastwise.model.anova import anova_columns
 from leastwise.model.by_term import ByTerm
+from leastwise.model.event_study import EventStudy
 from leastwise.model.focus import focus_columns, focus_names, require_in_model
 from leastwise.model.specification import Specification
 from leastwise.model.statistics import Statistics
@@ -53,7 +55,7 @@ class Results:
 
     @property
     def method(self) -> str:
-        """One of "ols", "iv", "liml", "ar1", "hetero", "known", "ridge", "lad", "eiv", "logit", "probit", "poisson"."""
+        """The function's name, or its variant: "iv"; "ar1", "hetero", "random", "known"; "imputation", "cohort"."""
         return self.estimator.method
 
     @property
@@ -214,6 +216,11 @@ class Results:
         return self.statistics.instruments.anderson_rubin if self.statistics.instruments else None
 
     @property
+    def pretrend(self) -> Test | None:
+        """After `did` or an event study, the test that trends were parallel before treatment; else None."""
+        return event_study_of(self).pretrend if self.statistics.event_studies else None
+
+    @property
     def dropped_terms(self) -> tuple[str, ...]:
         """Terms and instruments left out as collinear, constant or absorbed."""
         return self.solution.dropped_terms
@@ -254,6 +261,26 @@ class Results:
             own = own._replace(estimate=ratio, se=ratio * own.se, low=low, high=high)
         return self.specification.frame(tidy_columns(list(self.terms), own))
 
+    def event_study(self, level: float | None = None, *, simultaneous: bool = False) -> Frame:
+        """Effects by the time since adoption, after `did` or a term such as `treated:C(year, ref=2004)`.
+
+        Args:
+            level: Of the intervals; the fit's own if not given.
+            simultaneous: Widen the intervals so that all of them cover at once.
+
+        Returns:
+            A frame of `period`, which is 0 at adoption, and the columns of `tidy()`. The reference period has an
+            estimate of 0 and no standard error.
+
+        Example:
+            >>> fit = lw.did("log(homicides) ~ law | state + year", lw.example("homicides"), time="year", window=2)
+            >>> list(fit.event_study()["period"])
+            [-2, -1, 0, 1, 2]
+        """
+        level = self.level if level is None else checked_level(level)
+        periods, terms, found = event_study_of(self).shown(level, simultaneous=simultaneous)
+        return self.specification.frame({"period": periods, **tidy_columns(terms, found)})
+
     def anova(self) -> Frame:
         """The analysis of variance, SST = SSE + SSR. F is the classical one, whatever the covariance.
 
@@ -280,6 +307,8 @@ class Results:
             >>> list(lw.ols("wage ~ education | gender", lw.example("wages")).effects()["level"])
             ['female', 'male']
         """
+        if not self.estimator.fits_rows:
+            raise LeastwiseError(f"{self.estimator.name} estimates only average effects, and not those of the groups.")
         if not self.statistics.absorbed_effects:
             raise LeastwiseError("This fit has no absorbed effects. Absorb some with 'y ~ x | firm'.")
         return self.specification.frame(effects_columns(self.statistics.absorbed_effects))
@@ -288,6 +317,25 @@ class Results:
 def tidy_columns(terms: list[str], inference: Inference) -> dict[str, Any]:
     values = (inference.estimate, inference.se, inference.t, inference.p, inference.low, inference.high)
     return {"term": terms, **{name: column.copy() for name, column in zip(TIDY_COLUMNS, values, strict=True)}}
+
+
+def event_study_of(fit: Results, names: Sequence[str] = ()) -> EventStudy:
+    """Of several, the first that one of the `names` or the focus enters."""
+    if not (studies := fit.statistics.event_studies):
+        raise LeastwiseError(
+            "This fit has no event study. Use " + function("did") + ", or write one as C(since, ref=-1) or "
+            "treated:C(year, ref=2004), with effects for the unit and the period."
+        )
+    columns = set(focus_columns(fit.design, names or fit.focus))
+    return next((one for one in studies if one.written and columns.intersection(one.written.term.span)), studies[0])
+
+
+def evident_event_study(fit: Results, focus: Sequence[str]) -> EventStudy | None:
+    """The one that is plainly the fit's purpose, unless the `focus` lies elsewhere."""
+    if not fit.statistics.event_studies or not (study := event_study_of(fit, focus)).evident:
+        return None
+    elsewhere = focus and study.written and set(focus_columns(fit.design, focus)).isdisjoint(study.written.term.span)
+    return None if elsewhere else study
 
 
 def chosen_focus(fit: Results, given: Any) -> tuple[str, ...]:

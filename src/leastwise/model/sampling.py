@@ -73,6 +73,8 @@ def open_sample(call: Specification, formula: Formula) -> Sample:
     source, universal, notes = open_columns(call, formula, names)
     clusters = (call.clusters or ([call.panel] if call.panel else [])) if extra else []
     groupings = [*formula.effects, *clusters, *((slope.variable,) for slope in formula.slopes)]
+    groupings += [call.panel] if call.panel and call.clusters else []
+    groupings += [] if call.family.fits_rows else [(options["time"],)]
     keys = index_groups(source, groupings) if groupings else {}
     for slope in formula.slopes:
         if keys[slope.variable,].levels[0].values.dtype == object:
@@ -104,7 +106,7 @@ def open_sample(call: Specification, formula: Formula) -> Sample:
         offset=offset,
     )
     recipe = Recipe(learn_design(formula, source, selection), selection)
-    sample = Sample(source, recipe, timeline, keys=keys, universal=universal, notes=notes)
-    if formula.effects:
+    sample = Sample(source, recipe, timeline, keys=keys, universal=universal, notes=notes, panel=call.panel)
+    if formula.effects and call.family.fits_rows:
         sample = with_fixed_effects(sample, [keys[cluster] for cluster in clusters])
     return sample

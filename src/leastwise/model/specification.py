@@ -102,6 +102,8 @@ def _checked_own(family: type[Estimator], name: str, value: Any) -> Any:
         raise LeastwiseError(f"{family.name} has no option {name!r}. {suggestion(name, option_names(family))}")
     if option.kind == "text" and not isinstance(value, str):
         raise LeastwiseError(f"{name} takes text, such as the name of a column; not {type(value).__name__}.")
+    if option.kind == "range" and isinstance(value, list):
+        return tuple(value)
     if option.kind != "matrix" or isinstance(value, str):
         return value
     try:

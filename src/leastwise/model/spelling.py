@@ -49,7 +49,7 @@ def as_command(call: Specification, name: str = "fit") -> str:
         words += ["--estimator", call.family.name]
     for option, value in {**call.options, **(call.data.reading_options if call.data else {})}.items():
         values = [f"{k}={v}" for k, v in value.items()] if isinstance(value, Mapping) else value
-        values = ",".join(map(str, value)) if option == "exclude" else values
+        values = ",".join(map(str, value)) if option == "exclude" or isinstance(value, tuple) else values
         for one in values if isinstance(values, list) else ["FILE" if hasattr(value, "shape") else values]:
             words += ["--input-format" if option == "format" else f"--{option.replace('_', '-')}", str(one)]
     return shlex.join(words)

@@ -10,6 +10,7 @@ from leastwise.formula.expressions import Expression
 from leastwise.model.absorbed import AbsorbedEffect, estimated_effects
 from leastwise.model.deviance import Deviance, deviance
 from leastwise.model.estimation import Estimation
+from leastwise.model.event_study import EventStudy, event_studies
 from leastwise.model.goodness import Goodness, goodness
 from leastwise.model.instrumented import InstrumentSummary, summarise_instruments
 from leastwise.model.notes import notes_on
@@ -78,6 +79,10 @@ class Statistics:
     @cached_property
     def instruments(self) -> InstrumentSummary | None:
         return summarise_instruments(self._fit) if self._fit.estimator.instrumented else None
+
+    @cached_property
+    def event_studies(self) -> tuple[EventStudy, ...]:
+        return event_studies(self._fit)
 
     @cached_property
     def absorbed_effects(self) -> tuple[AbsorbedEffect, ...]:

@@ -71,8 +71,8 @@ class Test(Displayed):
         """The statistic and p-value in a few characters."""
         return ", ".join(self.figures)
 
-    def _sentence(self) -> str:
+    def sentence(self) -> str:
         return f"{self.name} (null: {self.null}): {self.result}" + (". " + self.note if self.note else "")
 
     def _parts(self) -> list[Part]:
-        return [Line(self._sentence())]
+        return [Line(self.sentence())]

@@ -5,21 +5,25 @@ from dataclasses import replace
 
 from leastwise.causal import ControlReview
 from leastwise.causal.review import exposure_as_focus
-from leastwise.diagnostics.findings import Remedy, Ruling
+from leastwise.diagnostics.findings import Remedy, Ruling, by_remedy
 from leastwise.diagnostics.question import Question
 from leastwise.diagnostics.remedies.changes import between_models, change_under, changes, gravest, try_refit, try_vcov
 from leastwise.diagnostics.remedies.dynamics import has_lagged_outcome
-from leastwise.diagnostics.thresholds import ALPHA
+from leastwise.diagnostics.thresholds import ALPHA, CLEAR_MOVE
+from leastwise.document.formatting import p_clause
 from leastwise.formula.terms import term_name
 from leastwise.hints import function, keyword
 from leastwise.margins.contrasts import Answer
 from leastwise.model.fit import Fit
 from leastwise.model.instrumented import InstrumentSummary
+from leastwise.vcov.records import Test
 
 MOST_INSTRUMENTS_TRIED = 6
 
 
 def without_instruments(fit: Fit) -> Ruling:
+    if not fit.estimator.fits_rows:
+        return Ruling("not testable", "No data can show how the treated units would have moved without the treatment.")
     others = ")" if fit.estimator.likelihood else "), an instrument or " + function("sensitivity")
     summary = "Residuals cannot show an omitted cause. A causal graph (" + keyword("dag") + others + " would help."
     if fit.estimator.corrects_measurement_error:
@@ -117,3 +121,22 @@ def _disagreement(question: Question) -> Ruling:
     if not change.grounds:
         return Ruling("minor", f"{fault}, but the answer stands. Without {name}, {change}.", change=change)
     return Ruling("problem", f"{fault}. Without {name}, {change}. The data cannot say which to trust.", change=change)
+
+
+def judge_random_effects(question: Question, test: Test, significant: bool) -> Ruling:
+    """By what fixed effects do to the answer."""
+    fit, panel = question.fit, question.fit.specification.panel
+    within = try_refit(fit, str(replace(fit.design.formula, effects=(panel,))), "ols") if significant else None
+    if within is None:
+        agree = "may agree" if test.p < ALPHA else "agree"
+        limit = "That says nothing of terms that are constant within a unit, or of omitted causes that vary."
+        return Ruling("no evidence", f"Fixed and random effects {agree} (p {p_clause(test.p)}). {limit}")
+    fault = f"The effects of {'^'.join(panel)} are related to the regressors, which biases random effects"
+    change = change_under(question, question.under(within), _beyond_precision)
+    ruling = by_remedy(question, fault, change, "Absorb the units as fixed effects.", within, "With fixed effects")
+    return ruling._replace(cause="random effects")
+
+
+def _beyond_precision(before: Answer, after: Answer) -> float:
+    """Random effects are the more precise, so by chance the two differ by √(SE₂² - SE₁²) (Hausman 1978)."""
+    return max(before.se, CLEAR_MOVE * math.sqrt(max(after.se**2 - before.se**2, 0.0)))

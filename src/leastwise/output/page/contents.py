@@ -18,6 +18,7 @@ from leastwise.margins.explanation import explain
 from leastwise.margins.records import MAX_LISTED_LEVELS, Explanation
 from leastwise.model.display import coefficient_table, lead_lines, summary_lines
 from leastwise.model.fit import Fit
+from leastwise.model.results import evident_event_study
 from leastwise.model.spelling import as_python
 from leastwise.output.page.findings import finding_view, first_panel, signed
 from leastwise.output.page.methods import methods
@@ -40,6 +41,8 @@ _MEANINGS: dict[Verdict, str] = {
 
 def _title(request: PlotRequest) -> str:
     formula = request.fit.design.formula
+    if not request.fit.estimator.fits_rows:
+        return f"Effect of {request.label(request.fit.terms[0])} on {request.outcome_label}"
     expressions = (variable.expression for term in formula.endogenous + formula.terms for variable in term)
     columns = dict.fromkeys(request.label(name) for expression in expressions for name in columns_of(expression))
     columns = dict.fromkeys([*(name for name in map(request.label, request.fit.focus) if name in columns), *columns])
@@ -71,6 +74,8 @@ def _coefficient_charts(request: PlotRequest) -> Iterator[Panel | None]:
 
 def _pictures(request: PlotRequest) -> list[Image]:
     """The data under the line of the focus or the only variable, the coefficients, and whatever bends or interacts."""
+    if evident_event_study(request.fit, request.fit.focus):
+        return [image_of(panel) for panel in [first_panel("event_study", request)] if panel]
     response, focus = Response.of(request.fit, logs=True), request.fit.focus
     bent, several = curved(response), len(response.focals) > 1
     panels = [first_panel("fit", request)] if not several or (focus and response.focals[0].plain) else []

@@ -6,12 +6,13 @@ from typing import NamedTuple
 
 from leastwise.diagnostics import Finding, Remedy, check
 from leastwise.diagnostics.tests.analysis import uses_stand_in
+from leastwise.diagnostics.tests.timing import timing_of
 from leastwise.document.formatting import number, percent
 from leastwise.errors import LeastwiseError
 from leastwise.margins.contrasts import Answer
 from leastwise.margins.sensitivity import sensitivity
 from leastwise.model.fit import Fit
-from leastwise.model.results import focus_terms
+from leastwise.model.results import evident_event_study, focus_terms
 from leastwise.output.page.pictures import Image, image_of
 from leastwise.output.plots.kinds import panels_for
 from leastwise.output.plots.panel import WIDTH, Panel
@@ -82,10 +83,19 @@ def first_panel(kind: str, request: PlotRequest) -> Panel | None:
         return None
 
 
+def _event_study(request: PlotRequest) -> Panel | None:
+    """That of `did` on the same data. A fit that has its own shows it at the top."""
+    if evident_event_study(request.fit, request.fit.focus) or (timing := timing_of(request.fit)) is None:
+        return None
+    return first_panel("event_study", replace(request, fits={"": timing.robust}, terms=())) if timing.robust else None
+
+
 def _panel(request: PlotRequest, finding: Finding) -> Panel | None:
     fit = request.fit
     if finding.assumption in ("instruments", "outcome"):
         return None
+    if finding.assumption == "treatment_timing":
+        return _event_study(request)
     if finding.assumption != "exogeneity":
         untimed = finding.assumption == "autocorrelation" and (finding.verdict == "not testable" or not finding.tests)
         kind = _PLOTS[finding.assumption]
@@ -135,7 +145,8 @@ def _remedy(request: PlotRequest, finding: Finding, remedy: Remedy) -> RemedyVie
     both = replace(request, fits={"Before": before, "After": after}, terms=tuple(_compared_terms(before, after)))
     changes = [finding.change, *finding.change.others][:MAX_COMPARED] if finding.change else []
     rows = [(request.label(one.variable), [_estimate(one.before), _estimate(one.after)]) for one in changes]
-    note = f"Each is an average slope, on the first fit's scale, above its {percent(before.level)} interval."
+    kind = "effect" if finding.assumption == "treatment_timing" else "slope"
+    note = f"Each is an average {kind}, on the first fit's scale, above its {percent(before.level)} interval."
     if before.nobs != after.nobs:
         rows.append(("Observations", [(f"{fit.nobs:,}", "") for fit in (before, after)]))
     panel = _changed_panel(both, outcome)
@@ -152,7 +163,8 @@ def _changed_panel(both: PlotRequest, outcome: Finding) -> Panel | None:
     if before.coef != after.coef and outcome.assumption in _PLOTS and not uses_stand_in(after):
         panel = _panel(replace(both, fits={"": after}, terms=()), outcome)
         return replace(panel, title=f"After: {panel.title[0].lower()}{panel.title[1:]}") if panel else None
-    return first_panel("coefficients", both)
+    paths = first_panel("event_study", replace(both, terms=())) if outcome.assumption == "treatment_timing" else None
+    return paths or first_panel("coefficients", both)
 
 
 def _paragraphs(request: PlotRequest, finding: Finding, panel: Panel | None) -> list[str]:

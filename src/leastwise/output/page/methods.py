@@ -6,11 +6,13 @@ from typing import TYPE_CHECKING
 from leastwise.diagnostics.tests.collinearity import LARGEST_VIF
 from leastwise.diagnostics.tests.dispersion import CALIBRATION
 from leastwise.diagnostics.tests.outliers import LARGEST_RESIDUAL
+from leastwise.diagnostics.tests.timing import DIFFERENCE
 from leastwise.diagnostics.verdicts.influence import LARGEST_PULL
 from leastwise.diagnostics.verdicts.serial import LINEAR_TREND
 from leastwise.document.formatting import number, percent
 from leastwise.errors import counted, in_prose, listing
 from leastwise.formula.terms import Term, term_name
+from leastwise.model.event_study import PRETREND
 from leastwise.model.fit import Fit
 from leastwise.output.plots.request import PlotRequest
 from leastwise.vcov.records import Test
@@ -32,7 +34,14 @@ def _model(request: PlotRequest) -> Iterator[str]:
     regressors = names(formula.endogenous + formula.terms) or ("fixed effects alone" if formula.effects else "")
     without = " with no intercept" if not formula.intercept and not formula.effects else ""
     method = fit.estimator.description + fit.solution.extras.clause()
-    yield f"We regressed {request.outcome_label} on {regressors or 'a constant'}{without} by {method}."
+    if fit.estimator.fits_rows:
+        yield f"We regressed {request.outcome_label} on {regressors or 'a constant'}{without} by {method}."
+    else:
+        effects = in_prose([request.label("^".join(effect)) for effect in formula.effects])
+        yield f"We estimated the average effect of {names(formula.terms[:1])} on {request.outcome_label} by {method}."
+        trends = "".join(f", a trend for each {'^'.join(slope.groups)}" for slope in formula.slopes)
+        controls = f", and controls for {names(formula.terms[1:])}" if formula.terms[1:] else ""
+        yield f"The comparison had effects for {effects}{trends}{controls}."
     if formula.endogenous:
         yield f"We instrumented {names(formula.endogenous)} with {names(formula.instruments)}."
     if instruments := fit.statistics.instruments:
@@ -75,7 +84,7 @@ def _test_name(test: Test) -> str:
     """In lower case unless it starts with a proper name."""
     return (
         test.family.lower()
-        if test.family in (LARGEST_RESIDUAL, LARGEST_PULL, LARGEST_VIF, LINEAR_TREND, CALIBRATION)
+        if test.family in (LARGEST_RESIDUAL, LARGEST_PULL, LARGEST_VIF, LINEAR_TREND, CALIBRATION, PRETREND, DIFFERENCE)
         else test.family
     )
 
@@ -86,11 +95,11 @@ def _checks(checked: "Check", graph: bool) -> Iterator[str]:
     }
     if graph and "exogeneity" in deciding:
         deciding["exogeneity"] = "the independences that a causal graph implies"
-    tested = [f"{key} ({name})" for key, name in deciding.items()]
+    tested = [f"{key.replace('_', ' ')} ({name})" for key, name in deciding.items()]
     found = [
         f"{words} {in_prose(keys)}"
         for verdict, words in (("problem", "a problem with"), ("minor", "only minor concerns about"))
-        if (keys := [key for key, finding in checked.items() if finding.verdict == verdict])
+        if (keys := [key.replace("_", " ") for key, finding in checked.items() if finding.verdict == verdict])
     ]
     if tested:
         yield f"We checked {in_prose(tested)}, with Holm's correction for the number of tests."

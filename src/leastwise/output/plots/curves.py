@@ -21,7 +21,7 @@ from leastwise.output.plots.cloud import Cloud, Points, clouds
 from leastwise.output.plots.marks import density_note, draw_cloud, draw_level_means, draw_smoother
 from leastwise.output.plots.panel import COLOURS, DASHES, INK, MARKERS, RED, Panel, legend, name_ticks
 from leastwise.output.plots.request import PlotRequest
-from leastwise.output.plots.response import Response, focal_positions, focal_values, level_edges
+from leastwise.output.plots.response import Response, axis_places, focal_positions, focal_values, level_edges
 from leastwise.output.plots.row_values import require_residuals
 from leastwise.vcov.distributions import t_critical
 from leastwise.vcov.wald import ample_degrees, degrees_of_freedom
@@ -68,7 +68,7 @@ def _curve(
 def mark_axis(ax: "Axes", response: Response, focal: FocalVariable) -> None:
     """Name the levels of a category, or show days as dates."""
     if focal.levels is not None:
-        names = focal.levels.names
+        names = [focal.levels.names[at] for at in np.argsort(axis_places(focal, np.arange(len(focal.levels))))]
         ax.set_xlim(-0.6, len(names) - 0.4)
         if len(names) > MAX_NAMED_LEVELS:
             ax.set_xticks([])
@@ -92,8 +92,9 @@ def _draw_curve(
 ) -> Any:
     low, high = curve.low, curve.high
     if focal.category:
-        ax.vlines(curve.x + shift, low, high, color=colour, linewidth=1.6, zorder=3, gid="band")
-        return ax.plot(curve.x + shift, curve.y, MARKERS[series], color=colour, markersize=5, zorder=3, gid="fit")[0]
+        x = axis_places(focal, curve.x) + shift
+        ax.vlines(x, low, high, color=colour, linewidth=1.6, zorder=3, gid="band")
+        return ax.plot(x, curve.y, MARKERS[series], color=colour, markersize=5, zorder=3, gid="fit")[0]
     if np.isfinite(low).any():
         ax.fill_between(curve.x, low, high, color=colour, alpha=shade, linewidth=0, zorder=2.6, gid="band")
     dash = DASHES[series % len(DASHES)]
@@ -173,7 +174,7 @@ def component_panels(request: PlotRequest) -> list[Panel]:
         def draw(ax: "Axes") -> None:
             draw_cloud(ax, cloud)
             style: Any = {"marker": "o", "linestyle": ""} if focal.category else {"linestyle": DASHES[1]}
-            ax.plot(x, y, color=INK, linewidth=1.4, markersize=4, zorder=3.5, gid="fit", **style)
+            ax.plot(axis_places(focal, x), y, color=INK, linewidth=1.4, markersize=4, zorder=3.5, gid="fit", **style)
             (draw_level_means if focal.category else draw_smoother)(ax, cloud, quantile)
             mark_axis(ax, response, focal)
 

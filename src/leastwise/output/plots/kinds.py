@@ -36,6 +36,7 @@ Kind = Literal[
     "added_variable",
     "component_residual",
     "coefficients",
+    "event_study",
     "predictions",
     "surface",
     "ridge_path",
@@ -45,11 +46,15 @@ Kind = Literal[
 
 
 class _Kind(NamedTuple):
-    """`home` names the module and function that make the panels. `options` are those that it uses."""
+    """`home` names the module and function that make the panels. `options` are those that it uses.
+
+    One that shows `rows` needs a fit that has fitted values.
+    """
 
     shows: str
     home: str
     options: tuple[str, ...] = ()
+    rows: bool = True
 
 
 _KINDS = {
@@ -65,11 +70,14 @@ _KINDS = {
     "influence": _Kind("Leverage and residuals, with influential rows numbered", "influence.influence_panels"),
     "added_variable": _Kind("The outcome on a term, given the rest", "added_variable.added_variable_panels", ("term",)),
     "component_residual": _Kind("A variable's part of the fit, plus residuals", "curves.component_panels", ("term",)),
-    "coefficients": _Kind("Estimates and intervals of one or more fits", "coefficients.coefficient_panels", ("term",)),
+    "coefficients": _Kind(
+        "Estimates and intervals of one or more fits", "coefficients.coefficient_panels", ("term",), rows=False
+    ),
+    "event_study": _Kind("Effects by the time since adoption", "event_study.event_study_panels", ("term",), rows=False),
     "predictions": _Kind("Predicted curves for squares and interactions", "curves.prediction_panels", ("term", "by")),
     "surface": _Kind("The fitted surface over two variables", "surface.surface_panels", ("term",)),
     "ridge_path": _Kind("Ridge coefficients against the penalty", "coefficients.ridge_path_panels", ("term",)),
-    "graph": _Kind("The causal graph with roles", "graph.graph_panels", ("dag", "exposure", "outcome")),
+    "graph": _Kind("The causal graph with roles", "graph.graph_panels", ("dag", "exposure", "outcome"), rows=False),
     "sensitivity": _Kind(
         "The estimate under an omitted confounder", "sensitivity.sensitivity_panels", ("term", "exposure", "benchmark")
     ),
@@ -79,6 +87,10 @@ FORMATS = ("png", "svg", "pdf")
 
 
 def panels_for(kind: str, request: "PlotRequest", **options: Any) -> list["Panel"]:
+    from leastwise.model.fit import require_rows
+
+    if _KINDS[kind].rows:
+        require_rows(request.fit, f"The {kind} plot")
     module, function = _KINDS[kind].home.split(".")
     make: Callable[..., list[Panel]] = getattr(import_module(f"{__package__}.{module}"), function)
     return make(request, **options)
@@ -124,7 +136,7 @@ def plot(
     Args:
         fit: A fit; a list of fits, or a dict of them by name; or a causal graph.
         kind: By default "residuals" for a linear fit and "binned_residuals" for another, "coefficients" for several,
-            and "graph" for a graph.
+            "event_study" after `did`, and "graph" for a graph.
         ax: Axes to draw on. A kind with one panel per variable then draws the first.
         term: The variables or terms to show.
         focus: The variables or terms to lead with; each fit's own if not given.
@@ -160,6 +172,8 @@ def plot(
 
 
 def _usual_kind(request: "PlotRequest") -> str:
+    if request.fits and not request.dag and not any(fit.estimator.fits_rows for fit in request.fits.values()):
+        return "event_study"
     if len(request.fits) > 1 or request.dag:
         return "coefficients" if len(request.fits) > 1 else "graph"
     return "binned_residuals" if request.fit.estimator.likelihood else "residuals"

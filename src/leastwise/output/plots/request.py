@@ -63,7 +63,7 @@ class PlotRequest:
     def fit(self) -> Fit:
         if len(self.fits) != 1:
             given = (
-                ("several. Only " + keyword("kind", "coefficients") + " compares fits")
+                ("several. Only " + keyword("kind", "coefficients") + " compares fits, and 'event_study'")
                 if self.fits
                 else ("a graph. Use " + keyword("kind", "graph"))
             )

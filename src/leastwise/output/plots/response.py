@@ -37,7 +37,14 @@ def focal_values(focal: FocalVariable, values: RowView) -> Array:
 def focal_positions(focal: FocalVariable, values: RowView) -> Array:
     """Along an axis, where a category's rows are spread out around their level."""
     own = focal_values(focal, values)
-    return own + 0.56 * jitter(values) if focal.category else own
+    return axis_places(focal, own) + 0.56 * jitter(values) if focal.category else own
+
+
+def axis_places(focal: FocalVariable, settings: Array) -> Array:
+    """Levels that are numbers or dates run in their own order, wherever the reference falls."""
+    if focal.levels is None or focal.levels.values.dtype == object or focal.levels.ordered:
+        return settings
+    return np.asarray(np.argsort(focal.levels.order)[settings])
 
 
 def level_edges(focal: FocalVariable) -> Array | None:

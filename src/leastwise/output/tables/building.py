@@ -9,9 +9,11 @@ from typing import Any, Literal
 from leastwise.errors import LeastwiseError, suggestion
 from leastwise.formula.expressions import render, walk
 from leastwise.formula.hypotheses import loose
+from leastwise.margins.balance import Balance
 from leastwise.margins.description import Description
 from leastwise.model.fit import Fit, require_fit
 from leastwise.output.naming import Namer, SharedTerm, file_labels, matching
+from leastwise.output.tables.balanced import balance_table
 from leastwise.output.tables.content import (
     Cell,
     Content,
@@ -35,7 +37,7 @@ _BELOW = {"se": ["std_error"], "ci": ["conf_low", "conf_high"], "t": ["statistic
 
 
 def table(
-    fits: Fit | Iterable[Fit] | Mapping[Any, Fit] | Description,
+    fits: Fit | Iterable[Fit] | Mapping[Any, Fit] | Description | Balance,
     *,
     names: Sequence[str] | None = None,
     labels: Mapping[str, str] | None = None,
@@ -54,7 +56,7 @@ def table(
 
     Args:
         fits: One fit, several, or a mapping from a column's name to its fit. The result of `describe` gives a table of
-            summary statistics, which takes `labels`, `digits`, `title` and `notes`.
+            summary statistics, and that of `balance` one of balance. They take `labels`, `digits`, `title` and `notes`.
         names: The columns' names; (1), (2) and so on if not given.
         labels: What to call a column of the data, a variable such as `log(x)`, or one term. They add to the file's.
         terms: The terms to show, in this order. A category's name stands for all its levels.
@@ -65,7 +67,8 @@ def table(
         stars: True for p < 0.05, 0.01 and 0.001, or the levels themselves.
         below: Under each estimate: `"se"`, `"ci"`, `"t"`, `"p"` or None.
         statistics: The last rows, from `nobs`, `clusters`, `r2`, `adj_r2`, `r2_within`, `pseudo_r2`, `first_stage_f`,
-            `overid_p`, `rho`, `penalty`, `sigma`, `f`, `aic` and `bic`. By default the first ten, where they apply.
+            `overid_p`, `pretrend_p`, `rho`, `penalty`, `sigma`, `f`, `aic` and `bic`. By default those before
+            `sigma`, where they apply.
         rows: Rows of your own, above those, such as `{"Controls": ["No", "Yes"]}`.
         title: The caption.
         notes: Sentences to add to the notes.
@@ -79,7 +82,7 @@ def table(
         True
     """
     _check_style(digits, below)
-    if isinstance(fits, Description):
+    if isinstance(fits, Description | Balance):
         for_fits = (
             names,
             terms,
@@ -92,7 +95,8 @@ def table(
         )
         if any(option is not None for option in for_fits):
             raise LeastwiseError("A table of summary statistics takes only labels, digits, title and notes.")
-        return description_table(fits, _given_labels(labels), digits, title or "", _texts(notes, "notes"))
+        style = _given_labels(labels), digits, title or "", _texts(notes, "notes")
+        return description_table(fits, *style) if isinstance(fits, Description) else balance_table(fits, *style)
     columns, given_names = _columns(fits, names)
     levels, numbers = _star_levels(stars), (Numbers.of_slopes if slopes else Numbers.of_coefficients)(columns)
     every = numbers.terms

@@ -106,10 +106,16 @@ class Notes:
             "Included but not shown: ",
             lambda at, _: _some((label for term, label in hidden.items() if at in term.own), 12),
         )
+        yield from self._each("Controls: ", lambda _, fit: self._controls(fit))
         absorbing = any(fit.design.formula.effects and fit.dropped_terms for fit in self.fits)
         causes = "absorbed by the fixed effects, or collinear" if absorbing else "collinear or constant"
         yield from self._each(f"Dropped as {causes}: ", lambda _, fit: _some(map(self.namer.column, fit.dropped_terms)))
         yield from self._each("No standard error can be estimated for ", lambda at, fit: self._bare(shown, at, fit))
+
+    def _controls(self, fit: Fit) -> str:
+        """Those that have no coefficients."""
+        terms = (term for term in fit.design.terms if not set(term.span).isdisjoint(fit.solution.controls))
+        return _some((self.namer.crossed(term.term) for term in terms), 12)
 
     def _bare(self, shown: Sequence[SharedTerm], at: int, fit: Fit) -> str:
         own = [term for term in shown if at in term.own and fit.estimator.has_standard_errors]

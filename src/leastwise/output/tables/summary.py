@@ -9,6 +9,7 @@ import numpy as np
 
 from leastwise.errors import LeastwiseError, suggestion
 from leastwise.model.fit import Fit
+from leastwise.model.results import evident_event_study
 from leastwise.output.naming import Namer
 from leastwise.output.tables.content import Cell, Figure, Row, decimals_for, figure, one_line
 
@@ -23,6 +24,10 @@ def _overidentification(fit: Fit) -> float | None:
         if fit.statistics.instruments and fit.statistics.instruments.sargan.df
         else None
     )
+
+
+def _pretrend(fit: Fit) -> float | None:
+    return study.pretrend.p if (study := evident_event_study(fit, ())) else None
 
 
 def _clusters(fit: Fit) -> float | None:
@@ -40,6 +45,7 @@ STATISTICS: dict[str, tuple[str, Callable[[Fit], float | None], int | None]] = {
     "pseudo_r2": ("Pseudo-R²", lambda fit: fit.pseudo_r2, 3),
     "first_stage_f": ("First-stage F", _first_stage, 1),
     "overid_p": ("Over-identification p", _overidentification, 3),
+    "pretrend_p": ("Pre-trend p", _pretrend, 3),
     "rho": ("ρ", lambda fit: fit.rho, 3),
     "penalty": ("Penalty", lambda fit: fit.penalty, None),
     "sigma": (

@@ -1,0 +1,1 @@
+"""Difference in differences where units adopt a treatment at different times."""
