@@ -58,6 +58,16 @@ def panel(rng, units, periods, treated=0, rho=0.7, kept=1.0, swapped=False):
     return {"a": (t if swapped else unit)[keep], "b": (unit if swapped else t)[keep], "x": x[keep], "y": y[keep]}
 
 
+def rollout(rng, cohorts, never, periods=10, rho=0.7, kept=1.0, copies=1, spread=1.0):
+    """`cohorts` map dates of adoption to their units, whose errors have this `spread`. A cell has `copies` rows."""
+    first = np.array([*(date for date, count in cohorts.items() for _ in range(count)), *[periods] * never])
+    data = {name: np.repeat(own, copies) for name, own in panel(rng, len(first), periods, rho=rho, kept=kept).items()}
+    unit, noise = data["a"], rng.normal(size=len(data["y"])) * (copies > 1)
+    y = (data["y"] + noise) * np.where(first[unit] < periods, spread, 1.0)
+    weights = rng.lognormal(size=len(first))[unit]
+    return data | {"z": data["x"], "x": 1.0 * (data["b"] >= first[unit]), "y": y, "w": weights, "g": unit // 4}
+
+
 def crossed(rng, first, second, shared=1.0, treated=0):
     a, b = np.divmod(np.arange(first * second), second)
     x, y = shared * (rng.normal(size=(2, first))[:, a] + rng.normal(size=(2, second))[:, b]) + rng.normal(
@@ -284,6 +294,64 @@ INTERVALS = [
     Cell("poisson", "10 unequal clusters", P(counts, draw=clustered, sizes=UNEQUAL), **by("g")),
     Cell("poisson", "panel of 30 × 10, 3 treated", P(counts, draw=panel, units=30, periods=10, treated=3), **PANEL),
     Cell("poisson", "series, ρ = 0.7, n = 200", P(counts, draw=series, n=200, rho=0.7), **TIMED),
+]
+ROLLOUTS = {
+    "40 units, 30 adopting at 3 dates": {"cohorts": {3: 10, 5: 10, 7: 10}, "never": 10},
+    "40 units, each of 30 at its own date": {"cohorts": dict.fromkeys(range(3, 33), 1), "never": 10, "periods": 35},
+    "40 units, all adopting, the last two alone": {"cohorts": {3: 13, 5: 13, 7: 12, 9: 2}, "never": 0},
+    "40 units, unbalanced": {"cohorts": {3: 10, 5: 10, 7: 10}, "never": 10, "kept": 0.7},
+    "3 of 40 adopt at once, with twice the spread": {"cohorts": {5: 3}, "never": 37, "spread": 2.0},
+    "3 of 40 adopt at 3 dates": {"cohorts": {3: 1, 5: 1, 7: 1}, "never": 37},
+    "2 of 40 adopt at 2 dates": {"cohorts": {3: 1, 7: 1}, "never": 38},
+    "37 of 40 adopt": {"cohorts": {3: 20, 6: 17}, "never": 3},
+    "20 units, repeated cross-sections": {"cohorts": {3: 3, 5: 2, 7: 1}, "never": 14, "copies": 8},
+}
+_USUAL_ROLLOUT = P(rollout, **ROLLOUTS["40 units, 30 adopting at 3 dates"])
+for method in ("imputation", "cohort"):
+    timed = {"time": "b", "method": method}
+    INTERVALS += [
+        *(
+            Cell("did", f"{method}: {name}", P(rollout, **own), "y ~ x | a + b", timed, "CR1")
+            for name, own in ROLLOUTS.items()
+        ),
+        Cell(
+            "did",
+            f"{method}: 40 units, skewed weights",
+            _USUAL_ROLLOUT,
+            "y ~ x | a + b",
+            timed | {"weights": "w"},
+            "CR1",
+        ),
+        Cell("did", f"{method}: 40 units, a control", _USUAL_ROLLOUT, "y ~ x + z | a + b", timed, "CR1"),
+        Cell(
+            "did",
+            f"{method}: 40 units in 10 clusters",
+            _USUAL_ROLLOUT,
+            "y ~ x | a + b",
+            timed | {"cluster": "g"},
+            "CR1",
+        ),
+    ]
+INTERVALS += [
+    Cell(
+        "did", "imputation: 40 units, with their own trends", _USUAL_ROLLOUT, "y ~ x | a[b] + b", {"time": "b"}, "CR1"
+    ),
+    Cell(
+        "ols",
+        "panel of 20 × 10 with trends, 4 treated",
+        P(panel, units=20, periods=10, treated=4),
+        "y ~ x | a[b] + b",
+        {"panel": "a"},
+        "CR1",
+    ),
+    Cell(
+        "gls",
+        "random effects, 10 unequal clusters",
+        P(clustered, sizes=UNEQUAL),
+        "y ~ x",
+        {"errors": "random", "panel": "g"},
+        "iid",
+    ),
 ]
 LEVELS = "y ~ C(level)"
 JOINT_TESTS = [

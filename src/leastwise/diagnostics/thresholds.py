@@ -12,6 +12,8 @@ KNIFE_EDGE = 0.1
 BEYOND_CHANCE = 2.6
 # Leaving out chosen rows, or weighing them anew, must move an estimate by this many standard errors.
 CLEAR_MOVE = 2.0
+# Where imputation moves a staggered estimate by this share, a gap of this many standard errors is evidence enough.
+OVERTURNED, SUGGESTIVE = 0.5, 1.65
 # One slope misdescribes a curve if the slopes of its two halves differ by this share of it.
 MISDESCRIBED = 0.3
 # A curve that explains this share of the residual variation is large.

@@ -86,6 +86,8 @@ class Estimator(ABC):
 
     # Names the bread, where it is not that of least squares.
     sandwich: ClassVar[str] = ""
+    # What to do where an estimate rests on a single cluster, if that is not plain.
+    instead_of_lone_cluster: ClassVar[str] = ""
     # What to do instead, if the fit does not say how a new error is distributed.
     instead_of_prediction_interval: ClassVar[str | None] = "Leave out the interval."
 

@@ -94,6 +94,12 @@ class Solution:
         )
 
     @property
+    def references(self) -> list[str]:
+        """The levels that `ref=` chose, and whose place the absorbed effects took."""
+        left_out = (column for column in self.design.chosen_references if column not in self.columns)
+        return [self.design.names[column] for column in left_out if not self.controls]
+
+    @property
     def dropped_rows(self) -> dict[Cause, int]:
         return self.factor.moments.dropped_rows
 

@@ -44,6 +44,7 @@ def notes_on(fit: Estimation) -> Iterator[str]:
     if (unidentified := vcov.is_unidentified(vcov.bread_factor)).any():
         names = listing(terms[unidentified], 6, prose=True)
         yield f"No standard error for {names}: the estimate rests on a single {vcov.unit}, whose error cannot be seen."
+        yield from filter(None, [fit.estimator.instead_of_lone_cluster])
         yield from (other.advice(vcov.unit) for other in other_references(solution, vcov))
     if vcov.either:
         yield (
@@ -117,5 +118,4 @@ def _dropped_terms(fit: Estimation) -> Iterator[str]:
             )
     for cause, names in causes.items():
         yield f"Dropped {listing(names, 12, prose=True)}: {cause}."
-    references = [design.names[column] for column in design.chosen_references if column not in fit.solution.columns]
-    yield from (f"{name} is the reference." for name in references if fit.estimator.fits_rows)
+    yield from (f"{name} is the reference." for name in fit.solution.references)

@@ -39,6 +39,15 @@ class ShareDegrees:
 
     overlap: Array
 
+    @classmethod
+    def of(cls, shares: Array, leverage: Array) -> "ShareDegrees":
+        """The diagonal bounds 1/df. So does taking all the residuals to be from one mean, which is closer where a few
+        clusters are unequal."""
+        overlap, odds = cross(shares / np.sqrt(1 - leverage)), shares * leverage / (1 - leverage)
+        one_mean = np.vecdot(shares, shares) + odds.sum(axis=1) ** 2 - np.vecdot(odds, odds)
+        scale = np.sqrt(np.minimum(one_mean / np.maximum(overlap.diagonal(), 1e-300), 1.0))
+        return cls(overlap * scale * scale[:, None])
+
     def single(self, contrasts: Array) -> Array:
         squares = np.square(contrasts)
         return hotelling_degrees(1, 2 * np.vecdot(squares @ self.overlap, squares))
@@ -70,7 +79,7 @@ def from_parts(kind: Covariance, parts: ClusterParts, count: int) -> CovarianceE
         )
     totals *= np.maximum(visible, 1e-300)
     gains = seen / np.sqrt(1 - np.minimum(leverage, ALONE))
-    rule = ShareDegrees(cross(variances / totals * gains))
+    rule = ShareDegrees.of(variances / totals * seen, np.minimum(leverage, ALONE))
     return CovarianceEstimate(
         kind=kind,
         method="adjusted for leverage as in CR2, with Satterthwaite degrees of freedom",

@@ -110,7 +110,10 @@ class Timing:
 
 def _categories(fit: Fit) -> dict[tuple[str, ...], CodedTerm]:
     """The terms that are effects written out, such as C(state), by their columns."""
-    whole = (term for term in fit.design.terms if term.size > 1 and all(part.levels for part in term.parts))
+    events = [study.written.term for study in fit.statistics.event_studies if study.written and study.evident]
+    whole = (
+        term for term in fit.design.terms if term.size > 1 and term not in events and all(p.levels for p in term.parts)
+    )
     named = ((term, [labelled(variable) for variable in term.term]) for term in whole)
     return {
         tuple(one.column for one in own if isinstance(one, Name)): term

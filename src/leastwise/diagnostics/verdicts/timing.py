@@ -9,7 +9,7 @@ from leastwise.diagnostics.findings import Remedy, Ruling
 from leastwise.diagnostics.question import Question
 from leastwise.diagnostics.remedies.changes import Change, changes, one_error, try_refit
 from leastwise.diagnostics.tests.timing import Timing
-from leastwise.diagnostics.thresholds import ALPHA, MATERIAL_CHANGE
+from leastwise.diagnostics.thresholds import ALPHA, MATERIAL_CHANGE, OVERTURNED, SUGGESTIVE
 from leastwise.document.formatting import number, p_clause
 from leastwise.formula.terms import Slope
 from leastwise.hints import function
@@ -17,6 +17,7 @@ from leastwise.margins.contrasts import Answer, combinations, single_answer
 from leastwise.margins.treatment import average_effect
 from leastwise.model.event_study import EventStudy
 from leastwise.model.fit import Fit
+from leastwise.vcov.records import Test
 
 _OWN_TRENDS = "Give each unit its own trend. That mends only a steady drift."
 _GRAVITY = ("not testable", "no evidence", "minor", "problem")
@@ -51,6 +52,13 @@ def _interacts(timing: Timing) -> bool:
     return own is not None and any(own < set(term) for term in timing.fit.design.formula.terms)
 
 
+def _overturned(change: Change, test: Test) -> bool:
+    """With few untreated units the test has little power, and the comparisons are known to be unsound."""
+    sizes = (change.before.estimate, change.after.estimate)
+    large = abs(sizes[0] - sizes[1]) > OVERTURNED * max(map(abs, sizes))
+    return large and "estimate" in change.grounds and abs(test.statistic) > SUGGESTIVE
+
+
 def _staggering(question: Question, timing: Timing) -> Ruling | None:
     """None if no treated row is compared with one that was treated before it."""
     if timing.obstacle:
@@ -69,9 +77,9 @@ def _staggering(question: Question, timing: Timing) -> Ruling | None:
         reason = "is linear" if timing.fit.estimator.likelihood else "has no interactions"
         return Ruling("not testable", f"{fault} The remedy {reason}, so the two estimates do not compare.", remedy)
     test, change = timing.difference(), _change(question, timing, _own_answer(timing), timing.robust)
-    if test.p >= ALPHA:
+    if test.p >= ALPHA and not _overturned(change, test):
         summary = f"{fault} By imputation, {replace(change, grounds=())}, a gap that chance could explain."
-        return Ruling("no evidence", summary, further=(test,))
+        return Ruling("no evidence", summary, remedy, further=(test,))
     if not change.grounds:
         return Ruling("minor", f"{fault} The answer stands: by imputation, {change}.", remedy, change, test)
     return Ruling("problem", f"{fault} By imputation, {change}.", remedy, change, test, cause="staggered adoption")
@@ -125,7 +133,10 @@ def judge_timing(question: Question, timing: Timing, significant: bool = False) 
     if staggering is None:
         return trends
     graver = max(staggering, trends, key=lambda ruling: _GRAVITY.index(ruling.verdict))
-    if staggering.verdict == "not testable" and graver.verdict != "problem":
+    if trends.verdict == "problem":
+        # Its remedy compares with untreated rows too, and so mends both.
+        graver = trends
+    elif staggering.verdict == "not testable":
         graver = staggering
     further = tuple(filter(None, (staggering.decided_by, *staggering.further)))
     summary = staggering.summary + (" " + trends.summary if trends.summary else "")

@@ -42,6 +42,7 @@ MAX_PERIODS = 100_000
 class Rollout(Extras):
     """Counts of units, and the `dates` at which the `adopters` began. A pickle leaves the `comparison` behind."""
 
+    time: str
     units: int
     adopters: int
     dates: list[str]
@@ -58,6 +59,7 @@ class Rollout(Extras):
         treated = np.bincount(panel.units, panel.events >= 0, adoption.unit.size) > 0
         dates = panel.dates[np.flatnonzero(np.bincount(panel.cohorts[treated]))]
         return cls(
+            time=adoption.time.name,
             units=int(np.count_nonzero(np.bincount(panel.units))),
             adopters=int(treated.sum()),
             dates=list(map(adoption.date, dates.tolist())),
@@ -71,8 +73,12 @@ class Rollout(Extras):
 
     def lines(self) -> list[str]:
         dates = self.dates
-        when = f"in {dates[0]}" if len(dates) == 1 else f"at {len(dates):,} dates from {dates[0]} to {dates[-1]}"
-        return [f"Average effect on the treated rows. {self.adopters:,} of {self.units:,} units adopt, {when}."]
+        when = (
+            f"when {self.time} is {dates[0]}"
+            if len(dates) == 1
+            else f"at {len(dates):,} dates from {dates[0]} to {dates[-1]}"
+        )
+        return [f"Average effect on the treated rows. {self.adopters:,} of {self.units:,} units adopted, {when}."]
 
     def notes(self) -> list[str]:
         notes = []
@@ -139,6 +145,13 @@ class DifferenceInDifferences(Estimator):
     )
     absorbs_effects = True
     fits_rows = False
+    instead_of_lone_cluster = (
+        "It takes two treated clusters, and two untreated ones in most periods. Leave out periods with "
+        + keyword("where")
+        + ", or use "
+        + keyword("vcov", "HC1")
+        + " if the rows are independent draws in repeated cross-sections."
+    )
     # Its comparison needs the controls' means by unit and period.
     controls_by_cell: ClassVar[bool] = False
 

@@ -80,9 +80,10 @@ def event_study_panels(request: PlotRequest) -> list[Panel]:
         ax.set_xticks(periods[named], [labels[at] for at in named])
         ax.xaxis.grid(False)
         if len(fits) > 1:
-            legend(ax, list(zip(handles, request.fits, strict=True)), loc="best")
+            legend(ax, list(zip(handles, request.fits, strict=True)), loc="upper left", bbox_to_anchor=(1, 1))
 
     outcomes = dict.fromkeys(request.label(fit.design.names[-1]) for fit in fits)
     written = studies[0].written
     x = request.label(render(labelled(written.part.variable))) if dates and written else "Periods since adoption"
-    return [Panel(draw, "Event study", x, f"Effect on {' or '.join(outcomes)}", _note(studies), 5.2, 3.7)]
+    y, beside = f"Effect on {' or '.join(outcomes)}", 1.2 * (len(fits) > 1)
+    return [Panel(draw, "Event study", x, y, _note(studies), 5.2 + beside, 3.7, margin=0.8 + beside)]

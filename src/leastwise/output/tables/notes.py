@@ -106,6 +106,7 @@ class Notes:
             "Included but not shown: ",
             lambda at, _: _some((label for term, label in hidden.items() if at in term.own), 12),
         )
+        yield from self._each("Reference: ", lambda _, fit: _some(map(self.namer.column, fit.solution.references)))
         yield from self._each("Controls: ", lambda _, fit: self._controls(fit))
         absorbing = any(fit.design.formula.effects and fit.dropped_terms for fit in self.fits)
         causes = "absorbed by the fixed effects, or collinear" if absorbing else "collinear or constant"
