@@ -81,7 +81,8 @@ class InGroups:
     marked: Array
 
     def __call__(self, block: Block) -> Array:
-        return np.asarray(np.append(self.marked, False).take(np.maximum(self.key.codes(block), -1)))
+        codes = self.key.codes(block)
+        return np.asarray(self.marked.take(codes, mode="clip") & (codes >= 0))
 
 
 @dataclass(frozen=True, eq=False)

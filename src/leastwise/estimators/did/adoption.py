@@ -32,10 +32,12 @@ class NotAdopted(LeastwiseError):
 
 
 class CellSums(NamedTuple):
-    """By cell of `key`: the usable `rows`, their `weights`, and the weighted `sums` of some columns."""
+    """For the `cells` of `key` that have usable rows: their unit, time, weight, and weighted `sums` of some columns."""
 
     key: GroupIndex
-    rows: Array
+    cells: Array
+    units: Array
+    times: Array
     weights: Array
     sums: Array
 
@@ -90,12 +92,12 @@ def _cell_sums(recipe: Recipe, dating: Recipe, unit: GroupIndex, cell: GroupInde
     rows, name, usable, others = recipe.load(block), dating.design.names[1], None, None
     if rows.block.length:
         columns, scale = rows.matrix.toarray(), rows.sqrt_weights
-        values = np.vstack([columns[1], columns[0], columns[first:]])
+        values = columns[[0, 1, 0, *range(first, len(columns))]]
         if scale is not None:
-            values[0] /= scale
-            values[1:] *= scale
-        _require_binary(values[0], name, unit, rows.block)
-        usable = Grouped(cell.codes(rows.block), values, cell.size, counted=True)
+            values[:2] /= scale
+            values[2:] *= scale
+        _require_binary(values[1], name, unit, rows.block)
+        usable = Grouped(cell.codes(rows.block), values, cell.size)
     if rows.dropped is not None and (dated := dating.load(block.take(rows.dropped))).block.length:
         _require_binary(dated.matrix.dense[1], name, unit, dated.block)
         others = Grouped(cell.codes(dated.block), dated.matrix.dense[1:2], cell.size, counted=True)
@@ -122,22 +124,25 @@ def read_adoption(sample: Sample, unit: GroupIndex, time: GroupIndex, first_summ
         raise sample.no_rows()
     table = found.usable.sums
     rows, treated = table[:2] if found.others is None else table[:2] + found.others.sums
-    present = np.flatnonzero(rows)
-    units, times = cell_codes(cell, unit, time, present)
-    adoption = _adoption(unit, time, units, times, treated.take(present) / rows.take(present), sample.design.names[1])
-    return adoption, CellSums(cell, table[0], table[2], table[3:])
+    seen = slice(None) if rows.all() else np.flatnonzero(rows)
+    cells = np.arange(cell.size)[seen]
+    units, times = _cell_codes(cell, unit, time, cells)
+    adoption = _adoption(unit, time, units, times, treated[seen] / rows[seen], sample.design.names[1])
+    used = slice(None) if found.others is None else np.flatnonzero(table[0][seen])
+    sums = table[2:, seen][:, used]
+    return adoption, CellSums(cell, cells[used], units[used], times[used], sums[0], sums[1:])
 
 
-def cell_codes(cell: GroupIndex, unit: GroupIndex, time: GroupIndex, cells: Array) -> tuple[Array, Array]:
+def _cell_codes(cell: GroupIndex, unit: GroupIndex, time: GroupIndex, cells: Array) -> tuple[Array, Array]:
     """The unit and the time of each of `cells`."""
-    units, times = np.divmod(cells if cell.combinations is None else cell.combinations.labels[cells], time.size)
+    grid = cells if cell.combinations is None else cell.combinations.labels[cells]
+    units = grid // time.size
+    times = grid - units * time.size
     return (units if unit.combinations is None else np.searchsorted(unit.combinations.labels, units)), times
 
 
 def _ticks(time: GroupIndex, used: Array) -> Array:
     (levels,), ticks = time.levels, np.full(time.size, NEVER)
-    if levels.values.dtype == object:
-        raise LeastwiseError(f"The time column {time.name!r} is text. Give numbers or dates, such as 1, 2, 3.")
     values = levels.values[used]
     ticks[used] = common_clock(time.name, np.unique(values), levels.dated).ticks(values)
     return ticks

@@ -7,6 +7,7 @@ from typing import ClassVar
 
 import numpy as np
 
+from leastwise.blocks.accumulators import distinct
 from leastwise.blocks.arrays import Array
 from leastwise.blocks.levels import GroupIndex
 from leastwise.design.matrix import Matrix
@@ -74,7 +75,7 @@ class Comparison(ABC):
             parts = ClusterParts(
                 *(np.vstack(own)[kept] for own in zip(*(one.parts or () for one in found), strict=True))
             )
-            return from_parts(kind, parts, int(np.count_nonzero(np.bincount(self.clusters.of(self.panel.units)))))
+            return from_parts(kind, parts, len(distinct(self.clusters.of(self.panel.present))))
         estimate = _WithinCells(
             coef=np.zeros(kept.sum()),
             bread_factor=np.eye(kept.sum()),

@@ -9,6 +9,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from leastwise.blocks.accumulators import distinct
 from leastwise.blocks.levels import GroupIndex
 from leastwise.design.selection import SetAside
 from leastwise.engine.factor import factorise
@@ -56,15 +57,15 @@ class Rollout(Extras):
     @classmethod
     def of(cls, comparison: Comparison) -> "Rollout":
         panel, adoption = comparison.panel, comparison.panel.adoption
-        treated = np.bincount(panel.units, panel.events >= 0, adoption.unit.size) > 0
-        dates = panel.dates[np.flatnonzero(np.bincount(panel.cohorts[treated]))]
+        treated = distinct(panel.units.compress(panel.events >= 0))
+        dates = distinct(adoption.first[treated])
         return cls(
             time=adoption.time.name,
-            units=int(np.count_nonzero(np.bincount(panel.units))),
-            adopters=int(treated.sum()),
+            units=len(panel.present),
+            adopters=len(treated),
             dates=list(map(adoption.date, dates.tolist())),
             always_treated=int(adoption.always.sum()),
-            after_gap=int((adoption.after_gap & treated).sum()),
+            after_gap=int(adoption.after_gap[treated].sum()),
             comparison=comparison,
         )
 
@@ -167,6 +168,10 @@ class DifferenceInDifferences(Estimator):
         return methods[method](unit, options["time"], _window(options.get("window")), int(anticipation)).checked(
             formula
         )
+
+    def __getstate__(self) -> dict[str, Any]:
+        """The labels of clusters may be people's names."""
+        return {**self.__dict__, "kind": None}
 
     def checked(self, formula: Formula) -> Estimator:
         return self

@@ -5,6 +5,7 @@ from functools import cached_property, partial
 
 import numpy as np
 
+from leastwise.blocks.accumulators import distinct
 from leastwise.blocks.arrays import Array
 from leastwise.blocks.columns import Numbers
 from leastwise.blocks.levels import GroupIndex
@@ -12,7 +13,7 @@ from leastwise.design.selection import Cause, InGroups, SetAside
 from leastwise.engine.cells import CellTally
 from leastwise.engine.rows import Rows
 from leastwise.engine.sample import Sample
-from leastwise.estimators.did.adoption import NEVER, Adoption, CellSums, cell_codes
+from leastwise.estimators.did.adoption import NEVER, Adoption, CellSums
 
 ALWAYS_TREATED, ALL_TREATED = Cause("always treated"), Cause("in a period with no untreated unit")
 OUTSIDE_WINDOW, NO_COMPARISON = Cause("outside the window"), Cause("with no comparison")
@@ -82,11 +83,8 @@ class Panel:
 
     @classmethod
     def of(cls, adoption: Adoption, anticipation: int, table: CellSums) -> "Panel":
-        cells = np.flatnonzero(table.rows)
-        kept = slice(None) if len(cells) == len(table.rows) else cells
-        units, times = cell_codes(table.key, adoption.unit, adoption.time, cells)
-        weights = table.weights[kept]
-        return cls(adoption, anticipation, table.key, cells, units, times, weights, table.sums[:, kept] / weights)
+        key, cells, units, times, weights, sums = table
+        return cls(adoption, anticipation, key, cells, units, times, weights, sums / weights)
 
     @cached_property
     def events(self) -> Array:
@@ -99,9 +97,19 @@ class Panel:
         return np.asarray(self.events >= -self.anticipation)
 
     @cached_property
+    def exposed_cells(self) -> Array:
+        return np.flatnonzero(self.exposed)
+
+    @cached_property
+    def present(self) -> Array:
+        """The units that have cells."""
+        return distinct(self.units)
+
+    @cached_property
     def dates(self) -> Array:
         """The distinct times of adoption, in order, which name the cohorts. The last is NEVER."""
-        return np.unique(np.append(self.adoption.first, NEVER))
+        first = self.adoption.first
+        return np.append(distinct(first[first < NEVER]), NEVER)
 
     @cached_property
     def cohorts(self) -> Array:
@@ -117,9 +125,7 @@ class Panel:
 
     def marking(self, marked: Array) -> InGroups:
         """The rows of some of the cells."""
-        by_code = np.zeros(self.key.size, bool)
-        by_code[self.cells] = marked
-        return InGroups(self.key, by_code)
+        return InGroups(self.key, self.by_code(marked))
 
     def by_code(self, values: Array) -> Array:
         """From cells to all the groups of `key`, so that rows can look them up."""
@@ -128,6 +134,9 @@ class Panel:
         spread = np.zeros((*values.shape[:-1], self.key.size), values.dtype)
         spread[..., self.cells] = values
         return spread
+
+    def of_cells(self, by_code: Array) -> Array:
+        return by_code if len(self.cells) == self.key.size else by_code.take(self.cells, axis=-1)
 
     def comparable(self, window: tuple[int, int] | None) -> tuple["Panel", list[SetAside]]:
         """Without the cells that cannot have a comparison or are not asked for, and why each was left out."""
