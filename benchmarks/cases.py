@@ -147,6 +147,28 @@ def poisson(title, vcov):
     return Case(title, 3, make, ours(text, lw.poisson, cluster="worker", vcov=vcov), others, tolerance=2e-3)
 
 
+def period(generator, rows, columns):
+    return np.arange(rows) % 8 + 1
+
+
+def adoption(generator, rows, columns):
+    """For a panel of eight periods. It makes x1 the treatment, and gives its first period, or 0 for never."""
+    first = generator.choice([0, 3, 4, 5, 6, 7], columns["unit"].max() + 1)[columns["unit"]]
+    columns["x1"] = 1.0 * ((first > 0) & (columns["period"] >= first))
+    columns["y"] += columns["x1"] * (1 + (columns["period"] - first) / 5)
+    return first
+
+
+def units_of_eight(generator, rows, columns):
+    return with_effects(generator, np.arange(rows) // 8, columns)
+
+
+def staggered(method, target, peer):
+    make = partial(data, 800_000, 1, unit=units_of_eight, period=period, first=adoption)
+    own = ours("y ~ x1 | unit + period", lw.did, time="period", method=method)
+    return Case(f"800k rows of 100k units, `did` by {method}", target, make, own, {"diff-diff": peer}, tolerance=1e-3)
+
+
 EVERYDAY = "y ~ x1 + log(x2) + x3 + I(x3**2) + g"
 F4, F6, F8 = formula(4), formula(6), formula(8)
 IV = "y ~ x2 + x3 + x4 + x5 + x6 + x7 + x8 | x1 ~ z1 + z2"
@@ -296,6 +318,8 @@ CASES = {
     ),
     "glm-poisson": poisson("1.2M × 4, Poisson with 60k workers, 3k firms and year, CR1", "CR1"),
     "glm-poisson-default": poisson("the same with our default against their CR1", None),
+    "did-imputation": staggered("imputation", 5, peers.diff_diff("ImputationDiD")),
+    "did-cohort": staggered("cohort", 2, peers.diff_diff("CallawaySantAnna", control_group="not_yet_treated")),
     "groups": Case(
         "`ols_by`: 1M × 3, 5,000 groups, `iid`",
         2,

@@ -19,7 +19,7 @@ from operator import attrgetter, methodcaller
 from pathlib import Path
 
 import numpy as np
-from cases import EVERYDAY, clock, data, groups, instrument, weights, with_gaps
+from cases import EVERYDAY, adoption, clock, data, groups, instrument, period, units_of_eight, weights, with_gaps
 from harness import RSCRIPT, best_time, duration, frames
 
 import leastwise as lw
@@ -117,6 +117,19 @@ class Feature:
         return [sys.executable, "-m", "leastwise", *words]
 
 
+def staggered(method, peer):
+    code = f'answer = diff_diff.{peer}.fit(d.to_pandas(), "y", "unit", "period", "first").overall_att'
+    return Feature(
+        f"`did` by {method}",
+        [Peer("diff-diff", PYTHON_SCRIPT, "import diff_diff", code)],
+        ("unit", "period", "first"),
+        {"time": "period", "method": method},
+        "did",
+        "y ~ x1 | unit + period",
+        words=("did",),
+    )
+
+
 def makers(rows):
     firms = max(10, rows // 50)
     return {
@@ -127,6 +140,9 @@ def makers(rows):
         "firm": groups(firms, ordered=True),
         "year": groups(min(20, rows // 20)),
         "store": groups(max(2, rows // 200)),
+        "unit": units_of_eight,
+        "period": period,
+        "first": adoption,
     }
 
 
@@ -262,6 +278,8 @@ FEATURES = {
         words=("poisson",),
         tolerance=1e-4,
     ),
+    "did": staggered("imputation", "ImputationDiD()"),
+    "did-cohort": staggered("cohort", 'CallawaySantAnna(control_group="not_yet_treated")'),
     "groups": Feature(
         "`ols_by`",
         [in_r("data.table", BY_GROUP)],

@@ -127,6 +127,16 @@ def glum_logit(formula):
     return run
 
 
+def diff_diff(estimator, **options):
+    def run(pandas, polars):
+        import diff_diff
+
+        fit = getattr(diff_diff, estimator)(**options).fit(pandas, "y", "unit", "period", "first")
+        return fit.overall_att, fit.overall_se
+
+    return run
+
+
 def pyfixest_poisson(formula, **options):
     def run(pandas, polars):
         import pyfixest

@@ -36,6 +36,7 @@ METHODS = {
     "absorbed": lambda data: lw.ols(FORMULA + " | firm + year", data),
     "lad": lambda data: lw.lad(FORMULA, data),
     "logit": lambda data: lw.logit("I(y > 0)" + FORMULA[1:], data),
+    "did": lambda data: lw.did("y ~ I(year > firm / 400) + x1 | firm + year", data, time="year"),
     "explain": lambda data: lw.explain(lw.ols(FORMULA, data)),
     "check": lambda data: lw.check(lw.ols(FORMULA, data)),
     "predict": lambda data: lw.ols(FORMULA, data, vcov="iid").predict(output="predicted.parquet"),

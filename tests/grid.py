@@ -22,6 +22,8 @@ MODELS = {
     "logit": (lw.logit, "I(y > 0) ~ x + d + g", {}),
     "probit": (lw.probit, "I(y > 0) ~ x + d", {}),
     "poisson": (lw.poisson, "I(y^2) ~ x + d | firm + year", {}),
+    "slopes": (lw.ols, "y ~ x + d | firm[z2] + year", {}),
+    "random": (lw.gls, "y ~ x + d + g", {"errors": "random", "panel": "firm"}),
 }
 COVARIANCES = {
     "default": {},

@@ -44,6 +44,8 @@ CASES = {
     "ridge": ("ridge", "y ~ x + z + g", {}),
     "ar1": ("gls", "y ~ x", {"errors": "ar1", "time": "t"}),
     "hetero": ("gls", "y ~ x + z", {"errors": "hetero"}),
+    "random effects": ("gls", "y ~ x + z", {"errors": "random", "panel": "firm"}),
+    "slopes": ("ols", "y ~ x | firm[z]", {}),
     "lad": ("lad", "y ~ x + z", {}),
     "logit": ("logit", "I(y > 1) ~ x + z", {}),
     "poisson": ("poisson", "abs(y) ~ x + z | firm", {}),

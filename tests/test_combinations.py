@@ -46,7 +46,7 @@ def test_each_cell_works_or_refuses(data, parquet, monkeypatch, model, covarianc
     outcome = {"logit": data.y > 0, "probit": data.y > 0, "poisson": data.y**2}.get(model, data.y)
     np.testing.assert_allclose(fit.fitted() + fit.residuals(), outcome + 0 * data.x, atol=1e-10)
     np.testing.assert_allclose(fit.predict(data)["fit"], fit.fitted(), atol=1e-8)
-    if model in ("absorbed", "both", "ridge", "poisson"):
+    if model in ("absorbed", "both", "ridge", "poisson", "slopes"):
         with pytest.raises(lw.LeastwiseError, match="no standard errors"):
             fit.predict(data, interval="confidence")
     else:
@@ -112,6 +112,7 @@ def test_plots_and_the_report(parquet, tmp_path, model, covariance, weighting):
     fit = fitted(model, covariance, weighting, parquet)
     refused = {
         "graph": True,
+        "event_study": True,
         "ridge_path": model != "ridge",
         "added_variable": model in ("ridge", "eiv"),
         "sensitivity": model not in ("ols", "absorbed"),

@@ -35,7 +35,7 @@ def test_other_spellings_find_a_term():
 def test_an_event_study_leaves_out_the_chosen_period():
     data = PANEL.assign(treated=PANEL.firm % 2)
     fit = lw.ols("y ~ treated:C(year, ref=2004) | firm + year", data, vcov="iid")
-    assert fit.dropped_terms == ("treated:C(year)[2004]",)
+    assert "treated:C(year)[2004]" not in (*fit.terms, *fit.dropped_terms)
     events = {f"e{year}": data.treated * (data.year == year) for year in range(2000, 2010) if year != 2004}
     peer = smf.ols(f"y ~ {' + '.join(events)} + C(firm) + C(year)", data.assign(**events)).fit()
     close(fit.coef, peer.params[list(events)].to_numpy())

@@ -31,11 +31,15 @@ REFUSED = {
     "probit with effects": NO_ERROR_TERM | {"autocorrelation"},
     "conditional logit": NO_ERROR_TERM,
     "poisson": NO_ERROR_TERM,
+    "did": set(KINDS) - {"coefficients", "event_study"},
+    "did by cohort": set(KINDS) - {"coefficients", "event_study"},
+    "slopes": {"collinearity", "surface"},
     "exact": NO_RESIDUALS,
     "saturated": NO_RESIDUALS,
     "tiny": {"surface", "collinearity", "scale_location", "qq", "autocorrelation", "influence"},
 }
-WITH_SENSITIVITY = {"ols", "weights and gaps", "no intercept", "effects", "lags"}
+WITH_SENSITIVITY = {"ols", "weights and gaps", "no intercept", "effects", "lags", "slopes", "two-way", "event study"}
+WITH_EVENT_STUDY = {"did", "did by cohort", "event study"}
 
 
 @pytest.mark.parametrize("name", CALLS)
@@ -54,6 +58,7 @@ def test_every_kind_draws_or_says_why_not(name, monkeypatch):
     expected = REFUSED.get(name, set()) | {"graph"}
     expected |= set() if name == "ridge" else {"ridge_path"}
     expected |= set() if name in WITH_SENSITIVITY else {"sensitivity"}
+    expected |= set() if name in WITH_EVENT_STUDY else {"event_study"}
     assert refused == expected
 
 
