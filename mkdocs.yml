@@ -14,6 +14,7 @@ nav:
       - standard-errors.md
       - remedies.md
       - panels.md
+      - treatment-effects.md
       - binary-and-counts.md
   - Assumptions:
       - checking.md

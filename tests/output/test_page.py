@@ -42,9 +42,9 @@ def test_every_fit_has_a_report(name, tmp_path):
     checked, explained = lw.check(fit), lw.explain(fit)
     page = written(fit, tmp_path, checked=checked, explained=explained)
     assert checked.conclusion in words(section(page, "conclusion"))
-    # An event study has one account, which is the conclusion.
-    place, keys = ("conclusion", explained.focus) if fit.pretrend else ("meaning", explained.accounts)
-    assert all(explained[key].sentence in words(section(page, place)) for key in keys)
+    # An event study has one account for all its periods.
+    keys = explained.focus if fit.pretrend else explained.accounts
+    assert all(explained[key].sentence in words(section(page, "meaning")) for key in keys)
     assert all(number(value) in words(section(page, "estimates")) for value in fit.coef.values())
     for key, one in checked.items():
         assert one.words in words(section(page, key))

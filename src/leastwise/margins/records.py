@@ -40,6 +40,7 @@ class Effect(Record):
 
     For an interaction they are how that change differs `across` a second variable. A level names its `category`.
     A change in percent also has its `ratio`, such as an odds ratio. `line` is the `sentence` cut to a few words.
+    A long one opens with a `headline` that can stand alone.
     Missing numbers are NaN. `per_sd` is the change for one standard deviation, and `importance` compares the interval
     with the smallest effect of interest. `turning_points` are in the variable's own units, as are their
     `turning_intervals`, whose ends are infinite (or 0, for a variable in logs) where they lie outside the data.
@@ -51,6 +52,7 @@ class Effect(Record):
     high: float
     sentence: str
     line: str
+    headline: str = ""
     change: str
     scale: str
     category: str | None = None

@@ -63,6 +63,7 @@ class TreatmentAccount:
             low=low,
             high=high,
             sentence=" ".join([*self._average(), *self._path(), *self._before(), *self._breach()]),
+            headline=" ".join(self._average()),
             line=f"{self._brief(found.estimate, found.low, found.high)} on the treated rows",
             change=f"adopting {self.name}",
             scale=self.outcome.scale,
@@ -103,6 +104,8 @@ class TreatmentAccount:
     def _path(self) -> Iterator[str]:
         path, found = self.study.path, self.study.pointwise
         after = np.flatnonzero((path.periods >= max(path.first_effect, self.study.earliest)) & np.isfinite(found.se))
+        # The last periods may rest on very few units.
+        after = after[path.sizes[after] >= path.sizes[after].max(initial=0.0) / 4]
         if len(after) < 2:
             return
         shown = after[np.linspace(0, len(after) - 1, min(len(after), MOST_LISTED)).round().astype(int)]

@@ -98,10 +98,9 @@ def _sentences(request: PlotRequest, explained: Explanation) -> dict[str, Any]:
     full = [key for key in explained.focus or rest if key not in brief]
     full = full if len(full) <= MAX_SENTENCES else []
     lines = explained.lines(key for key, one in accounts.items() if key not in full and one.change)
+    told = [key for key in explained.focus[:MAX_LEADING] if not accounts[key].headline]
     return {
-        "sentences": [
-            (request.label(key), explained[key].sentence) for key in full[MAX_LEADING * bool(explained.focus) :]
-        ],
+        "sentences": [(request.label(key), explained[key].sentence) for key in full if key not in told],
         "lines_title": "Controls" if explained.focus and len(full) == len(explained.focus) else "",
         "brief": [(request.label(name), line) for name, line in lines[:MAX_TABLE_ROWS]],
         "more_sentences": f"lw.explain(fit) has {len(lines) - MAX_TABLE_ROWS:,} more."
@@ -186,7 +185,10 @@ def _conclusion(request: PlotRequest, checked: Check, explained: Explanation) ->
         (one.assumption, one.title, " ".join([one.summary, *([one.remedy.description] if one.remedy else [])]))
         for one in map(checked.__getitem__, checked.problems)
     ]
-    return {"conclusion": [*(explained[key].sentence for key in leading), checked.conclusion], "threats": threats}
+    return {
+        "conclusion": [*(explained[key].headline or explained[key].sentence for key in leading), checked.conclusion],
+        "threats": threats,
+    }
 
 
 def _legend(checked: Check) -> str:
