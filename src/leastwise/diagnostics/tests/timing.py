@@ -100,8 +100,10 @@ class Timing:
         assert self.robust is not None
         estimate, parts = self.fit.solution.estimate, comparison_of(self.robust.solution).overall.parts
         null, df = "the effect is the same for all treated rows", self.robust.statistics.inference.df[0]
-        if parts is None:
-            return Test(DIFFERENCE, null, np.nan, None, np.nan, note="It needs clusters that hold whole units.")
+        if parts is None or np.isnan(df):
+            return Test(
+                DIFFERENCE, null, np.nan, None, np.nan, note="It needs several clusters of whole units on each side."
+            )
         (sums,) = score_sums(self.fit.sample, estimate, self.robust.variance.kind.clusters)
         gaps, count = self.weights @ estimate.bread_factor @ sums.scores - parts.scores[0], len(sums.present)
         t = (self.weights @ estimate.coef - self.robust.solution.coef[0]) / np.sqrt(gaps @ gaps * count / (count - 1))
