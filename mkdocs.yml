@@ -16,6 +16,7 @@ nav:
       - panels.md
       - treatment-effects.md
       - binary-and-counts.md
+      - prediction.md
   - Assumptions:
       - checking.md
       - assumptions/linearity.md

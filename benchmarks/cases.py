@@ -320,6 +320,22 @@ CASES = {
     "glm-poisson-default": poisson("the same with our default against their CR1", None),
     "did-imputation": staggered("imputation", 5, peers.diff_diff("ImputationDiD")),
     "did-cohort": staggered("cohort", 2, peers.diff_diff("CallawaySantAnna", control_group="not_yet_treated")),
+    "validate": Case(
+        "1M × 20, the fit and `validate` in ten folds",
+        10,
+        partial(data, 1_000_000, 20),
+        lambda frame: [lw.validate(lw.ols(formula(20), frame)).results[0].rmse],
+        {"scikit-learn": peers.cross_validated},
+        tolerance=1e-4,
+    ),
+    "lasso": Case(
+        "400k × 60, `lasso` with its penalty from ten folds",
+        10,
+        partial(data, 400_000, 60),
+        ours(formula(60), lw.lasso),
+        {"scikit-learn": peers.lasso_cv},
+        tolerance=5e-3,
+    ),
     "groups": Case(
         "`ols_by`: 1M × 3, 5,000 groups, `iid`",
         2,

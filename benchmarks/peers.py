@@ -145,3 +145,17 @@ def pyfixest_poisson(formula, **options):
         return fit.coef()["x1"], fit.se()["x1"]
 
     return run
+
+
+def cross_validated(pandas, polars):
+    from sklearn.linear_model import LinearRegression
+    from sklearn.model_selection import cross_val_score
+
+    x, y = pandas.drop(columns="y").to_numpy(), pandas["y"].to_numpy()
+    return [(-cross_val_score(LinearRegression(), x, y, cv=10, scoring="neg_mean_squared_error").mean()) ** 0.5]
+
+
+def lasso_cv(pandas, polars):
+    from sklearn.linear_model import LassoCV
+
+    return LassoCV(cv=10).fit(pandas.drop(columns="y").to_numpy(), pandas["y"].to_numpy()).coef_[:1]

@@ -36,6 +36,11 @@ CALLS = {
     "hetero": lambda: lw.gls("y ~ x + d", DATA, errors="hetero"),
     "known": lambda: lw.gls("y ~ x + gappy", DATA, errors=0.5**_STEPS),
     "ridge": lambda: lw.ridge("y ~ x + d + g", DATA),
+    "lasso": lambda: lw.lasso("y ~ x + d + v + g", DATA),
+    "imputed": lambda: lw.ols(
+        "y ~ x + gappy + C(f * (t > 2), min_count=5, ref='most_common')", DATA, impute="indicator"
+    ),
+    "waves": lambda: lw.ols("y ~ x + sin(d) + fourier(day, 'week', 2)", DATA, time="day"),
     "quantile": lambda: lw.lad("y ~ x + d + g", DATA, quantile=0.75),
     "eiv": lambda: lw.eiv("y ~ x + d", DATA, reliability={"x": 0.9}),
     "logit": lambda: lw.logit("I(y > 1) ~ x + x^2 + d + g", DATA),

@@ -113,6 +113,7 @@ def test_plots_and_the_report(parquet, tmp_path, model, covariance, weighting):
     refused = {
         "graph": True,
         "event_study": True,
+        "forecast": True,
         "ridge_path": model != "ridge",
         "added_variable": model in ("ridge", "eiv"),
         "sensitivity": model not in ("ols", "absorbed"),

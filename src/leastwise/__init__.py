@@ -22,11 +22,15 @@ if TYPE_CHECKING:
     from leastwise.margins.slopes import slopes
     from leastwise.model.comparison import compare
     from leastwise.model.fit import Fit
-    from leastwise.model.fitting import eiv, gls, lad, liml, ols, ridge
+    from leastwise.model.fitting import eiv, gls, lad, liml, ols
     from leastwise.model.fitting_did import did
     from leastwise.model.fitting_glm import logit, poisson, probit
+    from leastwise.model.fitting_penalised import lasso, ridge
     from leastwise.model.groups import ols_by
     from leastwise.model.hypothesis_tests import wald
+    from leastwise.model.loading import load
+    from leastwise.model.regressor import Regressor as Regressor
+    from leastwise.model.validation import validate
     from leastwise.output.page import report
     from leastwise.output.plots import plot
     from leastwise.output.tables import table
@@ -36,6 +40,7 @@ if TYPE_CHECKING:
 _HOMES = {
     "Dag": "causal",
     "Fit": "model.fit",
+    "Regressor": "model.regressor",
     "Test": "vcov.records",
     "balance": "margins.balance",
     "check": "diagnostics",
@@ -47,6 +52,7 @@ _HOMES = {
     "explain": "margins.explanation",
     "gls": "model.fitting",
     "lad": "model.fitting",
+    "load": "model.loading",
     "logit": "model.fitting_glm",
     "poisson": "model.fitting_glm",
     "probit": "model.fitting_glm",
@@ -56,14 +62,17 @@ _HOMES = {
     "plot": "output.plots",
     "read": "io.reading",
     "report": "output.page",
-    "ridge": "model.fitting",
+    "ridge": "model.fitting_penalised",
+    "lasso": "model.fitting_penalised",
     "liml": "model.fitting",
     "sensitivity": "margins.sensitivity",
     "slopes": "margins.slopes",
     "table": "output.tables",
+    "validate": "model.validation",
     "wald": "model.hypothesis_tests",
 }
 
+# `Regressor` is left out, since `import *` would then need scikit-learn.
 __all__ = [
     "Dag",
     "Fit",
@@ -81,7 +90,9 @@ __all__ = [
     "explain",
     "gls",
     "lad",
+    "lasso",
     "liml",
+    "load",
     "logit",
     "ols",
     "ols_by",
@@ -95,6 +106,7 @@ __all__ = [
     "sensitivity",
     "slopes",
     "table",
+    "validate",
     "wald",
 ]
 

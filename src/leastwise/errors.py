@@ -25,7 +25,7 @@ class DataChanged(LeastwiseError):
 
 class DataLeftBehind(LeastwiseError):
     def __str__(self) -> str:
-        return "This needs the data, which a pickled fit leaves behind. Fit the model again."
+        return "This needs the data, which a saved or pickled fit leaves behind. Fit the model again."
 
 
 class LeastwiseWarning(UserWarning):

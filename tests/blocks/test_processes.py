@@ -66,17 +66,19 @@ def test_fits_after_a_fork(block_rows):
 
 
 @pytest.mark.parametrize("name", CALLS)
-def test_a_pickle_keeps_the_results_and_not_the_data(name):
+def test_a_pickle_keeps_the_results_and_not_the_data(name, monkeypatch):
     fit = CALLS[name]()
     saved = pickle.dumps(fit)
     loaded = pickle.loads(pickle.dumps(pickle.loads(saved)))
-    assert len(saved) < DATA.y.nbytes
     same_fit(loaded, fit)
     assert (str(loaded), loaded.to_dict()) == (str(fit), fit.to_dict())
     close(loaded.predict(DATA).to_numpy(), fit.predict(DATA).to_numpy())
     for use in (loaded.residuals, loaded.predict, lambda: loaded.with_vcov("HC1")):
         with pytest.raises(lw.LeastwiseError, match="pickled"):
             use()
+    # Under a byte for each further row.
+    monkeypatch.setitem(globals(), "DATA", make_data(12_000))
+    assert len(pickle.dumps(CALLS[name]())) - len(saved) < 8000
 
 
 def test_a_pickled_fit_can_still_test_and_give_intervals():

@@ -229,3 +229,33 @@ def test_where_and_computed_weights_act_as_a_prepared_file(run, line):
     prepared = run(f"{line} some.csv 'wage ~ tenure' --weights w")
     numbers = [re.findall(r"-?\d+\.\d{1,6}", outcome.out) for outcome in (given, prepared)]
     assert numbers[0] == numbers[1] != []
+
+
+def test_from_a_table_to_scored_rows_in_three_commands(run):
+    formula, wages = "log(wage) ~ education + C(dependents, min_count=20)", lw.example("wages")
+    fit = lw.ols(formula, wages)
+    scores = run(f"validate example:wages '{formula}' 'wage ~ tenure --estimator lasso' --format json").json["scores"]
+    assert scores[0]["rmse"] == pytest.approx(lw.validate(fit).results[0].rmse)
+    assert "Importance" in run(f"fit example:wages '{formula}' --importance --save model.json").out
+    rows = run(
+        "predict model.json --new example:wages --interval prediction --original-units --level 0.8 --format json"
+    )
+    expected = fit.predict(wages, "prediction", level=0.8, original_units=True)
+    assert [row["high"] for row in rows.json] == pytest.approx(expected["high"].to_list())
+    for line, message in [
+        ("predict model.json", "--new"),
+        ("predict model.json --new example:wages --cluster region", "already fitted"),
+        ("predict model.json --new example:wages --output model.json", "is an input"),
+        ("predict example:wages --new example:wages", "FORMULA"),
+        ("fit example:wages 'wage ~ tenure' --save model.csv", ".json"),
+    ]:
+        assert (outcome := run(line)).status == 2 and message in outcome.err
+
+
+def test_forecast_from_data_or_a_saved_model(run):
+    call = "example:macro 'inflation ~ lag(inflation)' --time quarter"
+    expected = lw.ols("inflation ~ lag(inflation)", lw.example("macro"), time="quarter").forecast(3)["low"].to_list()
+    assert run(f"fit {call} --save model.json").status == 0
+    for line in (call, "model.json --new example:macro"):
+        assert [row["low"] for row in run(f"forecast {line} --steps 3 --format json").json] == pytest.approx(expected)
+    assert "last rows that were fitted" in " ".join(run("forecast model.json --steps 3").err.split())

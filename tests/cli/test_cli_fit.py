@@ -149,7 +149,7 @@ def test_a_fit_with_no_standard_errors_is_strict_json(run):
         (f"{FIT} --level nan", "between 0 and 1"),
         (f"{FIT} --exclude a", "not a valid integer"),
         (f"{FIT} --reliability tenure", "TERM=SHARE"),
-        (f"{FIT} --penalty 1 --quantile .5", "cannot go with --penalty"),
+        (f"{FIT} --penalty 1 --quantile .5", "cannot go with --quantile"),
         (f"{FIT} --estimator ols --errors ar1", "belongs to gls"),
         (f"{FIT} --estimator gls", "needs --errors"),
         (f"{FIT} --errors ar2", "no file 'ar2'"),

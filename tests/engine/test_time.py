@@ -113,7 +113,7 @@ def test_forecast_one_step_ahead():
 def test_new_times_between_the_steps_are_no_lags():
     fit = lw.ols("y ~ lag(x)", DATA.assign(t=5 * DATA.t), time="t")
     with pytest.warns(lw.LeastwiseWarning, match="must include the earlier periods"):
-        assert fit.predict({"t": [4, 5], "x": [1.0, 2.0]})["fit"].is_null().all()
+        assert fit.predict({"t": [4, 5], "x": [1.0, 2.0]})["fit"].isna().all()
 
 
 def test_panels_observed_on_different_days_of_the_month():

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import statsmodels.api as sm
 from oracles import Dense, close, columns, errors, make_data, make_panel, together, values
+from sklearn.linear_model import RidgeCV
 
 import leastwise as lw
 
@@ -104,15 +105,19 @@ def test_ridge(penalty, intercept, weights):
     def at(penalty):
         return ridge_by_definition(x, data.y.to_numpy(), w, penalty, intercept)
 
-    coef, df, gcv = at(fit.penalty)
+    coef, df, _ = at(fit.penalty)
     close([*fit.coef.values(), fit.effective_df], [*coef, df])
     close(fit.residuals().to_numpy(), data.y.to_numpy() - columns(data, "x", "near", "pos", constant=intercept) @ coef)
     row = fit.path.iloc[50]
     close([*row.iloc[3:], row.effective_df, row.gcv], np.hstack(at(row.penalty)))
+
+    def left_out(penalty):
+        scaled = x / np.sqrt(np.average((x - np.average(x, axis=0, weights=w)) ** 2, axis=0, weights=w))
+        return -RidgeCV([penalty], fit_intercept=intercept).fit(scaled, data.y, w).best_score_
+
     if penalty is None:
-        assert all(
-            gcv <= at(other)[2] for other in [*np.geomspace(1e-3, 1e5, 30), *(fit.penalty * np.array([0.99, 1.01]))]
-        )
+        others = [*np.geomspace(1e-3, 1e5, 30), *(fit.penalty * np.array([0.9, 1.1]))]
+        assert left_out(fit.penalty) <= min(map(left_out, others))
     assert np.isnan(values(fit.p)).all()
     assert "Std. error" not in str(fit)
 

@@ -312,7 +312,7 @@ def test_any_model_is_refused_or_usable(formula, estimator, options, rows):
     assert str(fit) and fit.to_dict()
     fitted = fit.fitted().dropna()
     close(fit.predict().fit[fitted.index].to_numpy(), fitted.to_numpy(), 1e-5, 1e-5 * (1 + fitted.abs().max()))
-    has_interval = fit.df_resid > 0 and fit.method not in ("ridge", "lad", "known") and not fit.design.formula.effects
+    has_interval = fit.df_resid > 0
     uses = {
         fit.anova: fit.method in ("ols", "ar1", "hetero", "known"),
         partial(fit.predict, None, "prediction"): has_interval,

@@ -91,7 +91,7 @@ def test_default_confidence_intervals_have_their_own_degrees_of_freedom(cluster)
 def test_the_interval_at_zero_is_the_intercepts(options):
     fit = lw.ols("y ~ x", DATA, **options)
     expected = [fit.coef["Intercept"], fit.ci_low["Intercept"], fit.ci_high["Intercept"]]
-    close(fit.predict({"x": [0]}, "confidence").row(0), expected)
+    close(fit.predict({"x": [0]}, "confidence").to_numpy()[0], expected)
 
 
 @pytest.mark.parametrize("category", ["g", "many"])

@@ -25,6 +25,7 @@ REFUSED = {
     "mean": NO_REGRESSORS,
     "effects alone": NO_REGRESSORS | {"coefficients"},
     "ridge": {"added_variable"},
+    "lasso": {"added_variable"},
     "eiv": {"added_variable"},
     "weights and gaps": {"autocorrelation"},
     "logit": NO_ERROR_TERM,
@@ -39,6 +40,7 @@ REFUSED = {
     "tiny": {"surface", "collinearity", "scale_location", "qq", "autocorrelation", "influence"},
 }
 WITH_SENSITIVITY = {"ols", "weights and gaps", "no intercept", "effects", "lags", "slopes", "two-way", "event study"}
+WITH_SENSITIVITY |= {"imputed", "waves"}
 WITH_EVENT_STUDY = {"did", "did by cohort", "event study"}
 
 
@@ -56,7 +58,8 @@ def test_every_kind_draws_or_says_why_not(name, monkeypatch):
         assert ax.has_data() == (kind not in refused)
         assert np.isfinite([ax.get_xlim(), ax.get_ylim()]).all()
     expected = REFUSED.get(name, set()) | {"graph"}
-    expected |= set() if name == "ridge" else {"ridge_path"}
+    expected |= set() if name in ("ridge", "lasso") else {"ridge_path"}
+    expected |= set() if name in ("lags", "ar1", "waves") else {"forecast"}
     expected |= set() if name in WITH_SENSITIVITY else {"sensitivity"}
     expected |= set() if name in WITH_EVENT_STUDY else {"event_study"}
     assert refused == expected

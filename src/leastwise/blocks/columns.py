@@ -138,6 +138,12 @@ class Numbers:
 Column: TypeAlias = Numbers | Coded
 
 
+def as_dates(days: Array) -> Array:
+    """To the millisecond, unless all are whole."""
+    unit, scale = ("ms", 86_400_000) if (days % 1).any() else ("D", 1)
+    return np.asarray(np.round(days * scale).astype(np.int64).astype(f"datetime64[{unit}]"))
+
+
 def shown(singles: Array) -> Array:
     """For each float32, the shortest decimal that rounds to it: 0.2 rather than 0.200000003."""
     result = singles.astype(np.float64)

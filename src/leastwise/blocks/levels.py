@@ -12,19 +12,24 @@ import numpy as np
 from leastwise.blocks.accumulators import Distinct, distinct
 from leastwise.blocks.arrays import Array
 from leastwise.blocks.chunks import Block, Chunk, new_token
-from leastwise.blocks.columns import Coded, Numbers, label_text
+from leastwise.blocks.columns import Coded, Numbers, as_dates, label_text
 from leastwise.blocks.sources import Source
 from leastwise.errors import LeastwiseError
 
 
 @dataclass(frozen=True, eq=False)
 class Levels:
-    """Labels that are text may stand for `numbers`, one each."""
+    """Labels that are text may stand for `numbers`, one each.
+
+    Any label that is no level belongs to the level named `rest`, and a missing one to `absent`, where those are set.
+    """
 
     labels: Array
     ordered: bool = False
     dated: bool = False
     numbers: Array | None = None
+    rest: str | None = None
+    absent: str | None = None
     token: int = field(default_factory=new_token)
 
     @classmethod
@@ -36,9 +41,13 @@ class Levels:
 
     def take(self, positions: Sequence[int] | Array) -> "Levels":
         """In another order, which is no ranking."""
-        return Levels(
-            self.labels[positions], False, self.dated, None if self.numbers is None else self.numbers[positions]
-        )
+        numbers = None if self.numbers is None else self.numbers[positions]
+        return Levels(self.labels[positions], False, self.dated, numbers, self.rest, self.absent)
+
+    def with_level(self, name: str) -> "Levels":
+        """One more, last. The labels become text, and stand for no numbers."""
+        labels = np.array(list(dict.fromkeys([*self.names, name])), dtype=object)
+        return Levels(labels, False, False, None, self.rest, self.absent)
 
     @cached_property
     def names(self) -> list[str]:
@@ -76,7 +85,9 @@ class Levels:
             lookup[self.labels[lookup] != labels] = -2
         else:
             lookup = np.full(len(labels), -2)
-        return np.concatenate([lookup, [-1]]).take(column.codes)
+        if self.rest is not None:
+            lookup[lookup < 0] = self._by_name[self.rest]
+        return np.concatenate([lookup, [-1 if self.absent is None else self._by_name[self.absent]]]).take(column.codes)
 
     def _find_text(self, column: Coded) -> Array:
         labels = column.labels
@@ -221,14 +232,7 @@ class GroupIndex:
         columns = {}
         for name, levels, codes in zip(self.columns, self.levels, self.label_codes(groups), strict=True):
             labels = levels.labels[codes]
-            if levels.dated and labels.dtype != object:
-                whole = not (labels % 1).any()
-                labels = (
-                    np.round(labels * (1 if whole else 86_400_000))
-                    .astype(np.int64)
-                    .astype(f"datetime64[{'D' if whole else 'ms'}]")
-                )
-            columns[name] = labels
+            columns[name] = as_dates(labels) if levels.dated and labels.dtype != object else labels
         return columns
 
     def group_names(self, groups: Array) -> list[str]:

@@ -96,7 +96,7 @@ class _Tester:
             label = levels.names[0] if levels.dated or levels.labels.dtype == object else float(levels.labels[0])
             return Variable.of(Call("I", Operation("==", (Name(name), Constant(label)))))
         first = self.forms(name)[0]
-        several = isinstance(first.expression, Call) and first.expression.function in ("poly", "bs", "C")
+        several = isinstance(first.expression, Call) and first.expression.function in ("poly", "bs", "fourier", "C")
         return Variable.of(Name(name)) if several else first
 
     def examine(self, a: str, b: str, given: tuple[str, ...]) -> Independence:

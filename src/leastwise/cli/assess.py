@@ -57,6 +57,12 @@ def _status(request: Request, checked: "Check") -> int:
 @options.format_choice("text", "json")
 @options.output("Also write all of it, with plots, to this HTML file.")
 @click.option("--title", metavar="TEXT", help="The heading of the HTML file.")
+@click.option(
+    "--purpose",
+    type=click.Choice(["explanation", "prediction"]),
+    metavar="KIND",
+    help="explanation, or prediction to open with held-out error. Default: prediction for ridge and lasso.",
+)
 @_strict
 @_detail
 @options.wording
@@ -64,6 +70,9 @@ def _status(request: Request, checked: "Check") -> int:
 @options.model
 def report(**parameters: Any) -> int:
     """The table, the verdicts and the sentences."""
+    from leastwise.document.parts import as_text
+    from leastwise.output.page.prediction import prediction_summary, validation_for
+
     request = Request(parameters)
     path = request.get("output")
     if path is not None and not path.lower().endswith((".html", ".htm")):
@@ -71,15 +80,18 @@ def report(**parameters: Any) -> int:
     causal, fit = request.causal, request.fit()
     checked = lw.check(fit, smallest=request.get("smallest"), **causal)
     explained = lw.explain(fit, detail=request.get("detail"), **causal, **request.wording)
+    validated = validation_for(fit, request.get("purpose"), None)
     if path is not None:
-        lw.report(
-            fit, path, title=request.get("title"), checked=checked, explained=explained, **causal, **request.wording
-        )
+        done: dict[str, Any] = {"checked": checked, "explained": explained, "validated": validated}
+        lw.report(fit, path, **request.given("title", "purpose"), **done, **causal, **request.wording)
     if request.get("format") == "json":
         parts = {"fit": fit.to_dict(), "check": checked.to_dict(), "explain": explained.to_dict(), "output": path}
+        parts |= {"validate": validated.to_dict()} if validated else {}
         print_pieces([json_text(parts), "\n"], for_reading=False)
     else:
-        text = f"\n\n{'=' * terminal_width()}\n\n".join(map(str, [fit, _verdicts(request, checked), explained]))
+        opening = [as_text(prediction_summary(fit, validated, str))] if validated else []
+        sections = [*opening, fit, _verdicts(request, checked), explained]
+        text = f"\n\n{'=' * terminal_width()}\n\n".join(map(str, sections))
         print_pieces([text, "\n" if path is None else f"\n\nWrote {path}\n"])
     return _status(request, checked)
 
@@ -114,6 +126,8 @@ def _list_kinds(context: click.Context, _: click.Parameter, asked: bool) -> None
 @click.option("--kinds", is_flag=True, is_eager=True, expose_value=False, callback=_list_kinds, help="List the kinds.")
 @click.option("--term", multiple=True, metavar="TERM", shell_complete=options.columns, help="What to show. Repeatable.")
 @click.option("--by", metavar="COLUMN", shell_complete=options.columns, help="For predictions, one curve per value.")
+@click.option("--steps", type=int, metavar="N", help="For forecast, how many periods.")
+@click.option("--new", metavar="DATA", shell_complete=options.files, help="For forecast, later values of regressors.")
 @click.option("--name", multiple=True, metavar="TEXT", help="The name of a fit. Give one for each formula.")
 @options.benchmark
 @options.label
@@ -129,7 +143,7 @@ def plot(**parameters: Any) -> None:
         raise LeastwiseError("Give each formula one --name of its own, or give none.")
     fits = request.fits()
     subject = dict(zip(names, fits, strict=True)) if names else fits if len(fits) > 1 else fits[0]
-    chosen = request.given("term", "by", "benchmark", "outcome", "output")
-    lw.plot(subject, request.get("kind"), labels=request.get("label"), **chosen, **causal)
+    chosen = request.given("term", "by", "benchmark", "outcome", "steps", "output")
+    lw.plot(subject, request.get("kind"), new=request.new_rows, labels=request.get("label"), **chosen, **causal)
     path = request.get("output")
     print_pieces([json_text({"output": path}) if request.get("format") == "json" else f"Wrote {path}", "\n"])

@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from leastwise.cli import assess, compare, fit, graph, interpret, predict
+from leastwise.cli import assess, compare, fit, forecast, graph, interpret, predict, validate
 from leastwise.cli.helping import command, write_examples
 from leastwise.cli.output import print_pieces
 from leastwise.errors import in_prose
@@ -53,7 +53,8 @@ def completion(shell: str) -> None:
 
 _COMMANDS = [
     *(assess.report, interpret.describe, interpret.balance, fit.fit, assess.check, interpret.explain, interpret.slopes),
-    *(compare.compare, predict.predict, assess.plot, interpret.sensitivity, interpret.bias, graph.dag),
+    *(compare.compare, validate.validate, predict.predict, forecast.forecast),
+    *(assess.plot, interpret.sensitivity, interpret.bias, graph.dag),
     *fit.ESTIMATOR_COMMANDS,
     completion,
 ]

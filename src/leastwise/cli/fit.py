@@ -14,6 +14,7 @@ from leastwise.errors import LeastwiseError
 from leastwise.estimators.catalog import DEFAULT_ESTIMATOR, ESTIMATORS
 from leastwise.estimators.estimator import Estimator
 from leastwise.hints import flag
+from leastwise.io.atomic import check_output
 
 if TYPE_CHECKING:
     import polars as pl
@@ -29,8 +30,10 @@ _ADDITIONS = {
         "--first-stages", is_flag=True, help="Add the first stages of a fit with instruments."
     ),
     "event_study": click.option("--event-study", is_flag=True, help="Add the effects by the time since adoption."),
-    "path": click.option("--path", is_flag=True, help="Add the ridge estimates at every penalty."),
+    "path": click.option("--path", is_flag=True, help="Add the shrunken estimates at every penalty."),
+    "importance": click.option("--importance", is_flag=True, help="Add how much each variable moves the predictions."),
 }
+_save = click.option("--save", metavar="FILE", help="Also write the model to this .json file, for predict.")
 _formats = options.formats("text", "json", "csv")
 
 
@@ -43,7 +46,7 @@ _formats = options.formats("text", "json", "csv")
     'example:macro "inflation ~ lag(inflation) + unemployment" --time quarter',
 )
 @_formats
-@together(*_ADDITIONS.values())
+@together(*_ADDITIONS.values(), _save)
 @click.option("--by", multiple=True, metavar="COLUMN", shell_complete=options.columns, help="One fit per group.")
 @options.model
 def fit(**parameters: Any) -> None:
@@ -63,11 +66,16 @@ def _run(request: Request) -> None:
     destination = Destination(request)
     asked = [name for name in _ADDITIONS if request.get(name)]
     if request.get("by"):
-        return _fit_groups(request, destination, asked)
+        return _fit_groups(request, destination, [*asked, *request.given("save")])
     tabular = destination.format not in ("text", "json")
     if tabular and len(asked) > 1:
         raise LeastwiseError(f"One table cannot hold {_flags(asked)}. Ask for one, or use --format json.")
+    if (saved := request.get("save")) and (not saved.lower().endswith(".json") or saved == destination.path):
+        raise LeastwiseError(f"--save takes a file of its own that ends in .json, and not {saved!r}.")
     result = request.fit()
+    if saved:
+        check_output(saved, request.inputs)
+        result.save(saved)
     additions = {name: _addition(name, result, request) for name in asked}
     frame = None if not tabular else additions[asked[0]][2] if asked else result.tidy()
     destination.show(Sections(result, {name: addition[:2] for name, addition in additions.items()}), frame)
@@ -96,13 +104,14 @@ def _addition(name: str, fit: "Fit", request: Request) -> tuple[str, Any, "pl.Da
         records = {term: stage.to_dict() for term, stage in stages.items()}
         return "First stages", Worded("\n\n".join(map(str, stages.values())), records), pl.concat(frames)
     if name == "path" and fit.path is None:
-        raise LeastwiseError("Only ridge has a path of penalties. Add --estimator ridge.")
+        raise LeastwiseError("Only ridge and the lasso have a path of penalties. Add --estimator ridge.")
     heading, keys, make = {
         "anova": ("Analysis of variance (classical F)", 1, fit.anova),
         "covariance": ("Covariance of the coefficients", 1, lambda: _covariance(fit)),
         "effects": ("Absorbed effects", 2, fit.effects),
         "event_study": ("Event study", 2, fit.event_study),
-        "path": ("Ridge path", 0, lambda: fit.path),
+        "importance": ("Importance for prediction", 1, fit.importance),
+        "path": (f"{fit.estimator.abbreviation} path", 0, lambda: fit.path),
     }[name]
     frame = make()
     return heading, Shown(frame, keys), frame
@@ -139,10 +148,10 @@ def _command_of(family: type[Estimator]) -> Command:
         "covariance": family.has_standard_errors,
     }
     offered |= {"effects": family.absorbs_effects and family.fits_rows, "path": family.shrinks}
-    offered |= {"event_study": family.absorbs_effects}
+    offered |= {"event_study": family.absorbs_effects, "importance": family.fits_rows}
 
     @_formats
-    @together(*(_ADDITIONS[name] for name, applies in offered.items() if applies))
+    @together(*(_ADDITIONS[name] for name, applies in offered.items() if applies), _save)
     @together(options.data, click.argument("formula"), options.fitting(family))
     def run(**parameters: Any) -> None:
         _run(Request({**parameters, "estimator": family.name}))

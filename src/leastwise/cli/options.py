@@ -23,7 +23,8 @@ from leastwise.vcov.catalog import COVARIANCES
 EXAMPLE_PREFIX = "example:"
 CELL_OPTIONS = ("decimal", "dates", "first_year", "missing", "literal", "spellings", "labels", "duplicates")
 LAYOUT_OPTIONS = ("sheet", "separator", "encoding", "header", "footer", "totals", "fill", "input_format")
-READING_OPTIONS = (*CELL_OPTIONS, *LAYOUT_OPTIONS)
+DATABASE_OPTIONS = ("input_table", "query")
+READING_OPTIONS = (*CELL_OPTIONS, *LAYOUT_OPTIONS, *DATABASE_OPTIONS)
 
 Completer = Callable[[click.Context, click.Parameter, str], list[Any]]
 
@@ -31,7 +32,7 @@ Completer = Callable[[click.Context, click.Parameter, str], list[Any]]
 def open_data(name: str, given: Mapping[str, Any]) -> Dataset:
     """`given` holds options for reading, under their names on the command line."""
     path = example(name.removeprefix(EXAMPLE_PREFIX)) if name.startswith(EXAMPLE_PREFIX) else name
-    dataset: Dataset = read(path, **{"format" if key == "input_format" else key: value for key, value in given.items()})
+    dataset: Dataset = read(path, **{key.removeprefix("input_"): value for key, value in given.items()})
     return dataset
 
 
@@ -103,6 +104,8 @@ reading = together(
         "--input-format", metavar="KIND", help="csv, excel, parquet, arrow, jsonl, stata, spss, por, sas or xport."
     ),
     _reading("--sheet", metavar="NAME", help="The worksheet, by name or by position from 1."),
+    _reading("--input-table", metavar="NAME", help="The table in a SQLite or DuckDB file."),
+    _reading("--query", metavar="SQL", help="A query on a SQLite or DuckDB file."),
     _reading("--separator", metavar="MARK", help="The mark between fields, such as ';' or tab."),
     _reading("--decimal", metavar="MARK", help="The decimal mark, '.' or ','."),
     _reading("--encoding", metavar="NAME", help="Such as cp1252."),
@@ -164,9 +167,10 @@ _COMMON = together(
     _model("--lags", type=int, metavar="N", help="The window of NW or DK, in time steps."),
     _model("--level", type=float, metavar="X", help="Of the intervals. Default: 0.95."),
     _model("--draws", type=int, metavar="N", help="Of the bootstrap. Default: 9999."),
-    _model("--seed", type=int, metavar="N", help="Of the bootstrap. Default: 0."),
+    _model("--seed", type=int, metavar="N", help="Of the bootstrap and of folds. Default: 0."),
     _model("--exclude", multiple=True, metavar="ROWS", callback=_row_numbers, help="Such as 0,17. Rows count from 0."),
     _model("--where", metavar="CONDITION", help="Use only the rows that meet it, such as 'age >= 18'."),
+    _model("--impute", metavar="indicator", help="Keep rows that lack a regressor, for prediction."),
     _column("--focus", multiple=True, help="A variable or term of interest; the rest are controls. Repeatable."),
 )
 
@@ -178,6 +182,7 @@ def fitting(family: type[Estimator] | None = None) -> Decorator:
 
 
 model = together(data, click.argument("formula"), fitting())
+model_or_saved = together(data, click.argument("formula", required=False), fitting())
 models = together(data, click.argument("formulas", nargs=-1, required=True, metavar="FORMULA..."), fitting())
 
 

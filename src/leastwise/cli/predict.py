@@ -1,19 +1,17 @@
 """`predict`: predictions, fitted values and residuals, a row for each row of the data."""
 
-import re
 from collections.abc import Iterator
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from leastwise.cli import options
 from leastwise.cli.helping import command
-from leastwise.cli.options import CELL_OPTIONS, LAYOUT_OPTIONS
 from leastwise.cli.output import Destination
 from leastwise.cli.request import Request
 from leastwise.errors import LeastwiseError, listing
 from leastwise.io.files.dataset import Dataset
+from leastwise.io.inputs import Input
 
 if TYPE_CHECKING:
     import polars as pl
@@ -37,27 +35,33 @@ if TYPE_CHECKING:
     help="confidence, for the mean, or prediction, for one new outcome.",
 )
 @click.option("--original-units", is_flag=True, help="Undo the log of the outcome, with the smearing correction.")
+@click.option(
+    "--unseen", type=click.Choice(["average"]), metavar="RULE", help="average takes a new level for the average one."
+)
 @click.option("--residuals", is_flag=True, help="Give fitted values and residuals of the rows used.")
 @click.option(
     "--keep", multiple=True, metavar="COLUMN", shell_complete=options.columns, help="A column to copy across."
 )
-@options.model
+@options.model_or_saved
 def predict(**parameters: Any) -> None:
     """Predictions, or fitted values and residuals.
 
     There is one row of output for each row of input, in the same order, and it is empty where no value can be given.
-    The output is streamed, as CSV or JSON or to a .parquet file.
+    DATA and FORMULA may be replaced by a model that fit --save wrote. The output is streamed, as CSV or JSON or to a
+    .parquet file.
     """
     from leastwise.cli.frames import Shown
     from leastwise.io.writing import with_empty_records
 
     request = Request(parameters)
     destination = Destination(request)
-    clashing = [name for name in ("new", "new_sheet", "interval", "original_units") if request.get(name)]
+    clashing = [name for name in ("new", "new_sheet", "interval", "original_units", "unseen") if request.get(name)]
     if request.get("residuals") and clashing:
         flag = clashing[0].replace("_", "-")
         raise LeastwiseError(f"--residuals is for the fitted rows on the formula's scale. Leave out --{flag}.")
-    new = _new_rows(request)
+    new = request.new_rows
+    if request.is_saved and (new is None or request.get("residuals")):
+        raise LeastwiseError("A saved model holds no rows. Give those to predict with --new.")
     batches = _residuals(request) if request.get("residuals") else _predictions(request, new)
     rows = new or request.dataset
     if kept := rows.named(request.get("keep")) if request.get("keep") else []:
@@ -71,28 +75,14 @@ def predict(**parameters: Any) -> None:
         destination.show_batches(batches)
 
 
-def _new_rows(request: Request) -> "Dataset | None":
-    """They are read like DATA, except for the layout of another kind of file and the worksheet of another book."""
-    if not request.given("new", "new_sheet"):
-        return None
-    own = request.get("data")
-    name = request.get("new", own)
-    if name == own == "-":
-        raise LeastwiseError("Standard input can be read only once. Give a file as DATA or as --new.")
-    if re.fullmatch(r"[^/*?]+=[^/*?]+", name) and not Path(name).exists():
-        raise LeastwiseError(f"--new takes a file with a column for each variable, not values such as {name!r}.")
-    alike = Path(name).suffix.lower() == Path(own).suffix.lower()
-    return request.read(
-        name, **request.given(*CELL_OPTIONS, *LAYOUT_OPTIONS * alike) | {"sheet": request.get("new_sheet")}
-    )
-
-
 def _predictions(request: Request, new: "Dataset | None") -> Iterator["pl.DataFrame"]:
-    from leastwise.model.prediction import predicted_batches, smearing_factor
+    from leastwise.model.prediction import Asked, predicted_batches
 
     fit = request.fit()
-    smearing = smearing_factor(fit, fit.sample) if request.get("original_units") else None
-    batches = predicted_batches(fit, new or request.dataset, request.get("interval"), None, smearing)
+    asked = Asked(**request.given("interval", "level", "original_units", "unseen"))
+    batches = predicted_batches(
+        fit, Input(new or request.dataset) if new or request.get("scheduler") else fit.specification.input, asked
+    )
     yield from map(fit.specification.frame, batches)
 
 

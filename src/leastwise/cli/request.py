@@ -1,6 +1,7 @@
 """From the words of a command to the library's objects."""
 
 import os
+import re
 from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
@@ -9,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 import leastwise as lw
-from leastwise.cli.options import READING_OPTIONS, open_data, with_own_options
+from leastwise.cli.options import CELL_OPTIONS, LAYOUT_OPTIONS, READING_OPTIONS, open_data, with_own_options
 from leastwise.errors import LeastwiseError, in_prose
 from leastwise.estimators.catalog import DEFAULT_ESTIMATOR, ESTIMATORS
 from leastwise.estimators.estimator import Estimator, Option
@@ -73,6 +74,36 @@ class Request:
         click.get_current_context().with_resource(connect(self._given["scheduler"]))
         return Distributed(dataset)
 
+    @cached_property
+    def new_rows(self) -> "Dataset | None":
+        """They are read like DATA, except for the layout of another kind of file and the worksheet of another book."""
+        if not self.given("new", "new_sheet"):
+            return None
+        own = self.get("data")
+        name = self.get("new", own)
+        if name == own == "-":
+            raise LeastwiseError("Standard input can be read only once. Give a file as DATA or as --new.")
+        if re.fullmatch(r"[^/*?]+=[^/*?]+", name) and not Path(name).exists():
+            raise LeastwiseError(f"--new takes a file with a column for each variable, not values such as {name!r}.")
+        if self.is_saved:
+            return self.read(name, **self.given(*READING_OPTIONS) | {"sheet": self.get("new_sheet", self.get("sheet"))})
+        alike = Path(name).suffix.lower() == Path(own).suffix.lower()
+        return self.read(name, **self.given(*CELL_OPTIONS, *LAYOUT_OPTIONS * alike) | {"sheet": self.get("new_sheet")})
+
+    @property
+    def is_saved(self) -> bool:
+        """Whether DATA is a saved model, which needs no formula."""
+        return not self.given("formula", "formulas")
+
+    def _saved(self) -> "Fit":
+        if not (name := self._given["data"]).lower().endswith(".json"):
+            raise LeastwiseError(f"Give a FORMULA after {name!r}, or in its place a .json model from fit --save.")
+        fitting = dict.fromkeys(own for family in ESTIMATORS.values() for own in ("estimator", *option_names(family)))
+        for option in (option for option in self.given(*fitting) if option != "level"):
+            raise LeastwiseError(f"A saved model is already fitted, so leave out {flag(option)}.")
+        self.protect([Path(name)])
+        return lw.load(name)
+
     @property
     def family(self) -> type[Estimator]:
         return _family(self._given)
@@ -97,6 +128,8 @@ class Request:
 
     def fit(self, formula: str | None = None, own: Mapping[str, Any] | None = None) -> "Fit":
         """`own` are options for this fit alone."""
+        if self.is_saved:
+            return self._saved()
         given = self._given | _present(own or {})
         formula = self._given["formula"] if formula is None else formula
         return run(Specification.of(_family(given), formula, self.data, self.keywords(given)))
@@ -147,11 +180,13 @@ def _family(given: Mapping[str, Any]) -> type[Estimator]:
     """The estimator that is named, or that one of its own options implies."""
     chosen = ESTIMATORS[given["estimator"]] if "estimator" in given else None
     reason = f"the estimator {given.get('estimator')}"
-    for name in dict.fromkeys(option.name for family in ESTIMATORS.values() for option in family.options):
-        takers = [family for family in ESTIMATORS.values() if name in option_names(family)]
+    names = dict.fromkeys(option.name for family in ESTIMATORS.values() for option in family.options)
+    owned = {name: [family for family in ESTIMATORS.values() if name in option_names(family)] for name in names}
+    for name, takers in sorted(owned.items(), key=lambda pair: len(pair[1])):
         if name in given and chosen not in takers:
             owners = in_prose([family.name for family in takers], "or")
-            if chosen is None and len(takers) > 1:
+            # A bare penalty means ridge, the first of those that shrink.
+            if chosen is None and len(takers) > 1 and not takers[0].shrinks:
                 raise LeastwiseError(f"{flag(name)} goes with {owners}. Say which, with --estimator.")
             if chosen is not None:
                 raise LeastwiseError(f"{flag(name)} belongs to {owners}, so it cannot go with {reason}. Drop one.")

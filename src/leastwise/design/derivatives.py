@@ -20,6 +20,8 @@ _SLOPES: dict[str, Callable[[Any], Any]] = {
     "sqrt": lambda x: 0.5 / np.sqrt(x),
     "abs": np.sign,
     "asinh": lambda x: 1 / np.hypot(1, x),
+    "sin": np.cos,
+    "cos": lambda x: -np.sin(x),
     "I": lambda x: 1.0,
     **dict.fromkeys((*CALENDAR_FUNCTIONS, "missing"), np.zeros_like),
 }

@@ -91,7 +91,8 @@ class Design:
         firsts = [
             term.term[0] if len(term.term) == 1 and term.term[0] not in self.levels else None for term in self.terms
         ]
-        return [v.expression.column if v and isinstance(v.expression, Name) else None for v in firsts]
+        names = [v.expression if v and v.expression not in self.learned else None for v in firsts]
+        return [name.column if isinstance(name, Name) else None for name in names]
 
     @property
     def dense_width(self) -> int:
@@ -109,6 +110,18 @@ class Design:
         if values.ndim > 1:
             raise LeastwiseError(f"The outcome {self.formula.outcome.name} must be a single column.")
         return values
+
+    def averaged(self, block: Block, shares: Mapping[Variable, Array]) -> Array:
+        """The regressors as columns × rows, where a level that is not known counts as all of them in these `shares`."""
+        columns = np.zeros((self.width, block.length))
+        columns[0] = 1.0
+        for term in (term for term in self.terms if term.role != "instrument"):
+            values = {
+                v: self.codes(v, block) if v in self.levels else evaluate(v.expression, block, self.learned)
+                for v in term.term
+            }
+            columns[term.span] = _products(term, values, block.length, shares, -1 if self.formula.filled else -2)
+        return columns
 
     def build(self, block: Block, *, regressors_only: bool = False) -> tuple[Matrix, Array | None]:
         """The block's columns, and a mask of rows without a known level. Other gaps show as NaN or infinity.
@@ -153,7 +166,14 @@ def _cell_codes(term: CodedTerm, values: Mapping[Variable, Array]) -> Array:
     return np.minimum(cell, term.size)
 
 
-def _products(term: CodedTerm, values: Mapping[Variable, Array], length: int) -> Array:
+def _products(
+    term: CodedTerm,
+    values: Mapping[Variable, Array],
+    length: int,
+    shares: Mapping[Variable, Array] | None = None,
+    unknown: int = -2,
+) -> Array:
+    """Codes up to `unknown` get the `shares`, if those are given."""
     result: Array | None = None
     for part in term.parts:
         own = values[part.variable]
@@ -162,6 +182,8 @@ def _products(term: CodedTerm, values: Mapping[Variable, Array], length: int) ->
             if part.levels is None
             else own == np.arange(part.reference, len(part.levels))[:, None]
         )
+        if shares and part.levels is not None:
+            own = np.where(values[part.variable] <= unknown, shares[part.variable][part.reference :, None], own)
         result = own if result is None else (own[:, None] * result).reshape(len(own) * len(result), length)
     assert result is not None
     return result

@@ -26,6 +26,8 @@ _FUNCTIONS: dict[str, Callable[[Any], Any]] = {
     "sqrt": np.sqrt,
     "abs": np.abs,
     "asinh": np.arcsinh,
+    "sin": np.sin,
+    "cos": np.cos,
     "I": np.asarray,
 }
 _ARITHMETIC: dict[str, Any] = {"+": np.add, "-": np.subtract, "*": np.multiply}
@@ -42,7 +44,7 @@ def evaluate_single(expression: Expression, block: Block, learned: Learned) -> A
     """As `evaluate`, where several columns are an error."""
     match expression:
         case Name(column):
-            return block.floats(column)
+            return learned[expression](block.floats(column)) if expression in learned else block.floats(column)
         case Constant(value):
             if isinstance(value, str):
                 raise LeastwiseError(f"The text {value!r} can only be compared with a column. Quote names with `...`.")

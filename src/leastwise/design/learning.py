@@ -16,8 +16,10 @@ from leastwise.blocks.levels import Levels, SeenLabels
 from leastwise.blocks.sources import Source
 from leastwise.design import transforms
 from leastwise.design.coding import code_terms
+from leastwise.design.counted_levels import MOST_COMMON, by_counts, needs_counts
 from leastwise.design.design import Design, labelled, labels_of
 from leastwise.design.evaluate import Learned, evaluate, evaluate_single
+from leastwise.design.filling import with_filled_means
 from leastwise.design.labels import label_column, labels_in
 from leastwise.design.selection import Cause, Selection, either, outside
 from leastwise.design.transforms import LEARNED_FUNCTIONS, Transform
@@ -36,7 +38,7 @@ def _numeric_design(formula: Formula, names: tuple[str, ...]) -> Design:
 
 
 def learn_design(formula: Formula, source: Source, selection: Selection) -> Design:
-    if not source.text_columns and formula.functions.isdisjoint((*LEARNED_FUNCTIONS, "C")):
+    if not (source.text_columns or formula.filled) and formula.functions.isdisjoint((*LEARNED_FUNCTIONS, "C")):
         terms = (*formula.terms, *formula.endogenous, *formula.instruments, (formula.outcome,))
         return _numeric_design(formula, tuple(variable.name for term in terms for variable in term))
     calls = {
@@ -47,11 +49,17 @@ def learn_design(formula: Formula, source: Source, selection: Selection) -> Desi
         if isinstance(node, Call) and node.function in LEARNED_FUNCTIONS
     }
     categories = [variable for variable in formula.variables[1:] if is_category(variable, source)]
-    state = _Learning(formula, selection, categories, list(calls))
+    formula, means = with_filled_means(formula, categories, source, selection) if formula.filled else (formula, {})
+    state = _Learning(formula, selection, categories, list(calls), means)
     if (chunk := source.only_chunk) and chunk.length > PREVIEW_ROWS and not calls:
         state.preview(Block(chunk, slice(0, PREVIEW_ROWS)), source)
     while state.calls or any(variable not in state.levels for variable in state.categories):
         state.absorb(source.fold(state.observe, LEARNING_ROWS), source)
+    counted = [v for v in categories if formula.filled or needs_counts(v, state.levels[v])]
+    counts = source.fold(partial(state.count, counted)) if counted else None
+    state.levels |= {v: by_counts(v, state.levels[v], own) for v, own in (counts or {}).items()}
+    for variable in categories:
+        state.levels[variable] = _reference_first(variable, state.levels[variable])
     levels = _spare_references(formula, state.levels) if formula.effects else state.levels
     return Design(formula, state.learned, levels)
 
@@ -88,12 +96,24 @@ class _Learning:
     drafts: dict[Expression, Transform] = field(default_factory=dict)
     levels: dict[Variable, Levels] = field(default_factory=dict)
 
-    def observe(self, block: Block) -> _Evidence:
+    def _usable(self, block: Block) -> tuple[Array | None, Array | None]:
+        """The frequencies, and a mask of the rows to leave out."""
         _, frequencies, unwanted = self.selection.weigh(block)
         unwanted = either(
             unwanted, *(mask for _, mask in undefined(self.formula, self.categories, self.learned, block))
         )
-        unwanted = unwanted if unwanted is not None and unwanted.any() else None
+        return frequencies, unwanted if unwanted is not None and unwanted.any() else None
+
+    def count(self, variables: list[Variable], block: Block) -> dict[Variable, Array]:
+        """The usable rows without a label, and then those of each level."""
+        frequencies, unwanted = self._usable(block)
+        kept = slice(None) if unwanted is None else ~unwanted
+        codes = {v: self.levels[v].find(labels_of(v, block, self.learned))[kept] + 1 for v in variables}
+        copies = None if frequencies is None else frequencies[kept]
+        return {v: np.bincount(own, copies, len(self.levels[v]) + 1) for v, own in codes.items()}
+
+    def observe(self, block: Block) -> _Evidence:
+        frequencies, unwanted = self._usable(block)
         pending = [v for v in self.categories if v not in self.levels and _ready(labelled(v), self.learned)]
         everywhere = {variable: labels_of(variable, block, self.learned) for variable in pending}
         kept = slice(None) if unwanted is None else (~unwanted).nonzero()[0]
@@ -128,7 +148,7 @@ class _Learning:
         if summary is None or not summary.blocks:
             raise no_rows_left(source, self.formula, self.categories, self.learned, self.selection)
         for variable, labels in summary.labels.items():
-            self.levels[variable] = _reference_first(variable, labels.levels())
+            self.levels[variable] = labels.levels()
         for call, evidence in summary.transforms.items():
             transform, final = transforms.conclude(call, self.drafts.get(call), evidence)
             (self.learned if final else self.drafts)[call] = transform
@@ -137,7 +157,7 @@ class _Learning:
 
 def _reference_first(variable: Variable, levels: Levels) -> Levels:
     reference = variable.expression.option("ref") if isinstance(variable.expression, Call) else None
-    if reference is None:
+    if reference is None or (reference == MOST_COMMON and levels.position(reference) is None):
         return levels
     if (first := levels.position(reference)) is None:
         name = label_text(reference)
@@ -167,9 +187,11 @@ def _computable(expression: Expression, learned: Learned) -> Iterator[Expression
 def undefined(formula: Formula, categories: Any, learned: Learned, block: Block) -> Iterator[tuple[Expression, Array]]:
     """For each variable, a mask of the rows where it has no finite value."""
     for variable in formula.variables:
+        if formula.filled and variable in categories:
+            continue
         inner = labelled(variable) if variable in categories else variable.expression
         for piece in _computable(inner, learned) if variable.functions & LEARNED_FUNCTIONS else (inner,):
-            if isinstance(piece, Name):
+            if isinstance(piece, Name) and piece not in learned:
                 # An identifier such as 1E999 is a label, but no finite number.
                 yield (
                     piece,
@@ -208,7 +230,7 @@ def count_causes(
 
 
 def _formula_causes(formula: Formula, categories: Any, learned: Learned, block: Block) -> Iterator[tuple[Cause, Array]]:
-    for name in formula.columns:
+    for name in columns_of(formula.outcome.expression) if formula.filled else formula.columns:
         yield Cause("missing", name), block.missing(name)
     for piece, mask in undefined(formula, categories, learned, block):
         lagged = any(isinstance(node, Call) and node.function in ("lag", "diff") for node in walk(piece))

@@ -35,6 +35,7 @@ class Cause(NamedTuple):
         "outside the window",
         "with no comparison",
         "treated",
+        "held out",
     ]
     subject: str = ""
 
@@ -45,6 +46,7 @@ class Cause(NamedTuple):
 
 
 CONSTANT_GROUP, SEPARATED = Cause("in a group whose outcome never varies"), Cause("predicted perfectly")
+HELD_OUT = Cause("held out")
 
 
 def either(*masks: Array | None) -> Array | None:

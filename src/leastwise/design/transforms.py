@@ -1,4 +1,4 @@
-"""Functions that learn from the data: center, scale, poly and bs. Each is frozen once learned."""
+"""Functions that learn from the data: center, scale, poly and bs, and their like. Each is frozen once learned."""
 
 from dataclasses import dataclass
 from typing import Any, Protocol
@@ -10,7 +10,7 @@ from leastwise.blocks.arrays import Array
 from leastwise.errors import LeastwiseError
 from leastwise.formula.expressions import Call, render
 
-LEARNED_FUNCTIONS = frozenset({"center", "scale", "poly", "bs"})
+LEARNED_FUNCTIONS = frozenset({"center", "scale", "poly", "bs", "fourier"})
 # Knots are exact quantiles up to this many rows, and come from evenly thinned order statistics beyond.
 KNOT_ROWS = 4_000_000
 
@@ -70,10 +70,39 @@ class Spline:
         return np.asarray(BSpline(self.knots, basis, self.degree)(values, derivative).T)
 
 
+@dataclass(frozen=True)
+class Fourier:
+    """A sine and a cosine for each of the first `terms` multiples of a cycle's frequency."""
+
+    period: float
+    terms: int
+
+    def __call__(self, values: Array, derivative: int = 0) -> Array:
+        multiples = np.arange(1, self.terms + 1).repeat(2)[:, None]
+        turns = values % self.period / self.period * multiples + np.resize([0, 0.25], multiples.shape) + derivative / 4
+        waves = np.sin(2 * np.pi * turns)
+        # A wave that is zero at every time would otherwise be fitted to its rounding errors.
+        return np.asarray(
+            np.where(np.abs(waves) < 1e-9, 0.0, waves) * (2 * np.pi * multiples / self.period) ** derivative
+        )
+
+
+@dataclass(frozen=True)
+class Filled:
+    """A column with its `mean` in place of each missing value."""
+
+    mean: float
+
+    def __call__(self, values: Array, derivative: int = 0) -> Array:
+        return np.ones(len(values)) if derivative else np.where(np.isfinite(values), values, self.mean)
+
+
 def width(call: Call) -> int:
     """The number of columns of a call; 0 for one that gives a single, unnumbered column."""
     if call.function == "poly":
         return int(call.option("degree", 1))
+    if call.function == "fourier":
+        return 2 * int(call.option("terms", 1))
     if call.function != "bs":
         return 0
     degree, knots = call.option("degree", 3), call.option("knots")
@@ -112,7 +141,7 @@ def summarise(call: Call, draft: Transform | None, values: Array, frequencies: A
     if draft is not None:
         basis = np.vstack([np.ones(len(values)), draft(values)]) * (1 if frequencies is None else np.sqrt(frequencies))
         return [np.linalg.qr(basis.T, mode="r")]
-    if call.function == "poly" or call.option("knots"):
+    if call.function in ("poly", "fourier") or call.option("knots"):
         return Range(values), None
     return Range(values), Quantiles(values if frequencies is None else np.repeat(values, frequencies.astype(np.intp)))
 
@@ -128,6 +157,8 @@ def conclude(call: Call, draft: Transform | None, summary: Any) -> tuple[Transfo
         return _orthonormal(call, draft, np.asarray(np.linalg.qr(np.vstack(summary), mode="r"))), True
     extent, quantiles = summary
     low, high, count = float(extent.low), float(extent.high), width(call)
+    if call.function == "fourier":
+        return Fourier(call.option("period"), count // 2), True
     if call.option("raw"):
         return Powers(count), True
     if low == high:

@@ -321,7 +321,7 @@ def _assumptions(fit: Fit) -> list[str]:
 def _cases(question: Question, review: ControlReview | None) -> tuple[dict[str, _Case], list[Note]]:
     fit = question.fit
     if fit.specification.data is None:
-        reason = "A pickled fit leaves its data behind. Fit the model again."
+        reason = "A saved or pickled fit leaves its data behind. Fit the model again."
         return dict.fromkeys(_assumptions(fit), _untestable(reason)), []
     cases, notes = {"exogeneity": _exogeneity(question, review)}, list(missing_data(fit))
     if summary := fit.statistics.instruments:

@@ -1,6 +1,7 @@
 """The rows of one fit, and passes over them."""
 
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any, Generic
@@ -62,6 +63,13 @@ class Timeline:
         assert clocks is not None
         return clocks[0]
 
+    @property
+    def is_regular(self) -> bool:
+        """Whether the times have a clock. Some fits need none."""
+        with suppress(LeastwiseError):
+            return self.clock is not None
+        return False
+
     @cached_property
     def _gathered(self) -> Source:
         return self.source.gathered("Putting rows in time order")
@@ -103,6 +111,7 @@ class Sample:
     """A source and the recipe for its blocks.
 
     `keys` index the groups of the absorbed effects, clusters and `panel`, by their columns.
+    `grouping` is the first of the clusters that the call names, or else its panel.
     `census` holds what the pass that found the effects learned of the columns, which spares `factorise` a pass.
     `fixed_block_rows` overrides the size of blocks, for a method that needs all the rows at once.
     `universal` names the times in a zone that count in UTC. `notes` say how doubtful cells were read.
@@ -119,6 +128,7 @@ class Sample:
     universal: frozenset[str] = frozenset()
     notes: tuple[str, ...] = ()
     panel: tuple[str, ...] = ()
+    grouping: tuple[str, ...] = ()
 
     @property
     def design(self) -> Design:

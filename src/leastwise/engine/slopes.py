@@ -1,6 +1,6 @@
 """Absorbed slopes, as in `state[year]`: each group has its own coefficient on one variable."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -8,7 +8,7 @@ import numpy as np
 from leastwise.blocks.arrays import Array
 from leastwise.blocks.chunks import Block
 from leastwise.blocks.columns import Numbers
-from leastwise.blocks.levels import GroupIndex
+from leastwise.blocks.levels import GroupIndex, Levels
 from leastwise.engine.cells import Cells
 
 
@@ -52,6 +52,10 @@ class Slopes(GroupIndex):
     def loaded(self, values: Any, block: Block) -> Any:
         column = self.variable.name
         return values * self._standardised(self.codes(block), block.viewed([column], Numbers.as_shown).floats(column))
+
+    def without_values(self) -> "Slopes":
+        """For new rows. The variable's distinct values may be as many as the fitted rows."""
+        return replace(self, variable=GroupIndex(self.variable.columns, (Levels(np.empty(0)),)))
 
     def loadings(self, groups: Array, levels: Array) -> Array:
         """For cells, given their codes under this key and under `variable`."""

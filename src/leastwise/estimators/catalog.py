@@ -5,6 +5,7 @@ from leastwise.estimators.did.estimator import DifferenceInDifferences
 from leastwise.estimators.estimator import Estimator
 from leastwise.estimators.glm import Logit, Poisson, Probit
 from leastwise.estimators.gls import GeneralisedLeastSquares
+from leastwise.estimators.lasso import Lasso
 from leastwise.estimators.least_squares import LeastSquares
 from leastwise.estimators.liml import LimitedInformation
 from leastwise.estimators.measurement_error import ErrorsInVariables
@@ -16,6 +17,7 @@ _ALL: tuple[type[Estimator], ...] = (
     LimitedInformation,
     GeneralisedLeastSquares,
     Ridge,
+    Lasso,
     QuantileRegression,
     ErrorsInVariables,
     Logit,

@@ -12,7 +12,7 @@ import numpy as np
 
 from leastwise.blocks.arrays import Array
 from leastwise.estimators.confidence_set import ConfidenceSet
-from leastwise.estimators.reduced_form import RIGHT_ANGLE, Moments, ReducedForm
+from leastwise.estimators.reduced_form import RIGHT_ANGLE, ReducedForm, ReducedMoments
 from leastwise.vcov.distributions import f_critical
 
 NAME = "conditional likelihood ratio"
@@ -50,7 +50,7 @@ class _Test:
     """Under one estimate of the covariance, which K takes times `inflation`."""
 
     form: ReducedForm
-    moments: Moments
+    moments: ReducedMoments
     inflation: float
 
     @cached_property

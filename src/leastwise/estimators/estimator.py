@@ -77,6 +77,8 @@ class Estimator(ABC):
     # It sets the rows' weights itself, and then also combines rows with each other.
     weighs_rows: ClassVar[bool] = False
     mixes_rows: ClassVar[bool] = False
+    # Under classical errors it says how a new error is distributed.
+    has_textbook_interval: ClassVar[bool] = False
     # The faults that it remedies.
     models_variance: ClassVar[bool] = False
     models_autocorrelation: ClassVar[bool] = False
@@ -88,8 +90,6 @@ class Estimator(ABC):
     sandwich: ClassVar[str] = ""
     # What to do where an estimate rests on a single cluster, if that is not plain.
     instead_of_lone_cluster: ClassVar[str] = ""
-    # What to do instead, if the fit does not say how a new error is distributed.
-    instead_of_prediction_interval: ClassVar[str | None] = "Leave out the interval."
 
     @classmethod
     def of(cls, formula: Formula, options: Mapping[str, Any]) -> "Estimator":

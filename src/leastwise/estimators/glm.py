@@ -84,7 +84,6 @@ class GeneralisedLinear(Estimator):
 
     likelihood: ClassVar[Likelihood]
     absorbs_effects = has_leverage = orthogonal_residuals = True
-    instead_of_prediction_interval = 'Ask for interval="confidence", which is for the mean.'
 
     @classmethod
     def of(cls, formula: Formula, options: Mapping[str, Any]) -> Estimator:

@@ -25,7 +25,7 @@ class TwoStageLeastSquares(Estimator):
     title, abbreviation = "Two-stage least squares", "2SLS"
     linear = instrumented = absorbs_effects = absorbs_slopes = True
     orthogonal_residuals = has_leverage = inverts_tests = True
-    instead_of_prediction_interval = None
+    has_textbook_interval = True
 
     def fit(self, sample: Sample) -> tuple[Sample, Solution]:
         sample, factor = factorise(sample)

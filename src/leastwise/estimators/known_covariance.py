@@ -37,7 +37,7 @@ class KnownCovariance(WhitenedLeastSquares):
     title, abbreviation = "GLS with a known error covariance", "GLS"
     description = "generalised least squares with a known error covariance"
     mixes_rows = True
-    instead_of_prediction_interval = "Use " + keyword("interval", "confidence") + "."
+    has_textbook_interval = False
 
     def __getstate__(self) -> dict[str, Any]:
         """Without the matrix, which is as large as the data."""

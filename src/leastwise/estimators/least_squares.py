@@ -20,7 +20,7 @@ class LeastSquaresFamily(Estimator):
     """What least squares and its generalised forms can all do."""
 
     linear = least_squares = orthogonal_residuals = has_leverage = bootstraps = True
-    instead_of_prediction_interval: ClassVar[str | None] = None
+    has_textbook_interval: ClassVar[bool] = True
 
 
 @dataclass(frozen=True, eq=False)

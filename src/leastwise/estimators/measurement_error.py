@@ -76,7 +76,7 @@ class ErrorsInVariables(Estimator):
     summary = "Regression corrected for measurement error."
     examples = ('example:wages "log(wage) ~ education + tenure" --reliability education=0.9',)
     linear = corrects_measurement_error = has_leverage = True
-    instead_of_prediction_interval = None
+    has_textbook_interval = True
 
     @classmethod
     def of(cls, formula: Formula, options: Mapping[str, Any]) -> Estimator:

@@ -204,7 +204,6 @@ class QuantileRegression(Estimator):
     examples = ('example:wages "wage ~ education + tenure" --quantile 0.9',)
     linear = has_leverage = inverts_tests = True
     sandwich = "kernel sandwich"
-    instead_of_prediction_interval = "Fit the two quantiles that bound it."
 
     @classmethod
     def of(cls, formula: Formula, options: Mapping[str, Any]) -> Estimator:

@@ -27,7 +27,7 @@ ROBUSTLY_WEAK_BELOW = 23.1
 
 
 @dataclass(frozen=True, eq=False)
-class Moments:
+class ReducedMoments:
     """One estimate of the covariance. `blocks` has that of the residual's coefficients, their cross term with the
     regressor's, and the regressor's. `fallback` replaces them where they are not positive definite.
 
@@ -64,7 +64,7 @@ class ReducedForm:
     estimate: float
     unit: float
     coefficients: Array
-    moments: tuple[Moments, ...]
+    moments: tuple[ReducedMoments, ...]
     correlation: float
     structural: float
 
@@ -129,7 +129,7 @@ class ReducedForm:
     def at(self, angles: Array) -> Array:
         return np.asarray(np.transpose([np.cos(angles), -np.sin(angles)]) @ self.coefficients)
 
-    def _statistic(self, moments: Moments, angle: float) -> float:
+    def _statistic(self, moments: ReducedMoments, angle: float) -> float:
         """In F form. It is infinite where the covariance is not positive definite."""
         angles = np.array([angle])
         for blocks in (moments.blocks, moments.fallback):
@@ -179,7 +179,7 @@ class ReducedForm:
         )
 
 
-def _moments(fits: tuple[CovarianceEstimate, ...], contrasts: Array, fit: CovarianceEstimate) -> Moments:
+def _moments(fits: tuple[CovarianceEstimate, ...], contrasts: Array, fit: CovarianceEstimate) -> ReducedMoments:
     """From the covariances for the residual, for its sum with the regressor, and for the regressor."""
 
     def blocks(meats: list[Array]) -> Array:
@@ -192,7 +192,7 @@ def _moments(fits: tuple[CovarianceEstimate, ...], contrasts: Array, fit: Covari
     law = single if len(contrasts) == 1 else reference(fits[0], contrasts)
     if fits[0].is_unidentified(contrasts).any():
         law = replace(law, df=0.0)
-    return Moments(blocks([vcov.meat for vcov in fits]), blocks(fallbacks) if fallbacks else None, law, single)
+    return ReducedMoments(blocks([vcov.meat for vcov in fits]), blocks(fallbacks) if fallbacks else None, law, single)
 
 
 def _singular_angles(blocks: Array) -> list[float]:

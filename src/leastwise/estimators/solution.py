@@ -45,6 +45,10 @@ class Extras:
         """The part of the residual sum of squares that counts against R²."""
         return ssr
 
+    def leverage_basis(self, estimate: Estimate) -> Array:
+        """Combinations of the working columns whose squared length is a row's leverage."""
+        return estimate.hat.basis
+
     def relative_variance(self, columns: Array) -> Array | float:
         """The variance of a new error in units of σ², given the design's columns × rows."""
         return 1.0

@@ -27,14 +27,17 @@ MAX_DEPTH = 200
 MAX_CHAIN = 16
 
 CALENDAR_FUNCTIONS = ("year", "quarter", "month", "weekday")
-_ACROSS_ROWS = ("C", "center", "scale", "poly", "bs", "lag", "diff")
+_ACROSS_ROWS = ("C", "center", "scale", "poly", "bs", "fourier", "lag", "diff")
 # Each function's options, in positional order.
 FUNCTIONS: dict[str, tuple[str, ...]] = {
-    **dict.fromkeys(("log10", "log2", "log1p", "exp", "sqrt", "abs", "asinh", "I", "center", "scale"), ()),
+    **dict.fromkeys(
+        ("log10", "log2", "log1p", "exp", "sqrt", "abs", "asinh", "sin", "cos", "I", "center", "scale"), ()
+    ),
     "missing": (),
     **dict.fromkeys(CALENDAR_FUNCTIONS, ()),
     "log": ("base",),
-    "C": ("ref",),
+    "C": ("ref", "min_count"),
+    "fourier": ("period", "terms"),
     "poly": ("degree", "raw"),
     "bs": ("df", "knots", "degree"),
     "lag": ("steps",),
@@ -48,6 +51,8 @@ _OTHER_SPELLINGS = {
 }
 _TRUTH = {"True": True, "TRUE": True, "False": False, "FALSE": False}
 _WHOLE_RANGES = {"degree": (1, 30), "df": (1, 500), "steps": (-1_000_000, 1_000_000)}
+_WHOLE_RANGES |= {"min_count": (1, 10**12), "terms": (1, 250)}
+_DAYS = {"year": 365.25, "week": 7.0, "day": 1.0}
 
 
 def check_depth(tokens: Tokens, depth: int) -> None:
@@ -156,6 +161,8 @@ def _call(tokens: Tokens, name: Token, depth: int) -> Expression:
         options[key] = _checked(tokens, start, key, _option(tokens, depth))
     hints = {"=": "To compare, write '=='.", ":": "Write each lag as a term of its own: x + lag(x) + lag(x, 2)."}
     tokens.expect(")", hints.get(tokens.peek().text, ""))
+    if function == "fourier" and "period" not in options:
+        raise tokens.error("fourier() needs the length of its cycle, as in fourier(date, 'year', 3).", name)
     return Call(function, argument, tuple((key, options[key]) for key in allowed if key in options))
 
 
@@ -193,6 +200,9 @@ def _checked(tokens: Tokens, token: Token, key: str, value: Any) -> Any:
         valid, wanted = all(type(knot) in (int, float) for knot in value), "a list of numbers"
     elif key == "base":
         valid, wanted = isinstance(value, float) and 1 < value < math.inf, "a number above 1"
+    elif key == "period":
+        value = _DAYS.get(value, value) if isinstance(value, str) else value
+        valid, wanted = isinstance(value, float) and 0 < value < math.inf, "a positive number, 'year', 'week' or 'day'"
     elif key == "raw":
         valid, wanted = isinstance(value, bool), "True or False"
     else:

@@ -118,7 +118,11 @@ def render(expression: Expression, *, runnable: bool = False, outer: int = 0) ->
         case Call(function, argument, options):
             shown = [render(argument, runnable=runnable)]
             for name, value in options:
-                if (function, name) in (("poly", "degree"), ("lag", "steps"), ("diff", "steps")):
+                if function == "fourier" or (function, name) in (
+                    ("poly", "degree"),
+                    ("lag", "steps"),
+                    ("diff", "steps"),
+                ):
                     shown.append(_constant(value))
                 elif runnable or function != "C":
                     shown.append(f"{name}={_constant(value)}")

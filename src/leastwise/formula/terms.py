@@ -64,7 +64,8 @@ class Slope(NamedTuple):
 class Formula:
     """`outcome ~ terms | effects | endogenous ~ instruments`. `str` gives text that parses back.
 
-    The groups of each of the `slopes` are among the `effects` too.
+    The groups of each of the `slopes` are among the `effects` too. With `filled`, which no text spells, a row is
+    kept though a regressor is missing.
     """
 
     outcome: Variable
@@ -76,6 +77,7 @@ class Formula:
     removed: tuple[str, ...] = ()
     has_dot: bool = False
     slopes: tuple[Slope, ...] = ()
+    filled: bool = False
 
     def __hash__(self) -> int:
         """Coarse, since walking every term would be a visible share of a small fit."""

@@ -10,7 +10,7 @@ from typing import Any
 from leastwise.errors import LeastwiseError, suggestion
 from leastwise.hints import Message
 
-FORMATS = ("csv", "excel", "parquet", "arrow", "jsonl", "stata", "spss", "por", "sas", "xport")
+FORMATS = ("csv", "excel", "parquet", "arrow", "jsonl", "stata", "spss", "por", "sas", "xport", "sqlite", "duckdb")
 DATE_ORDERS = ("dmy", "mdy", "ymd")
 # These concern single cells, and so apply to a frame too. The others concern the layout of a file.
 CELL_OPTIONS = ("decimal", "dates", "first_year", "missing", "literal", "spellings")
@@ -37,6 +37,8 @@ class Options:
     first_year: int | None = None
     totals: str | None = None
     fill: tuple[str, ...] = ()
+    table: str | None = None
+    query: str | None = None
 
     def __post_init__(self) -> None:
         _check_choice("format", self.format, FORMATS)
@@ -52,6 +54,8 @@ class Options:
         for name, count in (("header", self.header), ("footer", self.footer)):
             if count is not None and not (isinstance(count, int) and 0 <= count <= 10_000):
                 raise LeastwiseError(f"{name} must be a whole number from 0 to 10,000, not {count!r}.")
+        if not all(isinstance(text, str | None) for text in (self.table, self.query)) or (self.table and self.query):
+            raise LeastwiseError("Give either the name of a table, or a query, as text.")
         if not isinstance(self.sheet, str | int | None):
             raise LeastwiseError(f"sheet must be a name or a position from 1, not {self.sheet!r}.")
         if self.separator is not None:

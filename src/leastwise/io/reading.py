@@ -10,14 +10,19 @@ from leastwise.io.files.opening import open_files
 from leastwise.io.inputs import Input, is_path
 from leastwise.io.options import CELL_OPTIONS, Options, texts
 
+Format = Literal[
+    "csv", "excel", "parquet", "arrow", "jsonl", "stata", "spss", "por", "sas", "xport", "sqlite", "duckdb"
+]
 Cells = str | float | Iterable[str | float]
 
 
 def read(
     path: str | os.PathLike[str] | Sequence[str | os.PathLike[str]] | Any,
     *,
-    format: Literal["csv", "excel", "parquet", "arrow", "jsonl", "stata", "spss", "por", "sas", "xport"] | None = None,
+    format: Format | None = None,
     sheet: str | int | None = None,
+    table: str | None = None,
+    query: str | None = None,
     separator: str | None = None,
     decimal: Literal[".", ","] | None = None,
     encoding: str | None = None,
@@ -39,8 +44,11 @@ def read(
 
     Args:
         path: A local file, glob or folder, a list of them, "-" for standard input, or a frame of any kind.
-        format: "csv", "excel", "parquet", "arrow", "jsonl", "stata", "spss", "por", "sas" or "xport".
+        format: "csv", "excel", "parquet", "arrow", "jsonl", "stata", "spss", "por", "sas", "xport", "sqlite" or
+            "duckdb".
         sheet: The name of a worksheet or of a data set in a SAS transport file, or its position from 1.
+        table, query: In a SQLite or DuckDB file, the table to read, or the SQL that selects the rows. The file is
+            opened read-only.
         separator: The mark between fields, such as ";", or "tab" or "space".
         decimal: "." or ",". The other mark then separates thousands.
         encoding: The encoding of the text, such as "cp1252".
@@ -66,6 +74,8 @@ def read(
     options = Options(
         format=format,
         sheet=sheet,
+        table=table,
+        query=query,
         separator=separator,
         decimal=decimal,
         encoding=encoding,

@@ -19,12 +19,21 @@ class AbsorbedEffect:
     """One value per group of `key`; NaN for a group with no rows in the fit.
 
     `slack` is a random change to all the effects that leaves every fitted value as it is. Where it does not cancel
-    for a new combination of groups, the data cannot say what that combination's effect is.
+    for a new combination of groups, the data cannot say what that combination's effect is. `weights` are the groups'
+    totals. An effect is `solved` for unless its groups are unions of another's.
     """
 
     key: GroupIndex
     values: Array
     slack: Array
+    weights: Array
+    solved: bool
+
+    @property
+    def average(self) -> tuple[float, float]:
+        """The mean and the variance over the fitted rows."""
+        values, shares = np.nan_to_num(self.values), self.weights / max(self.weights.sum(), 1e-300)
+        return float(shares @ values), float(shares @ (values - shares @ values) ** 2)
 
     @property
     def in_own_units(self) -> Array:
@@ -39,8 +48,16 @@ class AbsorbedEffect:
 def estimated_effects(sample: Sample, solution: Solution) -> tuple[AbsorbedEffect, ...]:
     if sample.fixed_effects is None:
         return ()
-    pairs = zip(LinearPredictor.of(sample, solution).effects, sample.fixed_effects.slack(), strict=True)
-    return tuple(AbsorbedEffect(key, values, slack) for (key, values), slack in pairs)
+    effects = sample.fixed_effects
+    parts = zip(
+        LinearPredictor.of(sample, solution).effects, effects.slack(), effects.cells.group_weights, strict=False
+    )
+    return tuple(
+        AbsorbedEffect(
+            key.without_values() if isinstance(key, Slopes) else key, values, slack, weights, at in effects.solved
+        )
+        for at, ((key, values), slack, weights) in enumerate(parts)
+    )
 
 
 def effects_columns(effects: Sequence[AbsorbedEffect]) -> dict[str, Any]:

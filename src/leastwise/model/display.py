@@ -68,6 +68,7 @@ def lead_lines(fit: Results) -> list[str]:
     if fit.estimator.likelihood and fit.design.formula.outcome != parse(fit.formula).outcome:
         parts.append(f"event: {fit.design.names[-1].removeprefix('I(').removesuffix(')')}")
     lines = ["; ".join(parts + ([f"focus: {', '.join(fit.focus)}"] if fit.focus else []))]
+    lines += filter(None, [fit.statistics.lost_rows])
     if (instruments := fit.statistics.instruments) and instruments.weak:
         warning = f"The instruments are weak ({instruments.measure})"
         if (found := instruments.robust_set) is None:

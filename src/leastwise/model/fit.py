@@ -15,7 +15,7 @@ from leastwise.model.estimation import Estimation, estimate
 from leastwise.model.export import fit_record
 from leastwise.model.instrumented import first_stage_specifications
 from leastwise.model.keywords import KEPT, Errors, EstimatorName, Vcov, checks_keywords, given_keywords
-from leastwise.model.prediction import predict, smearing_factor
+from leastwise.model.prediction import Asked, predict
 from leastwise.model.refitting import with_other_covariance
 from leastwise.model.residuals import aligned
 from leastwise.model.results import Results, chosen_focus
@@ -41,7 +41,7 @@ class Fit(Results, Displayed):
     """A fitted model. It is immutable, and refers to its data without copying it.
 
     `coef`, `se`, `t`, `df`, `p`, `ci_low` and `ci_high` map each term to a float, in the formula's order.
-    A pickled fit keeps its results and can predict, but leaves the data behind.
+    A saved or pickled fit keeps its results and can predict, but leaves the data behind.
 
     Example:
         >>> fit = lw.ols("wage ~ education", lw.example("wages"))
@@ -114,6 +114,7 @@ class Fit(Results, Displayed):
         *,
         level: float | None = None,
         original_units: bool = False,
+        unseen: Literal["average"] | None = None,
         output: None = None,
     ) -> Frame: ...
 
@@ -125,6 +126,7 @@ class Fit(Results, Displayed):
         *,
         level: float | None = None,
         original_units: bool = False,
+        unseen: Literal["average"] | None = None,
         output: str | PathLike[str],
     ) -> Path: ...
 
@@ -135,15 +137,21 @@ class Fit(Results, Displayed):
         *,
         level: float | None = None,
         original_units: bool = False,
+        unseen: Literal["average"] | None = None,
         output: str | PathLike[str] | None = None,
     ) -> Frame | Path:
-        """Predictions x'β, with intervals of ± t·√(x'Vx) for the mean or ± t·√(x'Vx + σ²/w) for one new outcome.
+        """Predictions, with intervals for the mean or for one new outcome.
+
+        The mean's is ± t·√(x'Vx). A new outcome's follows the size and shape of the fit's leave-one-out errors in rows
+        like it. With `vcov="iid"` it is the textbook's ± t·√(x'Vx + σ²/w).
 
         Args:
             new: Any kind of data; the fit's own if not given. In a dict, a single value stands for every row.
             interval: `"confidence"` for the mean, or `"prediction"` for one new outcome.
             level: Of the interval; the fit's own if not given.
-            original_units: For a log outcome, undo the log, with Duan's (1983) smearing correction.
+            original_units: For a log outcome, undo the log. The mean gets Duan's (1983) smearing correction, for
+                errors of the row's own size.
+            unseen: `"average"` takes a level or group that the fit has not seen for the average one.
             output: A CSV or Parquet path to stream the predictions to.
 
         Returns:
@@ -154,9 +162,7 @@ class Fit(Results, Displayed):
             >>> round(fit.predict({"education": 12}, interval="confidence")["fit"][0], 2)
             5.59
         """
-        require_rows(self, "predict")
-        smearing = smearing_factor(self, self._sample) if original_units else None
-        return predict(self, new, interval, level, smearing, output)
+        return predict(self, new, Asked(interval, level, original_units, unseen), output)
 
     @checks_keywords
     def with_vcov(
@@ -207,8 +213,10 @@ class Fit(Results, Displayed):
         exclude: Iterable[int] | None = KEPT,
         where: str | None = KEPT,
         focus: str | Sequence[str] | None = KEPT,
+        impute: Literal["indicator"] | None = KEPT,
         errors: Errors | None = KEPT,
         penalty: float | None = KEPT,
+        mix: float | None = KEPT,
         quantile: float | None = KEPT,
         reliability: Mapping[str, float] | None = KEPT,
         offset: str | None = KEPT,
@@ -221,9 +229,9 @@ class Fit(Results, Displayed):
 
         Args:
             formula, estimator: The new ones, if they change. Options that the new estimator lacks are left out.
-            vcov, cluster, weights, freq, time, panel, lags, level, draws, seed, exclude, where, focus: As for `ols`.
-                Each stays as it was unless it is given, and None removes it.
-            errors, penalty, quantile, reliability: Likewise, for `gls`, `ridge`, `lad` and `eiv`.
+            vcov, cluster, weights, freq, time, panel, lags, level, draws, seed, exclude, where, focus,
+                impute: As for `ols`. Each stays as it was unless it is given, and None removes it.
+            errors, penalty, mix, quantile, reliability: Likewise, for `gls`, `ridge`, `lasso`, `lad` and `eiv`.
             offset, correction: Likewise, for `logit`, `probit` and `poisson`.
             method, window, anticipation: Likewise, for `did`.
 
@@ -235,6 +243,46 @@ class Fit(Results, Displayed):
             'lad'
         """
         return run(self.specification.changed(**given_keywords(locals(), "self")))
+
+    def forecast(self, steps: int, new: Data | None = None, *, level: float | None = None) -> Frame:
+        """The next periods after the last one fitted, in the outcome's own units, with any `diff` and `log` undone.
+
+        Lags of the outcome are fed the forecasts. The intervals come from simulated paths, which allow for errors that
+        build up or persist, and for error in the coefficients. After a log the forecast is the median, not the mean.
+
+        Args:
+            steps: How many periods, up to 2,000.
+            new: Later values of regressors that do not follow from the time. Without a time column, its rows are the
+                steps. A loaded fit with lags needs the last fitted rows here too.
+            level: Of the intervals; the fit's own if not given.
+
+        Returns:
+            A frame of the time column, `fit`, `low` and `high`.
+
+        Example:
+            >>> lw.ols("inflation ~ lag(inflation)", lw.example("macro"), time="quarter").forecast(4).shape
+            (4, 4)
+        """
+        from leastwise.model.forecasting import forecast
+
+        return forecast(self, self._sample, steps, new, level).frame(self.specification)
+
+    def save(self, path: str | PathLike[str]) -> Path:
+        """Write the fit as strict JSON, for `lw.load`. The file holds no rows of the data, and no labels of clusters.
+
+        Args:
+            path: The file to write, such as "model.json".
+
+        Returns:
+            The path.
+
+        Example:
+            >>> lw.ols("wage ~ education", lw.example("wages")).save("model.json").name
+            'model.json'
+        """
+        from leastwise.model.stored.file import write_model
+
+        return write_model(self, path)
 
     def to_dict(self) -> dict[str, Any]:
         """The results as plain values that strict JSON can hold.

@@ -1,7 +1,7 @@
 """`ols` and its kin. Each spells out its keywords, so that an editor can offer them."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, Literal
 
 from leastwise.estimators.catalog import estimator_named
 from leastwise.io.frames import Data
@@ -33,6 +33,7 @@ def ols(
     exclude: Iterable[int] | None = None,
     where: str | None = None,
     focus: str | Sequence[str] | None = None,
+    impute: Literal["indicator"] | None = None,
 ) -> Fit:
     """Least squares: ordinary, weighted, two-stage, or with absorbed effects.
 
@@ -56,6 +57,8 @@ def ols(
         where: A condition such as `"age >= 18 & region != 'west'"`. The fit is that of the rows that meet it.
         focus: The variables or terms of interest; the rest are controls. It changes no estimate. The table, `check`,
             `explain`, plots and the report lead with them.
+        impute: `"indicator"` keeps rows that lack a regressor, for prediction. A number gets its mean and an indicator
+            `missing(x)`, and a category the level "(missing)".
 
     Returns:
         A `Fit`.
@@ -86,6 +89,7 @@ def liml(
     exclude: Iterable[int] | None = None,
     where: str | None = None,
     focus: str | Sequence[str] | None = None,
+    impute: Literal["indicator"] | None = None,
 ) -> Fit:
     """Limited-information maximum likelihood, for instruments that are many or not very strong.
 
@@ -95,7 +99,8 @@ def liml(
 
     Args:
         formula: With instruments, such as `"y ~ x | d ~ z1 + z2"`.
-        data, vcov, cluster, weights, freq, time, panel, lags, level, draws, seed, exclude, where, focus: As for `ols`.
+        data, vcov, cluster, weights, freq, time, panel, lags, level, draws, seed, exclude, where, focus,
+            impute: As for `ols`.
 
     Returns:
         A `Fit`.
@@ -126,6 +131,7 @@ def gls(
     exclude: Iterable[int] | None = None,
     where: str | None = None,
     focus: str | Sequence[str] | None = None,
+    impute: Literal["indicator"] | None = None,
 ) -> Fit:
     """Generalised least squares, β = (X'Ω⁻¹X)⁻¹X'Ω⁻¹y for errors of covariance Ω (Aitken 1935).
 
@@ -134,7 +140,7 @@ def gls(
             log squared residuals; `"random"` for random effects of the `panel` (Swamy and Arora 1972); or the errors'
             covariance up to a scale, as a matrix with one row per row of the data or a vector of variances.
         formula, data, vcov, cluster, weights, freq, time, panel, lags, level, draws, seed,
-            exclude, where, focus: As for `ols`.
+            exclude, where, focus, impute: As for `ols`.
 
     Returns:
         A `Fit`.
@@ -145,46 +151,6 @@ def gls(
         True
     """
     return fitted("gls", locals())
-
-
-@checks_keywords
-def ridge(
-    formula: str,
-    data: Data,
-    *,
-    penalty: float | None = None,
-    vcov: Vcov | None = None,
-    cluster: str | Sequence[str] | None = None,
-    weights: str | None = None,
-    freq: str | None = None,
-    time: str | None = None,
-    panel: str | None = None,
-    lags: int | None = None,
-    level: float | None = None,
-    draws: int | None = None,
-    seed: int | None = None,
-    exclude: Iterable[int] | None = None,
-    where: str | None = None,
-    focus: str | Sequence[str] | None = None,
-) -> Fit:
-    """Ridge regression, which minimises SSR + penalty·Σ(βⱼ·sdⱼ)² (Hoerl and Kennard 1970).
-
-    The estimates are in the original units. They are shrunken, and so have no standard errors.
-
-    Args:
-        penalty: If not given, generalised cross-validation chooses it (Golub, Heath and Wahba 1979).
-        formula, data, vcov, cluster, weights, freq, time, panel, lags, level, draws, seed,
-            exclude, where, focus: As for `ols`.
-
-    Returns:
-        A `Fit`.
-
-    Example:
-        >>> fit = lw.ridge("wage ~ education + tenure", lw.example("wages"), penalty=100)
-        >>> fit.effective_df < 3
-        True
-    """
-    return fitted("ridge", locals())
 
 
 @checks_keywords
@@ -206,6 +172,7 @@ def lad(
     exclude: Iterable[int] | None = None,
     where: str | None = None,
     focus: str | Sequence[str] | None = None,
+    impute: Literal["indicator"] | None = None,
 ) -> Fit:
     """Least absolute deviations, or regression at another quantile τ.
 
@@ -215,7 +182,7 @@ def lad(
     Args:
         quantile: τ, between 0 and 1; the median if not given.
         formula, data, vcov, cluster, weights, freq, time, panel, lags, level, draws, seed,
-            exclude, where, focus: As for `ols`.
+            exclude, where, focus, impute: As for `ols`.
 
     Returns:
         A `Fit`.
@@ -247,6 +214,7 @@ def eiv(
     exclude: Iterable[int] | None = None,
     where: str | None = None,
     focus: str | Sequence[str] | None = None,
+    impute: Literal["indicator"] | None = None,
 ) -> Fit:
     """Regression corrected for measurement error, β = (X'X - D)⁻¹X'y (Fuller 1987).
 
@@ -255,7 +223,7 @@ def eiv(
     Args:
         reliability: For each mismeasured term, the share of its variance that is not noise.
         formula, data, vcov, cluster, weights, freq, time, panel, lags, level, draws, seed,
-            exclude, where, focus: As for `ols`.
+            exclude, where, focus, impute: As for `ols`.
 
     Returns:
         A `Fit`.

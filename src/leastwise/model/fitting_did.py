@@ -30,6 +30,7 @@ def did(
     exclude: Iterable[int] | None = None,
     where: str | None = None,
     focus: str | Sequence[str] | None = None,
+    impute: Literal["indicator"] | None = None,
 ) -> Fit:
     """Difference in differences: the average effect on the treated rows, whenever each unit adopts.
 
@@ -46,7 +47,8 @@ def did(
         vcov: `CR2`, the default, or `CR1`; both by unit unless `cluster` groups the units. `HC1` takes the rows of
             repeated cross-sections to be independent.
         weights: Each row's weight in the comparisons and in the average.
-        data, cluster, freq, panel, lags, level, draws, seed, exclude, where, focus: As for `ols`.
+        data, cluster, freq, panel, lags, level, draws, seed, exclude, where, focus,
+            impute: As for `ols`.
 
     Returns:
         A `Fit` with one coefficient, and with `event_study()` and `pretrend`.

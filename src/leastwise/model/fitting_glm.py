@@ -29,6 +29,7 @@ def logit(
     exclude: Iterable[int] | None = None,
     where: str | None = None,
     focus: str | Sequence[str] | None = None,
+    impute: Literal["indicator"] | None = None,
 ) -> Fit:
     """Logistic regression, P(y = 1) = 1 / (1 + exp(-x'β)), by maximum likelihood.
 
@@ -40,7 +41,8 @@ def logit(
         offset: A column or expression that is added to x'β.
         correction: `"none"` leaves in the bias from short groups.
         weights: For a share, the number of trials behind it.
-        data, vcov, cluster, freq, time, panel, lags, level, draws, seed, exclude, where, focus: As for `ols`.
+        data, vcov, cluster, freq, time, panel, lags, level, draws, seed, exclude, where, focus,
+            impute: As for `ols`.
 
     Returns:
         A `Fit`. Its `coef` is on the scale of the link; `slopes`, `explain` and `predict` are on the outcome's.
@@ -73,6 +75,7 @@ def probit(
     exclude: Iterable[int] | None = None,
     where: str | None = None,
     focus: str | Sequence[str] | None = None,
+    impute: Literal["indicator"] | None = None,
 ) -> Fit:
     """Probit regression, P(y = 1) = Φ(x'β), by maximum likelihood (Bliss 1935).
 
@@ -80,7 +83,8 @@ def probit(
 
     Args:
         formula, offset, correction, weights: As for `logit`.
-        data, vcov, cluster, freq, time, panel, lags, level, draws, seed, exclude, where, focus: As for `ols`.
+        data, vcov, cluster, freq, time, panel, lags, level, draws, seed, exclude, where, focus,
+            impute: As for `ols`.
 
     Returns:
         A `Fit`. Its `coef` is on the scale of the link; `slopes`, `explain` and `predict` are on the outcome's.
@@ -112,6 +116,7 @@ def poisson(
     exclude: Iterable[int] | None = None,
     where: str | None = None,
     focus: str | Sequence[str] | None = None,
+    impute: Literal["indicator"] | None = None,
 ) -> Fit:
     """Poisson regression, E[y] = exp(x'β), for counts and for any other amount that may be zero.
 
@@ -122,7 +127,8 @@ def poisson(
         formula: Its outcome is any number that is not negative.
         offset: A column or expression that is added to x'β, such as `"log(population)"` for a rate.
         weights: A column or expression by which each row's part of the likelihood is multiplied.
-        data, vcov, cluster, freq, time, panel, lags, level, draws, seed, exclude, where, focus: As for `ols`.
+        data, vcov, cluster, freq, time, panel, lags, level, draws, seed, exclude, where, focus,
+            impute: As for `ols`.
 
     Returns:
         A `Fit`. Its `coef` is on the scale of the link; `slopes`, `explain` and `predict` are on the outcome's.

@@ -29,7 +29,9 @@ Vcov: TypeAlias = Literal[
     "CR2-bound+inverted",
     "NW-PW+inverted",
 ]
-EstimatorName: TypeAlias = Literal["ols", "liml", "gls", "ridge", "lad", "eiv", "logit", "probit", "poisson", "did"]
+EstimatorName: TypeAlias = Literal[
+    "ols", "liml", "gls", "ridge", "lasso", "lad", "eiv", "logit", "probit", "poisson", "did"
+]
 Errors: TypeAlias = Literal["ar1", "hetero", "random"] | ArrayLike
 
 P = ParamSpec("P")

@@ -1,11 +1,16 @@
 """What a reader of a fit should know: what was dropped and why, and which errors need care."""
 
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 
+from leastwise.blocks.arrays import Array
+from leastwise.blocks.chunks import Block
+from leastwise.design.selection import outside
 from leastwise.errors import counted, in_prose, listing
-from leastwise.formula.terms import term_name
+from leastwise.formula.expressions import Call, Expression, columns_of, render
+from leastwise.formula.terms import Variable, term_name
 from leastwise.hints import keyword
 from leastwise.model.estimation import Estimation
 from leastwise.model.goodness import goodness
@@ -13,6 +18,44 @@ from leastwise.model.other_reference import other_references
 from leastwise.model.units import time_columns
 
 FEW_PERIODS = 20
+# A fit that loses more than this share of its rows says so above its table.
+MANY_LOST = 0.2
+
+
+def _gaps(names: list[str], where: Expression | None, block: Block) -> Array:
+    asked = ~outside(where, block) if where else True
+    return np.array([np.count_nonzero(block.missing(name) & asked) for name in names])
+
+
+def lost_rows(fit: Estimation) -> str:
+    """A warning with the worst columns, or nothing."""
+    causes, sample = fit.solution.dropped_rows, fit.sample
+    lost = {cause: count for cause, count in causes.items() if cause.code in ("missing", "not finite")}
+    asked = fit.solution.input_rows - sum(
+        count for cause, count in causes.items() if cause.code in ("outside", "excluded")
+    )
+    if sum(lost.values()) <= MANY_LOST * asked:
+        return ""
+    formula, selection = sample.design.formula, sample.recipe.selection
+    names = list(
+        dict.fromkeys(cause.subject for cause in lost if cause.code == "missing")
+        | dict.fromkeys(() if formula.filled else formula.columns)
+    )
+    gaps = sample.source.fold(partial(_gaps, names, selection.where))
+    counts = [
+        (count, f"{name} is missing in {count:,}")
+        for name, count in zip(names, [] if gaps is None else gaps.tolist(), strict=True)
+    ]
+    counts += [(count, f"{cause} in {count:,}") for cause, count in lost.items() if cause.code != "missing"]
+    worst = in_prose([text for count, text in sorted(counts, key=lambda pair: -pair[0])[:4] if count])
+    regressors = {name for term in formula.terms for variable in term for name in columns_of(variable.expression)}
+    helps = any(cause.subject in regressors for cause in lost) and fit.estimator.fits_rows and not formula.endogenous
+    advice = (
+        " To keep them for prediction, give " + keyword("impute", "indicator") + "."
+        if helps and not formula.filled
+        else ""
+    )
+    return f"{sum(lost.values()) / asked:.0%} of the rows are lost: {worst}." + advice
 
 
 def notes_on(fit: Estimation) -> Iterator[str]:
@@ -23,6 +66,13 @@ def notes_on(fit: Estimation) -> Iterator[str]:
         )
         causes = next(iter(dropped)) if len(dropped) == 1 else causes
         yield f"Dropped {counted(total, 'row')}: {causes}."
+    if filled := [
+        render(name)
+        for name in solution.design.learned
+        if Variable.of(Call("missing", name)) in solution.design.formula.variables
+    ]:
+        names = listing(filled, 6, prose=True)
+        yield f"The mean is filled in for {names}. That suits prediction, but biases estimates of effects."
     yield from solution.extras.notes()
     yield from _dropped_terms(fit)
     yield from fit.sample.notes

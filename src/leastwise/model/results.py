@@ -14,7 +14,7 @@ from leastwise.design.design import Design
 from leastwise.errors import LeastwiseError
 from leastwise.estimators.confidence_set import ConfidenceSet
 from leastwise.estimators.estimator import Estimator
-from leastwise.estimators.ridge import RidgePath
+from leastwise.estimators.penalised import PenaltyPath
 from leastwise.estimators.solution import Solution
 from leastwise.hints import function
 from leastwise.io.frames import Frame
@@ -188,12 +188,12 @@ class Results:
 
     @property
     def penalty(self) -> float | None:
-        """The penalty used, after `ridge`."""
+        """The penalty used, after `ridge` or `lasso`."""
         return self.solution.extras.statistics().get("penalty")
 
     @property
     def effective_df(self) -> float | None:
-        """The effective number of ridge coefficients, counting the intercept."""
+        """The effective number of shrunken coefficients, counting the intercept."""
         return self.solution.extras.statistics().get("effective_df")
 
     @property
@@ -203,10 +203,10 @@ class Results:
 
     @property
     def path(self) -> Frame | None:
-        """After `ridge`, a frame of `penalty`, `effective_df`, `gcv` and every coefficient; else None."""
-        if not isinstance(path := self.solution.extras, RidgePath):
+        """After `ridge` or `lasso`, a frame of `penalty`, `effective_df`, any score and every coefficient."""
+        if not isinstance(path := self.solution.extras, PenaltyPath):
             return None
-        columns = {"penalty": path.penalties, "effective_df": path.effective_df, "gcv": path.gcv}
+        columns = {"penalty": path.penalties, "effective_df": path.effective_df, **path.scores}
         names = [f"coef[{term}]" if term in columns else term for term in self.terms]
         return self.specification.frame(columns | dict(zip(names, path.coefficients.T, strict=True)))
 
@@ -296,6 +296,23 @@ class Results:
                 "Only least squares splits the total into explained plus residual, so this fit has no ANOVA."
             )
         return self.specification.frame(anova_columns(self.statistics.goodness, self.ssr, self.df_resid))
+
+    def importance(self) -> Frame:
+        """How much each variable moves the predictions, largest first. It is no measure of cause.
+
+        Returns:
+            A frame of `variable`, `importance` and `share`. Importance is the standard deviation, over the fitted rows,
+            of the sum of all the terms that the variable enters. The shares are of the sum of their squares.
+
+        Example:
+            >>> list(lw.ols("wage ~ region + education", lw.example("wages")).importance()["variable"])
+            ['education', 'region']
+        """
+        if not self.estimator.fits_rows:
+            raise LeastwiseError(f"{self.estimator.name} estimates only average effects, and makes no predictions.")
+        names, sizes = list(found := self.statistics.importance), np.array(list(found.values()))
+        shares = sizes**2 / max(sizes @ sizes, 1e-300)
+        return self.specification.frame({"variable": names, "importance": sizes, "share": shares})
 
     def effects(self) -> Frame:
         """The absorbed effects. The first carries the level, and each other one averages zero over the rows.

@@ -10,7 +10,7 @@ from leastwise.blocks.sources import Source
 from leastwise.design.design import labelled
 from leastwise.design.labels import compared_labels, label_column
 from leastwise.design.learning import learn_design, unusable
-from leastwise.design.selection import Selection, outside
+from leastwise.design.selection import HELD_OUT, Selection, outside
 from leastwise.engine.demeaning import with_fixed_effects
 from leastwise.engine.rows import Recipe
 from leastwise.engine.sample import Sample, Timeline
@@ -104,9 +104,19 @@ def open_sample(call: Specification, formula: Formula) -> Sample:
         excluded=tuple(options.get("exclude", ())),
         undefined=partial(unusable, within) if within else None,
         offset=offset,
+        set_aside=((HELD_OUT, call.held_out),) if call.held_out else (),
     )
     recipe = Recipe(learn_design(formula, source, selection), selection)
-    sample = Sample(source, recipe, timeline, keys=keys, universal=universal, notes=notes, panel=call.panel)
+    sample = Sample(
+        source,
+        recipe,
+        timeline,
+        keys=keys,
+        universal=universal,
+        notes=notes,
+        panel=call.panel,
+        grouping=next(iter(clusters), ()),
+    )
     if formula.effects and call.family.fits_rows:
         sample = with_fixed_effects(sample, [keys[cluster] for cluster in clusters])
     return sample

@@ -1,7 +1,7 @@
 """The specification of a fit: the record of a call, which can be checked, changed and repeated."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from itertools import islice
 from numbers import Integral
@@ -9,6 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from leastwise.blocks.arrays import Array
+from leastwise.blocks.chunks import Block
 from leastwise.design.design import Design
 from leastwise.errors import DataLeftBehind, LeastwiseError, suggestion
 from leastwise.estimators.catalog import estimator_named
@@ -40,6 +42,7 @@ COMMON_OPTIONS = (
     "exclude",
     "where",
     "focus",
+    "impute",
 )
 MAX_EXCLUDED = 5_000_000
 _WHOLE = {"lags": (0, 10**8), "draws": (99, 1_000_000), "seed": (0, 2**63 - 1)}
@@ -83,6 +86,8 @@ def _checked(family: type[Estimator], name: str, value: Any) -> Any:
     if name == "focus":
         names = focus_names(value)
         return list(names) if len(names) > 1 else names[0] if names else None
+    if name == "impute" and value != "indicator":
+        raise LeastwiseError(f"impute can be 'indicator', which fills in the mean; not {value!r:.60}.")
     if name == "where" and not isinstance(value, str):
         raise LeastwiseError(f"where takes a condition as text, such as 'age >= 18'; not {type(value).__name__}.")
     if name in _WHOLE:
@@ -115,9 +120,9 @@ def _checked_own(family: type[Estimator], name: str, value: Any) -> Any:
 
 @dataclass(frozen=True, eq=False)
 class Specification:
-    """`options` holds only what was given. `data` is None once pickled, and `library` is the one that its frame had.
+    """`options` holds only what was given. `data` is None once saved, and `library` is the one that its frame had.
 
-    With `within`, only rows that this other design can use are fitted.
+    With `within`, only rows that this other design can use are fitted. Rows that are `held_out` are not.
     """
 
     family: type[Estimator]
@@ -126,6 +131,7 @@ class Specification:
     options: Mapping[str, Any]
     library: str
     within: Design | None = None
+    held_out: Callable[[Block], Array] | None = None
 
     @classmethod
     def of(cls, family: type[Estimator], formula: Any, data: Any, options: Mapping[str, Any]) -> "Specification":
@@ -152,6 +158,10 @@ class Specification:
             raise LeastwiseError(
                 f"{estimator.name} does not absorb effects. Add them as a category, as in 'y ~ x + C(firm)'."
             )
+        if formula.filled and (formula.endogenous or not estimator.fits_rows):
+            raise LeastwiseError(
+                keyword("impute") + " is for prediction, and would bias the estimate of an effect here."
+            )
         if formula.slopes and not estimator.absorbs_slopes:
             raise LeastwiseError(
                 f"Slopes cannot be absorbed in {estimator.description}. Add them as terms, as in C(state):year."
@@ -169,7 +179,7 @@ class Specification:
 
     @property
     def origin(self) -> Origin:
-        """Where the data came from. A pickled fit knows only the columns that its formula names."""
+        """Where the data came from. A saved fit knows only the columns that its formula names."""
         return self.data.origin if self.data else Origin(columns=frozenset(parse(self.formula).columns))
 
     def frame(self, columns: Mapping[str, Any]) -> Any:
@@ -226,7 +236,7 @@ class Specification:
             others = (spelled.get(name, name) for name in self.input.columns if name not in taken)
             formula = parse(self.formula, tuple(others))
         self.input.require(formula.removed)
-        return formula
+        return replace(formula, filled=True) if "impute" in self.options else formula
 
     def __getstate__(self) -> dict[str, Any]:
         options = {name: "a matrix" if isinstance(value, np.ndarray) else value for name, value in self.options.items()}

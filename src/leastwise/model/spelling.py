@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from leastwise.estimators.catalog import DEFAULT_ESTIMATOR
+from leastwise.hints import flag
 from leastwise.io.examples import example_name
 from leastwise.io.files.dataset import Dataset
 from leastwise.model.specification import Specification
@@ -51,7 +52,7 @@ def as_command(call: Specification, name: str = "fit") -> str:
         values = [f"{k}={v}" for k, v in value.items()] if isinstance(value, Mapping) else value
         values = ",".join(map(str, value)) if option == "exclude" or isinstance(value, tuple) else values
         for one in values if isinstance(values, list) else ["FILE" if hasattr(value, "shape") else values]:
-            words += ["--input-format" if option == "format" else f"--{option.replace('_', '-')}", str(one)]
+            words += [flag(f"input_{option}" if option in ("format", "table") else option), str(one)]
     return shlex.join(words)
 
 

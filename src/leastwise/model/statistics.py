@@ -11,10 +11,14 @@ from leastwise.model.absorbed import AbsorbedEffect, estimated_effects
 from leastwise.model.deviance import Deviance, deviance
 from leastwise.model.estimation import Estimation
 from leastwise.model.event_study import EventStudy, event_studies
+from leastwise.model.fitted_range import FittedRange
 from leastwise.model.goodness import Goodness, goodness
+from leastwise.model.importance import importance
 from leastwise.model.instrumented import InstrumentSummary, summarise_instruments
-from leastwise.model.notes import notes_on
+from leastwise.model.new_errors import NewErrors
+from leastwise.model.notes import lost_rows, notes_on
 from leastwise.model.other_reference import OtherReference, other_references
+from leastwise.model.series_end import SeriesEnd, series_end
 from leastwise.vcov.records import Test
 from leastwise.vcov.wald import Inference, infer, joint_test
 
@@ -105,6 +109,27 @@ class Statistics:
         if sample.timeline and sample.design.formula.has_lags:
             return NewRows(sample.timeline.clock, sample.timeline.panel, sample.universal, weights, offset)
         return NewRows(None, (), sample.universal, weights, offset)
+
+    @cached_property
+    def new_errors(self) -> NewErrors | None:
+        fit = self._fit
+        return NewErrors.of(fit) if fit.estimator.fits_rows and fit.solution.estimate.df_resid > 0 else None
+
+    @cached_property
+    def fitted_range(self) -> FittedRange:
+        return FittedRange.of(self._fit.sample)
+
+    @cached_property
+    def importance(self) -> dict[str, float]:
+        return importance(self._fit, self.absorbed_effects) if self._fit.estimator.fits_rows else {}
+
+    @cached_property
+    def series_end(self) -> SeriesEnd | None:
+        return series_end(self._fit)
+
+    @cached_property
+    def lost_rows(self) -> str:
+        return lost_rows(self._fit)
 
     @cached_property
     def notes(self) -> tuple[str, ...]:

@@ -65,17 +65,17 @@ class _WildTest:
 
 
 @dataclass(frozen=True)
-class _LeftBehind:
-    """The draws of a pickled fit."""
+class SavedDraws:
+    """The draws of a saved fit."""
 
     description: str
     source = "by wild bootstrap"
 
-    def without_data(self) -> "_LeftBehind":
+    def without_data(self) -> "SavedDraws":
         return self
 
     def tests(self, contrasts: Array, df: Array) -> NoReturn:
-        raise LeastwiseError("A new bootstrap test needs the data, which a pickled fit leaves behind. Fit it again.")
+        raise LeastwiseError("A new bootstrap test needs the data, which a saved fit leaves behind. Fit it again.")
 
     def joint_p(self, contrasts: Array, distances: Array, wald: WaldTest) -> NoReturn:
         self.tests(contrasts, np.array([wald.df]))
@@ -96,8 +96,8 @@ class WildDraws:
     def description(self) -> str:
         return f"p-values and intervals by wild bootstrap ({self.draws:,} draws, seed {self.seed})"
 
-    def without_data(self) -> "_LeftBehind":
-        return _LeftBehind(self.description)
+    def without_data(self) -> "SavedDraws":
+        return SavedDraws(self.description)
 
     def tests(self, contrasts: Array, df: Array) -> list["_WildTest"]:
         lengths = np.linalg.norm(contrasts, axis=1)

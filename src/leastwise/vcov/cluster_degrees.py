@@ -10,12 +10,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from leastwise.blocks.accumulators import merge
 from leastwise.blocks.arrays import Array
 from leastwise.blocks.products import cross, cross_each
 from leastwise.vcov.cluster_forms import Slight, Spectral
 from leastwise.vcov.cluster_matrices import BATCH_CELLS, ClusterMatrices
 from leastwise.vcov.degrees import hotelling_degrees
 from leastwise.vcov.light_clusters import LightClusters
+from leastwise.vcov.tabulated_degrees import PairSums, TabulatedDegrees, can_tabulate
 
 # The most clusters × directions² for which a test sums over pairs.
 PAIR_WORK = 5e7
@@ -69,6 +71,17 @@ class Satterthwaite:
     def noise(self, contrasts: Array) -> Array:
         noise = np.eye(len(contrasts)) * (self.light.largest_gain if self.light else 0.0)
         return np.asarray(noise + sum(_noise(*pair) for pair in self._parts(contrasts)))
+
+    def without_data(self) -> TabulatedDegrees | None:
+        clusters, sums = self.clusters, None
+        if not (self._complete and can_tabulate(len(clusters.groups), clusters.terms, clusters.width)):
+            return None
+        columns = np.eye(clusters.width, clusters.terms)
+        for _, matrices, _ in clusters.decomposed():
+            adjusted = matrices.adjusted(np.broadcast_to(columns, (len(matrices), *columns.shape)), 0.5)
+            projected = (matrices @ adjusted).swapaxes(1, 2)
+            sums = merge(sums, PairSums.of(projected @ adjusted, projected))
+        return sums and TabulatedDegrees.of(sums, self.noise(np.eye(clusters.terms)))
 
 
 def _times(part: Slight, columns: Array) -> Array:

@@ -60,6 +60,9 @@ class ShareDegrees:
     def noise(self, contrasts: Array) -> Array:
         return np.asarray(contrasts * self.overlap.diagonal() @ contrasts.T)
 
+    def without_data(self) -> "ShareDegrees":
+        return self
+
 
 def from_parts(kind: Covariance, parts: ClusterParts, count: int) -> CovarianceEstimate:
     """For `count` clusters that have rows. A `kind` that needs no leverage gets the plain sum, times G/(G - 1)."""

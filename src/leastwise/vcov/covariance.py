@@ -71,6 +71,13 @@ class Covariance(ABC):
         ways = [replace(self, other_clusters=()), *map(self.as_further_way, self.other_clusters)]
         return _widest_way(self, [way._estimate(sample, estimate, per_term) for way in ways])
 
+    def without_labels(self) -> "Covariance":
+        """With only the names of its clusters' columns."""
+        clusters, others = (
+            tuple(GroupIndex(key.columns, ()) for key in own) for own in (self.clusters, self.other_clusters)
+        )
+        return replace(self, clusters=clusters, other_clusters=others)
+
     def as_further_way(self, key: GroupIndex) -> "Covariance":
         """For a way of clustering that is estimated beside another, and has no more groups than that."""
         return replace(self, clusters=(key,), other_clusters=())
@@ -119,7 +126,7 @@ class Inversion(Protocol):
         """For orthonormal contrasts; None if the Wald test stands."""
 
     def without_data(self) -> "Inversion":
-        """What a pickle keeps."""
+        """What a saved fit keeps."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -163,14 +170,20 @@ class CovarianceEstimate:
         """Without the parts that refer to the data. The labels of clusters may be people's names."""
         return {
             **self.__dict__,
-            "degrees": self.bounded_degrees,
+            "degrees": self.exact_degrees or self.bounded_degrees,
             "inversion": self.inversion and self.inversion.without_data(),
-            "kind": replace(self.kind, clusters=(), other_clusters=()),
+            "kind": self.kind.without_labels(),
+            "quadratic_kind": None,
         }
 
     @cached_property
+    def exact_degrees(self) -> DegreesRule | None:
+        """The rule itself without the data, where that can be had."""
+        return None if self.degrees is None or isinstance(self.degrees, BoundedDegrees) else self.degrees.without_data()
+
+    @cached_property
     def bounded_degrees(self) -> BoundedDegrees | None:
-        if self.degrees is None or self.term_df is None or self.candidates:
+        if self.degrees is None or self.term_df is None or self.candidates or not len(self.meat):
             return None
         noise = self.degrees.noise(np.eye(len(self.meat)))
         return BoundedDegrees(noise, self.bread_factor, self.term_df)

@@ -22,6 +22,9 @@ class DegreesRule(Protocol):
     def noise(self, contrasts: Array) -> Array:
         """A matrix M such that a unit combination v of orthonormal contrasts has 1/(v'Mv) degrees or more."""
 
+    def without_data(self) -> "DegreesRule | None":
+        """The same rule in a form that needs no rows, if that is small."""
+
 
 def hotelling_degrees(restrictions: int, total_variance: Array | float) -> Array:
     """Of the Wishart distribution whose entries have this total variance, and whose mean is the identity."""
@@ -49,6 +52,9 @@ class BoundedDegrees:
     def noise(self, contrasts: Array) -> Array:
         return np.asarray(contrasts @ self.matrix @ contrasts.T)
 
+    def without_data(self) -> "BoundedDegrees":
+        return self
+
 
 @dataclass(frozen=True, eq=False)
 class FewestDegrees:
@@ -68,3 +74,7 @@ class FewestDegrees:
         first = self.first.noise(contrasts)
         excess, axes = np.linalg.eigh(self.second.noise(contrasts) - first)
         return np.asarray(first + axes * np.maximum(excess, 0.0) @ axes.T)
+
+    def without_data(self) -> "FewestDegrees | None":
+        first, second = self.first.without_data(), self.second.without_data()
+        return FewestDegrees(first, second) if first and second else None

@@ -44,7 +44,20 @@ def chi2_p_value(statistic: float, df: float) -> float:
 
 
 def normal_quantile(probability: float) -> float:
-    return float(_special().ndtri(probability))
+    return float(normal_scores(probability))
+
+
+def normal_scores(probabilities: Any) -> Any:
+    return _special().ndtri(probabilities)
+
+
+def normal_share(scores: Any) -> Any:
+    """Below each score."""
+    return _special().ndtr(scores)
+
+
+def t_quantile(probabilities: Any, df: float) -> Any:
+    return _special().stdtrit(df, probabilities)
 
 
 def holm_adjusted(p_values: Sequence[float]) -> list[float]:

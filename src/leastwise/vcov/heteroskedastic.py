@@ -20,6 +20,7 @@ from leastwise.engine.sample import Sample
 from leastwise.vcov.covariance import Covariance, CovarianceEstimate, unit_rows
 from leastwise.vcov.estimate import Estimate
 from leastwise.vcov.leverage import FULL_LEVERAGE, Leverage, squared_lengths
+from leastwise.vcov.tabulated_degrees import PairSums, TabulatedDegrees, can_tabulate
 from leastwise.vcov.unidentified import withheld_for_rows
 
 HIGH_LEVERAGE = 0.1
@@ -254,6 +255,14 @@ def _noise(leverage: Leverage, working: Array, rows: Rows) -> Array:
     return cross(loadings[0] * np.sqrt(weights))
 
 
+def _pair_sums(leverage: Leverage, rows: Rows) -> PairSums:
+    basis = leverage.basis(rows).T
+    loadings = (
+        basis[:, : len(leverage.estimate.coef), None] * np.sqrt(_inflation(np.vecdot(basis, basis)))[:, None, None]
+    )
+    return PairSums.of(loadings * loadings.swapaxes(1, 2), loadings * basis[:, None], rows.frequencies)
+
+
 @dataclass(frozen=True, eq=False)
 class BellMcCaffrey:
     """The `DegreesRule` of HC2."""
@@ -273,6 +282,13 @@ class BellMcCaffrey:
 
     def noise(self, contrasts: Array) -> Array:
         return self.sample.fold(partial(_noise, self.leverage, contrasts @ self.leverage.estimate.basis))
+
+    def without_data(self) -> TabulatedDegrees | None:
+        estimate, terms = self.leverage.estimate, len(self.leverage.estimate.coef)
+        if self.leverage.swept or not can_tabulate(estimate.nobs, terms, terms + self.leverage.directions.size):
+            return None
+        sums = self.sample.fold(partial(_pair_sums, self.leverage), 4096)
+        return TabulatedDegrees.of(sums, self.noise(np.eye(terms)), max(estimate.df_resid, 1))
 
 
 @dataclass(frozen=True, kw_only=True)

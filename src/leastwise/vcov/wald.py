@@ -54,11 +54,13 @@ def fewest_degrees(vcov: CovarianceEstimate, weights: Array) -> Array:
 
 
 def ample_degrees(vcov: CovarianceEstimate, weights: Array) -> Array:
-    """As `degrees_of_freedom`, for very many combinations: a lower bound is kept where it is ample."""
-    if vcov.least_df >= AMPLE_DF:
-        return np.full(len(weights), vcov.least_df)
+    """As `degrees_of_freedom`, for very many combinations: unless they are tabulated, an ample bound is kept."""
     if vcov.candidates:
         return _from_widest(ample_degrees, vcov, weights)
+    if vcov.exact_degrees:
+        return vcov.exact_degrees.single(unit_rows(weights @ vcov.bread_factor))
+    if vcov.least_df >= AMPLE_DF:
+        return np.full(len(weights), vcov.least_df)
     if vcov.bounded_degrees is None:
         return np.full(len(weights), float(vcov.df))
     df = vcov.bounded_degrees.single(unit_rows(weights @ vcov.bread_factor))

@@ -22,7 +22,7 @@ from leastwise.margins.focal import LOGS
 from leastwise.margins.wording import is_shifted_log
 from leastwise.model.fit import Fit
 from leastwise.model.keywords import EstimatorName
-from leastwise.model.prediction import log_base
+from leastwise.model.new_errors import log_base
 from leastwise.model.residuals import unwhitened
 
 # Where no other estimator can be run, losing this share of the rows is taken to matter.
@@ -78,7 +78,7 @@ def _zeros_under_log(question: Question, amount: Expression) -> Ruling | None:
     if signs.negative or (better := _matching(fit, "poisson", amount)) is None:
         advice = f"Poisson regression does not apply here, so fit {render(amount)} itself, and whether it is zero."
         return Ruling("problem" if share >= MATERIAL_SHARE else "minor", f"{fault}. {advice}", cause="zeros")
-    scale = 1 / float(np.log(log_base(fit.design) or np.e))
+    scale = 1 / float(np.log(log_base(fit.design.formula.outcome.expression) or np.e))
     after = {
         key: one._replace(**{name: scale * getattr(one, name) for name in ("estimate", "se", "low", "high")})
         for key, one in question.under(better).items()

@@ -7,6 +7,7 @@ from leastwise.diagnostics.remedies.respecify import logged_outcome
 from leastwise.diagnostics.tests.ends import Ends
 from leastwise.diagnostics.tests.normality import Shape, shapiro_wilk
 from leastwise.diagnostics.thresholds import ALPHA, SMALL_SAMPLE_DF
+from leastwise.model.predictor import uses_textbook
 
 # The interval for a mean, unlike that for a slope, is poor in a small sample that is skewed by this much.
 SKEWED = 1.0
@@ -25,6 +26,8 @@ def judge_shape(question: Question, shape: Shape, ends: Ends, significant: bool)
         prediction = (
             f"{below:.1%} of rows fall below a 95% prediction interval and {above:.1%} above, against 2.5% each"
         )
+        if not uses_textbook(fit):
+            return Ruling("handled", f"{fault}. {reason} not rely on that, and nor do those for new outcomes.")
         return Ruling("handled", f"{fault}. {reason} not rely on that. Predictions of single cases do: {prediction}.")
     fault += f", and there are only {fit.nobs:,} rows"
     ruling = _remedied(question, fault, shape.skewness > 0 and ends.lowest > 0)

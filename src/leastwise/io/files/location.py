@@ -32,6 +32,8 @@ _SIGNATURES = {
     "stata": rb"<stata_dta>|[\x66-\x73][\x01\x02]\x01",
     "spss": rb"\$FL[23]@",
     "sas": rb"\0{12}\xc2\xea\x81\x60",
+    "sqlite": rb"SQLite format 3\0",
+    "duckdb": rb"(?s).{8}DUCK..\0\0",
     "xport": rb"HEADER RECORD\*{7}",
     "jsonl": rb'(\xef\xbb\xbf)?\s*(\[\s*)?\{\s*"',
 }

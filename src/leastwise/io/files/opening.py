@@ -45,6 +45,12 @@ def _source(files: list[File], options: Options) -> Reader:
         raise LeastwiseError(
             f"`totals` and `fill` are for text files and worksheets, and {files[0].name!r} is neither."
         )
+    if format in ("sqlite", "duckdb"):
+        from leastwise.io.files.database import database_reader
+
+        return database_reader(files, format, options)
+    if options.table is not None or options.query is not None:
+        raise LeastwiseError(f"{files[0].name!r} is not a database, so it takes no `table` or `query`.")
     if format in ("parquet", "arrow"):
         from leastwise.io.files.columnar import ColumnarReader
 

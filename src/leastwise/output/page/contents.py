@@ -20,9 +20,11 @@ from leastwise.model.display import coefficient_table, lead_lines, summary_lines
 from leastwise.model.fit import Fit
 from leastwise.model.results import evident_event_study
 from leastwise.model.spelling import as_python
+from leastwise.model.validation import Validation
 from leastwise.output.page.findings import finding_view, first_panel, signed
 from leastwise.output.page.methods import methods
 from leastwise.output.page.pictures import Image, image_of
+from leastwise.output.page.prediction import importance_panel, prediction_summary
 from leastwise.output.plots.coefficients import MAX_TERMS, chosen_terms
 from leastwise.output.plots.curves import curved, prediction_panel
 from leastwise.output.plots.panel import Panel
@@ -201,7 +203,12 @@ def _legend(checked: Check) -> str:
 
 
 def contents(
-    fit: Fit, title: str | None, options: Mapping[str, Any], checked: Check | None, explained: Explanation | None
+    fit: Fit,
+    title: str | None,
+    options: Mapping[str, Any],
+    checked: Check | None,
+    explained: Explanation | None,
+    validated: Validation | None,
 ) -> dict[str, Any]:
     """`options` are those of `explain` that were given."""
     request = PlotRequest.of(fit, **{name: options.get(name) for name in ("focus", "dag", "exposure", "labels")})
@@ -220,19 +227,25 @@ def contents(
     explained = explain(fit, **{**options, "focus": checked.focus}) if explained is None else explained
     sample, *warnings = lead_lines(request.fit)
     request = replace(request, most=1, standardised=True)
+    conclusion, pictures, called = _conclusion(request, checked, explained), _pictures(request), dict(options)
+    if validated:
+        conclusion["conclusion"] = [*prediction_summary(fit, validated, request.label), checked.conclusion]
+        pictures[:0] = [image_of(panel) for panel in [importance_panel(fit, request.label)] if panel]
+    if bool(validated) != fit.estimator.shrinks:
+        called["purpose"] = "prediction" if validated else "explanation"
     return {
         "title": _title(request) if title is None else str(title),
         "formula": " ".join(fit.formula.split()),
         "method": fit.estimator.title,
         "sample": sample,
-        **_conclusion(request, checked, explained),
+        **conclusion,
         "warnings": warnings,
         "legend": _legend(checked),
-        "pictures": _pictures(request),
+        "pictures": pictures,
         **_sentences(request, explained),
         **_estimates(request),
         "check_notes": checked.notes,
         "findings": [finding_view(request, finding) for finding in checked.values()],
         "methods": methods(request, checked),
-        **_script(request, ({} if title is None else {"title": str(title)}) | dict(options)),
+        **_script(request, ({} if title is None else {"title": str(title)}) | called),
     }

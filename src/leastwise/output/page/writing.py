@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from functools import cache
 from importlib.resources import files
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 from leastwise.document.formatting import printable
 from leastwise.errors import LeastwiseError
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from leastwise.causal import Dag
     from leastwise.diagnostics import Check
     from leastwise.model.fit import Fit
+    from leastwise.model.validation import Validation
 
 
 def _spelled_out(value: Any) -> Any:
@@ -45,6 +46,7 @@ def report(
     path: str | os.PathLike[str],
     *,
     focus: str | Sequence[str] | None = None,
+    purpose: Literal["explanation", "prediction"] | None = None,
     title: str | None = None,
     dag: "Dag | str | None" = None,
     exposure: str | None = None,
@@ -53,16 +55,19 @@ def report(
     smallest: float | Mapping[str, float] | None = None,
     checked: "Check | None" = None,
     explained: "Explanation | None" = None,
+    validated: "Validation | None" = None,
 ) -> Path:
     """Write the fit, its explanation and its checks, with plots, to one HTML file that needs no network.
 
     Args:
         fit, path: The fit, and a file name that ends in .html.
         focus: The variables or terms of interest; the fit's own if not given. The report opens with their answer.
+        purpose: With "prediction" it opens with the held-out error, the coverage and the main drivers. That is the
+            default for `ridge` and `lasso`, and when `validated` is given.
         title: The heading; by default it names the outcome and the regressors.
         dag, exposure: As for `check` and `explain`.
         labels, units, smallest: As for `explain` and `check`. Plots and tables use the labels too.
-        checked, explained: The results of `check` and `explain` for this same fit, if they are at hand.
+        checked, explained, validated: The results of `check`, `explain` and `validate` for this fit, if at hand.
 
     Returns:
         The path written.
@@ -82,10 +87,12 @@ def report(
         raise LeastwiseError(f"The report is HTML, so {os.fspath(path)!r} must end in .html. For a PDF, print it.")
 
     from leastwise.output.page.contents import contents
+    from leastwise.output.page.prediction import validation_for
 
     given = {"focus": focus, "dag": dag, "exposure": exposure, "labels": labels, "units": units, "smallest": smallest}
+    validated = validation_for(fit, purpose, validated)
     page = _template().render(
-        contents(fit, title, {k: v for k, v in given.items() if v is not None}, checked, explained)
+        contents(fit, title, {k: v for k, v in given.items() if v is not None}, checked, explained, validated)
     )
     with atomic_file(path, inputs) as file:
         file.write(page.encode())

@@ -6,7 +6,7 @@ import numpy as np
 
 from leastwise.document.formatting import number, percent
 from leastwise.errors import LeastwiseError
-from leastwise.estimators.ridge import RidgePath
+from leastwise.estimators.penalised import PenaltyPath
 from leastwise.hints import Message, function
 from leastwise.model.fit import Fit
 from leastwise.model.results import focus_terms
@@ -51,7 +51,7 @@ def _interval_note(fits: list[Fit]) -> str:
     levels = sorted({fit.level for fit in fits if fit.estimator.has_standard_errors})
     notes = [f"Lines are {' and '.join(map(percent, levels))} confidence intervals."] if levels else []
     if any(fit.estimator.shrinks for fit in fits):
-        notes.append("Ridge estimates have no intervals.")
+        notes.append("Shrunken estimates have no intervals.")
     if any(np.isinf([*fit.ci_low.values(), *fit.ci_high.values()]).any() for fit in fits):
         notes.append("An arrow marks one that has no end.")
     if any(
@@ -129,9 +129,9 @@ def coefficient_panels(request: PlotRequest) -> list[Panel]:
 def ridge_path_panels(request: PlotRequest) -> list[Panel]:
     """Each coefficient times its term's standard deviation, which is the scale on which the penalty acts."""
     fit = request.fit
-    if not isinstance(path := fit.solution.extras, RidgePath):
+    if not isinstance(path := fit.solution.extras, PenaltyPath):
         raise LeastwiseError(
-            "Only a ridge fit has a path of penalties. Fit the model with "
+            "Only a ridge or lasso fit has a path of penalties. Fit the model with "
             + Message("lw.ridge", "--estimator ridge")
             + "."
         )
@@ -168,4 +168,14 @@ def ridge_path_panels(request: PlotRequest) -> list[Panel]:
 
     note = f"The upright line is the penalty used, {number(penalty, 3)}." if penalty else "The penalty used is 0."
     note += f" The 200 largest of {len(terms):,} terms." if len(terms) > 200 else ""
-    return [Panel(draw, "Ridge path", "Penalty", "Coefficient per standard deviation", note, 5.8, margin=2)]
+    return [
+        Panel(
+            draw,
+            f"{fit.estimator.abbreviation} path",
+            "Penalty",
+            "Coefficient per standard deviation",
+            note,
+            5.8,
+            margin=2,
+        )
+    ]

@@ -16,7 +16,6 @@ from leastwise.estimators.row_view import RowView
 from leastwise.hints import keyword
 from leastwise.margins.jacobian import FocalVariable
 from leastwise.model.fit import Fit
-from leastwise.model.prediction import EXACT_DF_WORK
 from leastwise.output.plots.cloud import Cloud, Points, clouds
 from leastwise.output.plots.marks import density_note, draw_cloud, draw_level_means, draw_smoother
 from leastwise.output.plots.panel import COLOURS, DASHES, INK, MARKERS, RED, Panel, legend, name_ticks
@@ -24,7 +23,7 @@ from leastwise.output.plots.request import PlotRequest
 from leastwise.output.plots.response import Response, axis_places, focal_positions, focal_values, level_edges
 from leastwise.output.plots.row_values import require_residuals
 from leastwise.vcov.distributions import t_critical
-from leastwise.vcov.wald import ample_degrees, degrees_of_freedom
+from leastwise.vcov.wald import ample_degrees
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -56,8 +55,7 @@ def _curve(
         with np.errstate(all="ignore"):
             moving = weights.any(axis=1)
             df = np.full(len(weights), float(fit.df_resid))
-            rule = degrees_of_freedom if weights.size * fit.nobs <= EXACT_DF_WORK else ample_degrees
-            df[moving] = rule(vcov, weights[moving])
+            df[moving] = ample_degrees(vcov, weights[moving])
         margin[defined] = (
             t_critical(fit.level, df) * vcov.standard_errors(weights @ vcov.bread_factor) / vcov.fixed_b_scale
         )

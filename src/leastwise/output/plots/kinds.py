@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
     from leastwise.causal import Dag
+    from leastwise.io.frames import Data
     from leastwise.model.fit import Fit
     from leastwise.output.plots.panel import Panel
     from leastwise.output.plots.request import PlotRequest
@@ -38,6 +39,7 @@ Kind = Literal[
     "coefficients",
     "event_study",
     "predictions",
+    "forecast",
     "surface",
     "ridge_path",
     "graph",
@@ -75,6 +77,7 @@ _KINDS = {
     ),
     "event_study": _Kind("Effects by the time since adoption", "event_study.event_study_panels", ("term",), rows=False),
     "predictions": _Kind("Predicted curves for squares and interactions", "curves.prediction_panels", ("term", "by")),
+    "forecast": _Kind("Actual, fitted and forecast values over time", "forecast.forecast_panels", ("steps", "new")),
     "surface": _Kind("The fitted surface over two variables", "surface.surface_panels", ("term",)),
     "ridge_path": _Kind("Ridge coefficients against the penalty", "coefficients.ridge_path_panels", ("term",)),
     "graph": _Kind("The causal graph with roles", "graph.graph_panels", ("dag", "exposure", "outcome"), rows=False),
@@ -129,6 +132,8 @@ def plot(
     exposure: str | None = None,
     outcome: str | None = None,
     benchmark: str | Sequence[str] | None = None,
+    steps: int | None = None,
+    new: "Data | None" = None,
     labels: Mapping[str, str] | None = None,
 ) -> "Figure":
     """Draw one of `KINDS`, and return its Matplotlib figure.
@@ -144,6 +149,7 @@ def plot(
         by: For "predictions", the variable that gets one curve per value.
         dag, exposure, outcome: For "graph". The outcome is the fit's unless it is named.
         benchmark: For "sensitivity", the regressors that a confounder is compared with.
+        steps, new: For "forecast", as for `fit.forecast`.
         labels: Text to show in place of the names of variables and terms.
 
     Returns:
@@ -156,7 +162,15 @@ def plot(
     """
     from leastwise.output.plots.request import PlotRequest
 
-    options = {"term": term, "by": by, "dag": dag, "exposure": exposure, "outcome": outcome, "benchmark": benchmark}
+    options: dict[str, Any] = {
+        "term": term,
+        "by": by,
+        "dag": dag,
+        "exposure": exposure,
+        "outcome": outcome,
+        "benchmark": benchmark,
+    }
+    options |= {"steps": steps, "new": new}
     request = PlotRequest.of(fit, labels=labels, focus=focus, **options)
     chosen = _checked_kind(_usual_kind(request) if kind is None else kind, options)
     suffix = None if output is None else _checked_format(output)

@@ -30,6 +30,8 @@ class PlotRequest:
     exposure: str | None = None
     outcome: str | None = None
     benchmark: Any = None
+    steps: int | None = None
+    new: Any = None
     labels: Mapping[str, str] = field(default_factory=dict)
     most: int = MAX_PANELS
     standardised: bool = False
@@ -44,6 +46,8 @@ class PlotRequest:
         benchmark: Any = None,
         labels: Any = None,
         focus: Any = None,
+        steps: Any = None,
+        new: Any = None,
         **names: Any,
     ) -> "PlotRequest":
         terms = () if term is None else tuple(term) if isinstance(term, list | tuple) else (term,)
@@ -57,7 +61,7 @@ class PlotRequest:
         given = file_labels(fits.values()) | {str(name): str(text) for name, text in (labels or {}).items()}
         shown = {name: text for name, text in given.items() if text}
         graph = dag if isinstance(dag, Dag | None) else Dag(dag)
-        return cls(fits, terms, dag=graph, benchmark=benchmark, labels=shown, **names)
+        return cls(fits, terms, dag=graph, benchmark=benchmark, steps=steps, new=new, labels=shown, **names)
 
     @property
     def fit(self) -> Fit:

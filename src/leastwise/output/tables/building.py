@@ -29,7 +29,7 @@ from leastwise.output.tables.described import description_table
 from leastwise.output.tables.notes import Notes
 from leastwise.output.tables.numbers import Numbers
 from leastwise.output.tables.result import Table
-from leastwise.output.tables.summary import DEFAULT_STATISTICS, own_rows, summary_rows
+from leastwise.output.tables.summary import DEFAULT_STATISTICS, criteria_note, own_rows, summary_rows
 
 STAR_LEVELS = (0.05, 0.01, 0.001)
 MAX_FITS = 200
@@ -116,6 +116,7 @@ def table(
         *writer.errors(below, levels),
         *writer.terms(shown),
         *writer.measures(),
+        *criteria_note(columns, chosen),
         *_texts(notes, "notes"),
     ]
     content = Content(

@@ -60,6 +60,21 @@ STATISTICS: dict[str, tuple[str, Callable[[Fit], float | None], int | None]] = {
 DEFAULT_STATISTICS = tuple(STATISTICS)[: list(STATISTICS).index("sigma")]
 
 
+_CRITERIA = ("aic", "bic")
+
+
+def criteria_compare(fits: Sequence[Fit]) -> bool:
+    """Likelihoods of different outcomes are on different scales."""
+    return len({fit.design.formula.outcome for fit in fits}) == 1
+
+
+def criteria_note(fits: Sequence[Fit], statistics: Sequence[str]) -> list[str]:
+    names = [name.upper() for name in _CRITERIA if name in statistics and not criteria_compare(fits)]
+    return [
+        f"{' and '.join(names)} cannot compare different outcomes, and {'are' if names[1:] else 'is'} left out."
+    ] * bool(names)
+
+
 def _cell(value: float | None, decimals: int | None) -> Cell:
     if value is None or not math.isfinite(value):
         return ""
@@ -104,5 +119,7 @@ def summary_rows(fits: Sequence[Fit], statistics: Sequence[str], namer: Namer) -
         if name not in STATISTICS:
             raise LeastwiseError(f"There is no statistic {name!r}. {suggestion(name, STATISTICS)}")
         label, value_of, decimals = STATISTICS[name]
+        if name in _CRITERIA and not criteria_compare(fits):
+            continue
         if any(values := [_cell(value_of(fit), decimals) for fit in fits]):
             yield Row(label, values, name)

@@ -1,0 +1,1 @@
+"""The file that `fit.save` writes and `lw.load` reads."""
