@@ -158,6 +158,12 @@ BY_GROUP = f"""{MATRIX}; k <- ncol(x); data.table(i = seq_len(nrow(x)), s = d$st
 RIDGE = """d = d.drop_nulls(); x = d.select("x1", "log2", "x3", "square3", "g").to_dummies("g", drop_first=True)
     x = x.to_numpy(); sd = x.std(axis=0)
     answer = RidgeCV(np.geomspace(1e-3, 1e3, 10)).fit(x / sd, d["y"].to_numpy()).coef_[0] / sd[0]"""
+LASSO = RIDGE.replace("RidgeCV(np.geomspace(1e-3, 1e3, 10))", "LassoCV(cv=10)")
+VALIDATE = (
+    RIDGE.replace("RidgeCV(np.geomspace(1e-3, 1e3, 10))", "linear_model.LinearRegression()")
+    + """
+    model_selection.cross_val_score(linear_model.LinearRegression(), x, d["y"].to_numpy(), cv=10)"""
+)
 WILD_SETUP = "import statsmodels.formula.api as smf; from wildboottest.wildboottest import wildboottest"
 WILD = f"""d = d.drop_nulls().to_pandas(); model = smf.ols("{SPELLED_OUT} + g", d)
     wildboottest(model, B=9999, cluster=d.state, seed=0, show=False); answer = model.fit().params["x1"]"""
@@ -298,6 +304,19 @@ FEATURES = {
     "check": Feature("Fit and `check`", [in_r("lmtest", BATTERY, "lmtest and car")], then=lw.check, words=("check",)),
     "explain": Feature(
         "Fit and `explain`", [in_r("marginaleffects", SLOPES, most=1_000_000)], then=lw.explain, words=("explain",)
+    ),
+    "lasso": Feature(
+        "Lasso, penalty chosen",
+        [Peer("scikit-learn", PYTHON_SCRIPT, "from sklearn.linear_model import LassoCV", LASSO)],
+        function="lasso",
+        words=("lasso",),
+        tolerance=0.5,
+    ),
+    "validate": Feature(
+        "Fit and `validate`",
+        [Peer("scikit-learn", PYTHON_SCRIPT, "from sklearn import linear_model, model_selection", VALIDATE)],
+        then=lw.validate,
+        words=("validate",),
     ),
     "predict": Feature(
         "Fit and `predict`, with intervals",

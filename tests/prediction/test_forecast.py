@@ -98,12 +98,25 @@ def test_later_regressors_come_from_anywhere():
         (lambda: lw.ols("y ~ lag(x)", DATA, time="t").forecast(2), r"for 241, as it needs lag\(x\)"),
         (lambda: lw.ols("y ~ C(year)", DATA, time="t").forecast(2, {"year": 77}), "has not seen: '77'"),
         (lambda: lw.ols("y ~ 1", DATA, time="t").forecast(0), "steps must"),
+        (lambda: lw.ols("y ~ gappy", DATA, time="t", impute="indicator").forecast(1), "needs 'gappy'"),
         (lambda: lw.ols("I(y^2) ~ lag(y)", DATA, time="t").forecast(2), "fed back"),
     ],
 )
 def test_bad_calls(call, message):
     with pytest.raises(lw.LeastwiseError, match=message):
         call()
+
+
+def test_hours_in_a_zone_go_on_in_utc():
+    hours = pd.date_range("2023-03-20", periods=202, freq="h", tz="Europe/Paris")
+    data = pd.DataFrame({"t": hours[:200], "y": series(4, 200)})
+    assert list(lw.ols("y ~ lag(y)", data, time="t").forecast(2)["t"]) == list(hours[200:])
+    fit = lw.ols("y ~ C(weekday(t))", data, time="t")
+    np.testing.assert_allclose(
+        fit.forecast(2, pd.DataFrame({"t": hours})).fit, fit.predict(pd.DataFrame({"t": hours[200:]})).fit
+    )
+    with pytest.raises(lw.LeastwiseError, match="it needs t"):
+        fit.forecast(2)
 
 
 def test_one_unit_of_a_panel():

@@ -79,6 +79,14 @@ def test_a_loaded_fit_gives_the_same_tests(name, tmp_path):
         assert lw.wald(loaded, *hypotheses).p == pytest.approx(lw.wald(fit, *hypotheses).p, rel=1e-6)
 
 
+@pytest.mark.parametrize("options", [{}, {"cluster": "year"}, {"time": "t"}])
+def test_intervals_for_the_mean_are_the_same_in_larger_data(options, tmp_path):
+    data = simulated(6000)
+    fit = lw.ols("y ~ x + size + g", data, **options)
+    loaded = lw.load(fit.save(tmp_path / "model.json"))
+    np.testing.assert_allclose(loaded.predict(data, "confidence"), fit.predict(data, "confidence"), rtol=1e-10)
+
+
 def unpacked(stem, folder):
     (path := folder / "model.json").write_bytes(gzip.decompress((FIXTURES / f"{stem}.json.gz").read_bytes()))
     return path

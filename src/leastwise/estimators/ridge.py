@@ -18,7 +18,7 @@ from leastwise.formula.terms import Formula
 
 PATH_POINTS = 100
 # With this many rows for each term the penalty hardly matters, and leverages are taken to be even.
-EVEN_LEVERAGE_ROWS = 2000
+EVEN_LEVERAGE_ROWS = 200
 
 
 @dataclass(frozen=True, eq=False)

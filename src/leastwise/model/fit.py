@@ -265,7 +265,7 @@ class Fit(Results, Displayed):
         """
         from leastwise.model.forecasting import forecast
 
-        return forecast(self, self._sample, steps, new, level).frame(self.specification)
+        return forecast(self, self._sample, steps, new, level).frame(self)
 
     def save(self, path: str | PathLike[str]) -> Path:
         """Write the fit as strict JSON, for `lw.load`. The file holds no rows of the data, and no labels of clusters.

@@ -1,6 +1,7 @@
 """`forecast`: the model run forward once with no errors, and many times with errors like its own."""
 
 from collections.abc import Iterator
+from datetime import UTC
 from numbers import Integral
 from typing import Any, NamedTuple
 
@@ -9,6 +10,7 @@ import numpy as np
 from leastwise.blocks.arrays import Array
 from leastwise.blocks.chunks import Block, Chunk
 from leastwise.blocks.columns import Numbers, as_dates, label_text
+from leastwise.engine.later_times import later_times
 from leastwise.engine.sample import Sample
 from leastwise.errors import LeastwiseError, listing
 from leastwise.formula.expressions import Call, Expression, children, columns_of, render
@@ -19,7 +21,6 @@ from leastwise.model.new_errors import features_of, model_size, precision_of
 from leastwise.model.predictor import uses_textbook
 from leastwise.model.results import Results
 from leastwise.model.series_end import SeriesEnd
-from leastwise.model.specification import Specification
 from leastwise.model.undoing import column_of, undone
 from leastwise.vcov.distributions import checked_level, normal_scores, normal_share, t_quantile
 
@@ -34,11 +35,12 @@ class Forecast(NamedTuple):
     times: Array
     values: Array
 
-    def frame(self, call: Specification) -> Any:
-        times = (
-            as_dates(self.times) if self.end.dated else self.times if (self.times % 1).any() else self.times.astype(int)
-        )
-        return call.frame({self.end.clock.column: times, **dict(zip(("fit", "low", "high"), self.values, strict=True))})
+    def frame(self, fit: Results) -> Any:
+        times: Any = self.times if (self.times % 1).any() else self.times.astype(int)
+        times, column = as_dates(self.times) if self.end.dated else times, self.end.clock.column
+        if column in fit.statistics.new_rows.universal:
+            times = [moment.replace(tzinfo=UTC) for moment in times.astype("datetime64[ms]").tolist()]
+        return fit.specification.frame({column: times, **dict(zip(("fit", "low", "high"), self.values, strict=True))})
 
 
 def end_of_series(fit: Results) -> SeriesEnd:
@@ -129,9 +131,18 @@ def _paths(fit: Results, end: SeriesEnd, rows: Chunk, lags: Array) -> Iterator[A
         block = Block(Chunk(columns, ticks=ticks), np.arange(len(lags) - 1, len(ticks), len(lags)))
         values = undone(outcome, errors.outcomes(part := LinearPart(fit, block, average=False)), block)
         if np.isnan(values).mean() > 0.5:
-            raise _lacking(fit, part, end, rows.numbers(end.clock.column)[row : row + 1].item())
+            raise _lacking(fit, part, end, later_times(end.clock, end.time, np.array([row - past + 1])).item())
         history.append(values)
         yield values
+
+
+def _require_given(rows: Chunk, outcome: str | None, steps: int) -> None:
+    """A fit that imputes would take a value that was never given for one that is missing."""
+    block = Block.whole(rows)
+    if names := [name for name in rows.columns if block.missing(name)[: -steps if name == outcome else None].any()]:
+        raise LeastwiseError(
+            f"A forecast imputes nothing, and it needs {listing(names)}. Give the values in " + keyword("new") + "."
+        )
 
 
 def forecast(fit: Results, sample: Sample | None, steps: int, new: Any, level: float | None) -> Forecast:
@@ -153,7 +164,9 @@ def forecast(fit: Results, sample: Sample | None, steps: int, new: Any, level: f
         raise LeastwiseError(f"A forecast can look back by up to {MOST_PAST:,} steps, and cannot look ahead.")
     names = list(dict.fromkeys([*names, *fit.design.formula.absorbed_columns, *filter(None, [name])]))
     rows = forecast_rows(fit, sample, end, new, names, np.arange(1 - lags[0], steps + 1))
+    if fit.design.formula.filled:
+        _require_given(rows, name, steps)
     tails = [(1 - level) / 2, (1 + level) / 2]
     with np.errstate(all="ignore"):
         found = [[own[0], *np.nanquantile(own[1:], tails, method="nearest")] for own in _paths(fit, end, rows, lags)]
-    return Forecast(end, name or outcome.name, rows.numbers(end.clock.column)[-int(steps) :], np.array(found).T)
+    return Forecast(end, name or outcome.name, rows.numbers(end.clock.column)[-int(steps) :], np.array(found).T + 0.0)

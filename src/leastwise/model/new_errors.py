@@ -150,4 +150,4 @@ def outcome_limits(estimator: Estimator, whole: bool, mean: Array, errors: Array
         return np.asarray(mean + errors)
     if whole and likelihood.binary:
         return np.where(np.isnan(mean), np.nan, [mean >= (1 + level) / 2, mean > (1 - level) / 2])
-    return np.asarray((np.round(mean + errors) if whole else mean + errors).clip(0.0, likelihood.highest))
+    return np.asarray((np.round(mean + errors) if whole else mean + errors).clip(0.0, likelihood.highest) + 0.0)

@@ -74,7 +74,7 @@ class Validation(Displayed):
         ranked = sorted(self.results, key=lambda score: score.rank)
         header = ["Rank", "RMSE", "MAE", "R²", f"In {percent(self.level)} interval", "Mean width"]
         rows = [
-            [str(rank), number(rmse), number(mae), f"{r2:.3f}", f"{coverage:.1%}", number(width)]
+            [str(rank), number(rmse), number(mae), f"{r2:.3f}".replace("nan", "."), f"{coverage:.1%}", number(width)]
             for _, rank, rmse, mae, r2, coverage, width in ranked
         ]
         heading = f"Held-out error in {self.outcome}, on {counted(self.rows, 'row')}, with {self.folds}."

@@ -54,18 +54,21 @@ def fewest_degrees(vcov: CovarianceEstimate, weights: Array) -> Array:
 
 
 def ample_degrees(vcov: CovarianceEstimate, weights: Array) -> Array:
-    """As `degrees_of_freedom`, for very many combinations: unless they are tabulated, an ample bound is kept."""
+    """As `degrees_of_freedom`, for very many combinations: in large data, a lower bound is kept where it is ample."""
     if vcov.candidates:
         return _from_widest(ample_degrees, vcov, weights)
-    if vcov.exact_degrees:
+    if vcov.df < 5 * AMPLE_DF and vcov.exact_degrees:
         return vcov.exact_degrees.single(unit_rows(weights @ vcov.bread_factor))
     if vcov.least_df >= AMPLE_DF:
         return np.full(len(weights), vcov.least_df)
     if vcov.bounded_degrees is None:
         return np.full(len(weights), float(vcov.df))
     df = vcov.bounded_degrees.single(unit_rows(weights @ vcov.bread_factor))
-    distinct, places = np.unique(weights[df < AMPLE_DF], axis=0, return_inverse=True)
-    df[df < AMPLE_DF] = degrees_of_freedom(vcov, distinct)[places.ravel()]
+    if (few := df < AMPLE_DF).any():
+        distinct, places = np.unique(weights[few], axis=0, return_inverse=True)
+        rule = (vcov.exact_degrees if len(distinct) > len(vcov.meat) ** 2 else None) or vcov.degrees
+        assert rule is not None
+        df[few] = rule.single(unit_rows(distinct @ vcov.bread_factor))[places.ravel()]
     return df
 
 
