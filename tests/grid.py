@@ -23,6 +23,7 @@ MODELS = {
     "probit": (lw.probit, "I(y > 0) ~ x + d", {}),
     "poisson": (lw.poisson, "I(y^2) ~ x + d | firm + year", {}),
     "slopes": (lw.ols, "y ~ x + d | firm[z2] + year", {}),
+    "lasso": (lw.lasso, "y ~ x + d + g + z1", {}),
     "random": (lw.gls, "y ~ x + d + g", {"errors": "random", "panel": "firm"}),
 }
 COVARIANCES = {

@@ -16,6 +16,8 @@ import leastwise as lw
 from leastwise.blocks import sources
 from leastwise.output.plots import KINDS
 
+SHRUNKEN = ("ridge", "lasso")
+
 
 @pytest.fixture(scope="module")
 def data():
@@ -41,12 +43,15 @@ def test_each_cell_works_or_refuses(data, parquet, monkeypatch, model, covarianc
         return
     fit = fitted(model, covariance, weighting, data)
     expected = numbers(fit)
-    assert np.isfinite(expected[: 1 if model == "ridge" else None]).all()
-    np.testing.assert_allclose(expected[0], list(fitted(model, "default", weighting, data).coef.values()), rtol=1e-9)
+    assert np.isfinite(expected[: 1 if model in SHRUNKEN else None]).all()
+    default = fitted(model, "default", weighting, data)
+    # Clusters and time shape the lasso's folds, and so its penalty.
+    default = default.refit(penalty=fit.penalty) if model == "lasso" else default
+    np.testing.assert_allclose(expected[0], list(default.coef.values()), rtol=1e-9)
     outcome = {"logit": data.y > 0, "probit": data.y > 0, "poisson": data.y**2}.get(model, data.y)
     np.testing.assert_allclose(fit.fitted() + fit.residuals(), outcome + 0 * data.x, atol=1e-10)
     np.testing.assert_allclose(fit.predict(data)["fit"], fit.fitted(), atol=1e-8)
-    if model in ("absorbed", "both", "ridge", "poisson", "slopes"):
+    if model in ("absorbed", "both", *SHRUNKEN, "poisson", "slopes"):
         with pytest.raises(lw.LeastwiseError, match="no standard errors"):
             fit.predict(data, interval="confidence")
     else:
@@ -57,7 +62,9 @@ def test_each_cell_works_or_refuses(data, parquet, monkeypatch, model, covarianc
     slope = 100 * lw.slopes(fit).estimate[1] if model in ("logit", "probit") else slope
     assert explained["d"].estimate == pytest.approx(slope)
     assert len(checked) == 7 + ("instruments" in checked) + ("calibration" in checked)
-    np.testing.assert_allclose(numbers(fit.refit(vcov=fit.vcov) if model != "ridge" else fit), expected, rtol=1e-12)
+    np.testing.assert_allclose(
+        numbers(fit.refit(vcov=fit.vcov) if model not in SHRUNKEN else fit), expected, rtol=1e-12
+    )
     for result in (fit, explained, checked, lw.table(fit), pickle.loads(pickle.dumps(fit))):
         assert "nan" not in str(result).lower().split()
         json.dumps(result.to_dict(), allow_nan=False)
@@ -114,8 +121,8 @@ def test_plots_and_the_report(parquet, tmp_path, model, covariance, weighting):
         "graph": True,
         "event_study": True,
         "forecast": True,
-        "ridge_path": model != "ridge",
-        "added_variable": model in ("ridge", "eiv"),
+        "ridge_path": model not in SHRUNKEN,
+        "added_variable": model in (*SHRUNKEN, "eiv"),
         "sensitivity": model not in ("ols", "absorbed"),
         "autocorrelation": weighting == "freq",
     }

@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import pytest
 from every_fit import DATA
@@ -42,3 +44,15 @@ def test_predictions_are_in_the_units_of_y():
     np.testing.assert_allclose(found, lw.ols("log(size) ~ x", DATA).predict(original_units=True)["fit"])
     with pytest.raises(lw.LeastwiseError, match="units of y"):
         lw.Regressor("sqrt(size) ~ x").fit(DATA.select("x"), DATA["size"])
+
+
+def test_the_caller_may_change_its_arrays():
+    x, y = DATA.select("x", "d").to_numpy().copy(), DATA["size"].to_numpy().copy()
+    model, expected = lw.Regressor("log(y) ~ .").fit(x, y), lw.Regressor("log(y) ~ .").fit(x, y).predict([[0, 1]])
+    x[:], y[:] = 0, 0
+    assert pickle.loads(pickle.dumps(model)).predict([[0, 1]]) == pytest.approx(expected)
+
+
+def test_a_dropped_column_keeps_its_place():
+    x = np.column_stack([np.ones(240), DATA["x"]])
+    np.testing.assert_allclose(lw.Regressor().fit(x, 3 * DATA["x"] + 1).coef_, [0, 3])

@@ -1,5 +1,6 @@
 """`Regressor`: a fit as an estimator of scikit-learn."""
 
+from copy import deepcopy
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -10,7 +11,7 @@ from leastwise.estimators.catalog import estimator_named
 from leastwise.formula.expressions import Name, columns_of
 from leastwise.formula.parser import parse
 from leastwise.io.frames import library_of
-from leastwise.model.fit import Fit, require_rows, run
+from leastwise.model.fit import require_rows, run
 from leastwise.model.held_out import own_units
 from leastwise.model.specification import Specification
 
@@ -32,7 +33,7 @@ class Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
 
     Attributes:
         fit_: The `Fit`.
-        coef_, intercept_: The estimates, in the order of its `terms`.
+        coef_, intercept_: The estimates, in the formula's order, with 0 for a term that was dropped.
 
     Example:
         >>> round(lw.Regressor().fit([[1], [2], [3]], [2, 4, 6]).predict([[2.5]])[0].item(), 6)
@@ -58,12 +59,13 @@ class Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         return tags
 
     def _columns(self, X: Any, *, reset: bool) -> dict[str, Any]:
-        """A frame keeps its text and dates."""
+        """A frame keeps its text and dates. A fit reads its data again later, so it gets a copy."""
         if library_of(X) in ("pandas", "polars") and all(isinstance(name, str) for name in getattr(X, "columns", [0])):
             validate_data(self, X, reset=reset, skip_check_array=True)
-            return {name: X[name] for name in X.columns}
+            frame = deepcopy(X) if reset else X
+            return {name: frame[name] for name in X.columns}
         finite = "allow-nan" if self.impute else True
-        values = validate_data(self, X, reset=reset, ensure_all_finite=finite, ensure_min_samples=1 + reset)
+        values = validate_data(self, X, reset=reset, copy=reset, ensure_all_finite=finite, ensure_min_samples=1 + reset)
         names = getattr(self, "feature_names_in_", [f"x{at}" for at in range(values.shape[1])])
         return dict(zip(names, values.T, strict=True))
 
@@ -82,22 +84,13 @@ class Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         fit = require_rows(run(Specification.of(estimator_named(self.estimator), formula, data, options)), "Regressor")
         if own_units(fit) != Name(names[0]):
             raise LeastwiseError(f"Predictions of {fit.design.names[-1]} are not in the units of y. Use y or its log.")
-        # These read the data, which the caller may go on to change.
-        _ = (
-            fit.statistics.fitted_range,
-            fit.statistics.absorbed_effects,
-            self._is_logged(fit) and fit.statistics.new_errors,
-        )
         self.fit_, self.intercept_ = fit, fit.coef.get("Intercept", 0.0)
-        self.coef_ = np.array([value for term, value in fit.coef.items() if term != "Intercept"])
+        self.coef_ = fit.solution.coef_by_column[1:-1]
         return self
-
-    @staticmethod
-    def _is_logged(fit: Fit) -> bool:
-        return own_units(fit) != fit.design.formula.outcome.expression
 
     def predict(self, X: Any) -> Array:
         check_is_fitted(self)
         columns = self._columns(X, reset=False)
-        found = self.fit_.predict(columns, original_units=self._is_logged(self.fit_), unseen="average")
+        logged = own_units(self.fit_) != self.fit_.design.formula.outcome.expression
+        found = self.fit_.predict(columns, original_units=logged, unseen="average")
         return np.array(found["fit"].to_numpy())
