@@ -125,7 +125,8 @@ def test_non_normality_needs_a_remedy_only_in_a_small_sample(base):
     data = base | {"y": np.exp(1.5 * base["e"])}
     finding = lw.check(lw.ols("y ~ z", data))["normality"]
     assert finding.verdict == "handled"
-    assert "prediction interval" in finding.summary
+    assert "nor do those for new outcomes" in finding.summary
+    assert "prediction interval" in lw.check(lw.ols("y ~ z", data, vcov="iid"))["normality"].summary
     few = {name: values[:25] for name, values in data.items()}
     assert cured(lw.check(lw.ols("y ~ z", few))["normality"], few).formula == "log(y) ~ z"
     assert cured(lw.check(lw.ols("y ~ 1", few))["normality"], few).formula == "log(y) ~ 1"

@@ -86,7 +86,10 @@ def _pages(estimates: Sequence[Estimates], room: int) -> list[Sequence[Estimates
     height = max((len(term.rows) for term in estimates), default=1)
     count = max(1, -(-len(estimates) // max(4, room // height)))
     size = max(1, -(-len(estimates) // count))
-    return [estimates[at : at + size] for at in range(0, max(1, len(estimates)), size)]
+    *pages, last = [estimates[at : at + size] for at in range(0, max(1, len(estimates)), size)]
+    # Only the last page has the notes, and very long ones leave it less room than the others.
+    fitting = max(1, room // height)
+    return [*pages, last[:-fitting], last[-fitting:]] if len(last) > fitting else [*pages, last]
 
 
 def _tabular(content: Content, terms: Sequence[Estimates], last: bool, stub: str) -> Iterator[str]:
