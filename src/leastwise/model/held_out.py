@@ -134,7 +134,7 @@ def _predictor(fit: Fit, level: float) -> Predictor:
     # Each takes a pass, which must not start inside another.
     _ = statistics.absorbed_effects, fit.design.levels and statistics.fitted_range
     errors = statistics.new_errors if logged or not uses_textbook(fit) else None
-    return Predictor(fit, "prediction", level, logged, True, statistics.new_rows.weights, errors, None)
+    return Predictor(fit, "prediction", level, logged, True, statistics.new_rows.weights, errors, None, own_rows=True)
 
 
 def refitted_tally(fit: Fit, plan: Plan, folds: Iterable[int], centre: float) -> Tally | None:

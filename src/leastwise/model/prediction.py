@@ -91,8 +91,7 @@ def _dated_levels(fit: Results) -> list[str]:
     return [*absorbed, *(label_column(labelled(v)) or "" for v, own in fit.design.levels.items() if own.dated)]
 
 
-def _warnings(predictor: Predictor, doubts: Doubts, own_rows: bool) -> Iterator[str]:
-    """The fit's notes already say why any of its `own_rows` has a gap."""
+def _warnings(predictor: Predictor, doubts: Doubts) -> Iterator[str]:
     missing = "Their predictions are missing."
     for name, labels in (pair for pair in doubts.unseen.items() if pair[1]):
         way_out = " " + keyword("unseen", "average") + " gives them the average level."
@@ -100,7 +99,7 @@ def _warnings(predictor: Predictor, doubts: Doubts, own_rows: bool) -> Iterator[
     if doubts.undetermined:
         rows = f"{doubts.undetermined:,} row(s)"
         yield f"{rows} combine terms or groups in a way that the fitted data cannot speak to. {missing}"
-    gaps = {} if own_rows else doubts.gaps
+    gaps = doubts.gaps
     if plain := [f"{name} in {counted(count, 'row')}" for (name, lagged), count in gaps.items() if not lagged]:
         yield f"There is no value of {listing(plain, 6, prose=True)}. {missing}"
     if lags := [f"{name} in {counted(count, 'row')}" for (name, lagged), count in gaps.items() if lagged]:
@@ -120,7 +119,7 @@ def _warnings(predictor: Predictor, doubts: Doubts, own_rows: bool) -> Iterator[
         yield from (predictor.seen.sentence(at, *found) for at, found in doubts.far.items())
 
 
-def _batches(source: Source, predictor: Predictor, own_rows: bool) -> Iterator[dict[str, Array]]:
+def _batches(source: Source, predictor: Predictor) -> Iterator[dict[str, Array]]:
     names, doubts = ("fit", "low", "high")[: 3 if predictor.interval else 1], Doubts({}, {}, 0, 0, {})
     for chunk in source.chunks():
         parts, found = fold_chunk(chunk, predictor, max(1024, 300_000 // predictor.fit.design.width), core_count()) or (
@@ -132,7 +131,7 @@ def _batches(source: Source, predictor: Predictor, own_rows: bool) -> Iterator[d
         if chunk.positions is not None:
             values[:, chunk.positions] = values.copy()
         yield dict(zip(names, values, strict=True))
-    for text in _warnings(predictor, doubts, own_rows):
+    for text in _warnings(predictor, doubts):
         warnings.warn(str.__str__(for_reader(text)), LeastwiseWarning, stacklevel=4)
 
 
@@ -170,8 +169,9 @@ def predicted_batches(fit: Results, data: Input, asked: Asked) -> Iterator[dict[
         weights=weights,
         errors=fit.statistics.new_errors if needs_errors else None,
         seen=seen,
+        own_rows=own_rows,
     )
-    return _batches(source, predictor, own_rows)
+    return _batches(source, predictor)
 
 
 def predict(fit: Results, new: Any, asked: Asked, output: str | PathLike[str] | None) -> Any:

@@ -53,6 +53,8 @@ class Predictor:
     weights: Expression | None
     errors: NewErrors | None
     seen: FittedRange | None
+    # The fit's notes already say why any of its own rows has a gap.
+    own_rows: bool
 
     def __call__(self, block: Block) -> tuple[list[Array], Doubts]:
         part, precision = LinearPart(self.fit, block, self.average), precision_of(self.weights, block)
@@ -68,7 +70,8 @@ class Predictor:
             result = unlogged(self.fit.design.formula.outcome.expression, result, factors)
         without_interval = int(np.count_nonzero(np.isnan(result[-1]) & ~np.isnan(part.values)))
         far = self.seen.far_outside(self.fit.design, block) if self.seen else {}
-        return [result], Doubts(part.unseen, part.gaps(), int(part.undetermined.sum()), without_interval, far)
+        gaps = {} if self.own_rows else part.gaps()
+        return [result], Doubts(part.unseen, gaps, int(part.undetermined.sum()), without_interval, far)
 
     def _terms(self, part: LinearPart) -> Array:
         return np.asarray(part.columns[self.fit.solution.columns].T)
