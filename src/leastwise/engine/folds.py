@@ -90,7 +90,7 @@ def forward_folds(sample: Sample, time: str, count: int | None) -> Folds:
     return Folds(len(starts) + 1, partial(_by_time, time, starts), description, forward=True)
 
 
-def _by_position(table: Array, rows: Rows) -> Array:
+def by_position(table: Array, rows: Rows) -> Array:
     return np.asarray(table.take(rows.block.positions, mode="wrap"))
 
 
@@ -101,7 +101,7 @@ def shuffled(rows: int, count: int, seed: int) -> Array:
 
 def random_folds(input_rows: int, count: int, seed: int) -> Folds:
     """By the rows' numbers."""
-    return Folds(count, partial(_by_position, shuffled(input_rows, count, seed)), f"{count:,} random folds")
+    return Folds(count, partial(by_position, shuffled(input_rows, count, seed)), f"{count:,} random folds")
 
 
 def _by_value(combination: Array, count: int, rows: Rows) -> Array:

@@ -13,7 +13,7 @@ from leastwise.blocks.chunks import Block
 from leastwise.blocks.memory import require_memory
 from leastwise.design.evaluate import evaluate
 from leastwise.design.selection import HELD_OUT
-from leastwise.engine.folds import Folds, cluster_folds, forward_folds, shuffled
+from leastwise.engine.folds import Folds, by_position, cluster_folds, forward_folds, shuffled
 from leastwise.engine.rows import Rows
 from leastwise.errors import LeastwiseError
 from leastwise.formula.expressions import Call, Expression
@@ -27,18 +27,15 @@ MOST_REFITS = 3000
 SETS = 50
 
 
+def is_logged(fit: Fit) -> bool:
+    """Whether the outcome is a log that `original_units` undoes."""
+    return fit.estimator.linear and log_base(fit.design.formula.outcome.expression) is not None
+
+
 def own_units(fit: Fit) -> Expression:
     """The outcome, with any log undone."""
     outcome = fit.design.formula.outcome.expression
-    return outcome.argument if isinstance(outcome, Call) and log_base(outcome) and fit.estimator.linear else outcome
-
-
-def _by_position(numbers: Array, rows: Rows) -> Array:
-    return np.asarray(numbers[rows.block.rows] if _in_place(rows.block) else numbers[rows.block.positions])
-
-
-def _in_place(block: Block) -> bool:
-    return block.chunk.positions is None and not block.chunk.offset
+    return outcome.argument if isinstance(outcome, Call) and is_logged(fit) else outcome
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,11 +86,11 @@ def plan_folds(fits: Sequence[Fit], count: int | None, seed: int, level: float) 
             folds = cluster_folds(sample, sample.keys[sample.grouping], count, seed)
         positions, found = map(np.concatenate, sample.fold(partial(_listed, folds)))
         numbers[positions] = found
-        return Plan(replace(folds, assign=partial(_by_position, numbers)), numbers, False, level)
+        return Plan(replace(folds, assign=partial(by_position, numbers)), numbers, False, level)
     single = (count := min(count or rows, rows)) == rows
     numbers[common] = np.arange(rows) if single else np.resize(shuffled(rows, count, seed), rows)
     description = "each row left out in turn" if single else f"{count:,} random folds"
-    return Plan(Folds(count, partial(_by_position, numbers), description), numbers, single, level)
+    return Plan(Folds(count, partial(by_position, numbers), description), numbers, single, level)
 
 
 class Tally(NamedTuple):
@@ -128,7 +125,7 @@ def _scored(plan: Plan, fold: int, predictor: Predictor, target: Expression, cen
 
 
 def _predictor(fit: Fit, level: float) -> Predictor:
-    statistics, logged = fit.statistics, own_units(fit) != fit.design.formula.outcome.expression
+    statistics, logged = fit.statistics, is_logged(fit)
     if fit.df_resid <= 0:
         raise LeastwiseError("It has as many parameters as rows.")
     # Each takes a pass, which must not start inside another.

@@ -12,7 +12,7 @@ from leastwise.formula.expressions import Name, columns_of
 from leastwise.formula.parser import parse
 from leastwise.io.frames import library_of
 from leastwise.model.fit import require_rows, run
-from leastwise.model.held_out import own_units
+from leastwise.model.held_out import is_logged, own_units
 from leastwise.model.specification import Specification
 
 try:
@@ -91,6 +91,5 @@ class Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
     def predict(self, X: Any) -> Array:
         check_is_fitted(self)
         columns = self._columns(X, reset=False)
-        logged = own_units(self.fit_) != self.fit_.design.formula.outcome.expression
-        found = self.fit_.predict(columns, original_units=logged, unseen="average")
+        found = self.fit_.predict(columns, original_units=is_logged(self.fit_), unseen="average")
         return np.array(found["fit"].to_numpy())

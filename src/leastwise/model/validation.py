@@ -17,7 +17,7 @@ from leastwise.errors import LeastwiseError, counted, listing
 from leastwise.formula.expressions import render
 from leastwise.io.frames import Frame
 from leastwise.model.fit import Fit, require_rows
-from leastwise.model.held_out import Plan, Tally, own_units, plan_folds, refitted_tally
+from leastwise.model.held_out import Plan, Tally, is_logged, own_units, plan_folds, refitted_tally
 from leastwise.model.held_out_linear import has_shortcut, shortcut_tally
 from leastwise.model.new_errors import unlogged
 from leastwise.vcov.distributions import checked_level, t_critical
@@ -106,7 +106,7 @@ def _centre(fit: Fit) -> float:
     """A typical outcome, so that its sum of squares keeps its digits."""
     outcome, shift = fit.design.formula.outcome.expression, fit.solution.factor.moments.shift
     typical = shift[fit.design.width - 1] if shift is not None and fit.estimator.linear else 0.0
-    return float(typical if own_units(fit) == outcome else unlogged(outcome, np.array(typical)))
+    return float(unlogged(outcome, np.array(typical)) if is_logged(fit) else typical)
 
 
 def _score(name: str, rank: int, tally: Tally) -> Score:
